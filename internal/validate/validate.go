@@ -1,0 +1,111 @@
+// Package validate checks JSON against a schema that came from a server.
+//
+// It refuses only what the schema surely forbids. A keyword that cannot be
+// understood, or a check that would take too long, is left to the server.
+// Nothing is ever fetched, and formats are not asserted.
+package validate
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/santhosh-tekuri/jsonschema/v5"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+)
+
+const (
+	maxSchemaBytes = 4 << 20
+	maxDepth       = 512
+)
+
+// A Schema is safe for concurrent use. A nil Schema accepts all JSON.
+type Schema struct {
+	doc   *document
+	quick *quick
+	// The full validator takes far longer to build than the rest, and most
+	// tools are never called wrongly.
+	full func() *jsonschema.Schema
+}
+
+// Compile prepares a schema of draft 4 to 2020-12, which is the default. It
+// never fails: a schema that cannot be read accepts all JSON.
+func Compile(schema json.RawMessage) *Schema {
+	if len(schema) > maxSchemaBytes || rawjson.Check(schema, maxDepth) != nil {
+		return &Schema{}
+	}
+	doc := normalize(decode(schema))
+	return &Schema{doc: doc, quick: newQuick(doc), full: sync.OnceValue(func() *jsonschema.Schema { return compile(doc) })}
+}
+
+// Validate returns an error that names each offending path, in a few lines
+// that a model or a person can act on. Blank text counts as {}.
+func (s *Schema) Validate(instance json.RawMessage) error {
+	if len(bytes.TrimSpace(instance)) == 0 {
+		instance = json.RawMessage("{}")
+	}
+	if err := rawjson.Check(instance, maxDepth); err != nil {
+		return err
+	}
+	if s == nil || s.doc == nil || s.quick.accepts(instance) {
+		return nil
+	}
+	return s.validateFully(instance)
+}
+
+func (s *Schema) validateFully(instance json.RawMessage) (err error) {
+	full := s.full()
+	if full == nil {
+		return nil
+	}
+	value := decode(instance)
+	if path, found := findHugeNumber(value); found {
+		return errors.New(at(path, "the number has too many digits or too large an exponent"))
+	}
+	if !affordable(s.doc, full, value, len(instance)) {
+		return nil
+	}
+	defer func() {
+		if recover() != nil {
+			err = nil
+		}
+	}()
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](full.Validate(value)); ok {
+		return explain(s.doc, value, invalid)
+	}
+	return nil
+}
+
+// compile returns nil for a schema that the library refuses, such as a loop of references.
+func compile(doc *document) (compiled *jsonschema.Schema) {
+	defer func() {
+		if recover() != nil {
+			compiled = nil
+		}
+	}()
+	const location = "mem:///schema"
+	c := jsonschema.NewCompiler()
+	c.Draft = jsonschema.Draft2020
+	c.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("references are never fetched") }
+	text, err := json.Marshal(doc.root)
+	if err != nil || c.AddResource(location, bytes.NewReader(text)) != nil {
+		return nil
+	}
+	if compiled, err = c.Compile(location); err != nil {
+		return nil
+	}
+	return compiled
+}
+
+// decode reads valid JSON, keeping numbers exact.
+func decode(text []byte) (value any) {
+	d := json.NewDecoder(bytes.NewReader(text))
+	d.UseNumber()
+	if d.Decode(&value) != nil {
+		return nil
+	}
+	return value
+}
