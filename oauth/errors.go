@@ -1,0 +1,121 @@
+package oauth
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+var (
+	// ErrLoginRequired means that only a login can help.
+	ErrLoginRequired = errors.New("login required")
+	// ErrUnavailable means that the authorization server or the [Store] could
+	// not be reached. The login is kept, and a later try may work.
+	ErrUnavailable = errors.New("temporarily unavailable")
+)
+
+var (
+	errClosed  = errors.New("the OAuth client is closed")
+	errNoOAuth = errors.New("the server publishes no OAuth metadata and asks for no login")
+)
+
+// A Step is the part of authorization that failed. More may be added.
+type Step string
+
+// The steps, in the order in which a login takes them.
+const (
+	StepConfig        Step = "configuration"
+	StepDiscovery     Step = "discovery"
+	StepRegistration  Step = "registration"
+	StepAuthorization Step = "authorization"
+	StepToken         Step = "token request"
+	StepRefresh       Step = "refresh"
+	StepStore         Step = "token store"
+)
+
+// An Error is a failure of authorization. Its text holds no secret.
+type Error struct {
+	// Server is the Name of the [Target].
+	Server string
+	// Step is what failed.
+	Step Step
+	// Code is the authorization server's error code, such as "access_denied".
+	// It is empty if there was none.
+	Code string
+	// Err is the cause.
+	Err error
+}
+
+// Error names the server, the step and the cause.
+func (e *Error) Error() string {
+	return fmt.Sprintf("oauth: server %q: %s: %v", e.Server, e.Step, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// NotSent reports that the MCP request did not run: it was never sent, or was
+// turned away with 401 or 403. It is always true.
+func (e *Error) NotSent() bool { return true }
+
+// fail attributes err to a step, unless it already has one.
+func (s *server) fail(step Step, err error) error {
+	if _, ok := errors.AsType[*Error](err); ok || err == nil {
+		return err
+	}
+	e := &Error{Server: s.Name, Step: step, Err: err}
+	if r, ok := errors.AsType[*refusal](err); ok {
+		e.Code = r.code
+	}
+	return e
+}
+
+func (s *server) needLogin(step Step, format string, args ...any) error {
+	return s.fail(step, fmt.Errorf("%w: %w", ErrLoginRequired, fmt.Errorf(format, args...)))
+}
+
+func unavailable(err error) error { return fmt.Errorf("%w: %w", ErrUnavailable, err) }
+
+// A refusal is an OAuth error response.
+type refusal struct{ code, description string }
+
+func newRefusal(code, description string, secrets ...string) *refusal {
+	return &refusal{redact(code, secrets), redact(description, secrets)}
+}
+
+func (r *refusal) Error() string {
+	if r.description == "" {
+		return "the authorization server answered " + quote(r.code)
+	}
+	return "the authorization server answered " + quote(r.code) + ": " + quote(r.description)
+}
+
+func refusalCode(err error) string {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.code
+	}
+	return ""
+}
+
+// redact removes secrets that a server has echoed. Very short ones are left:
+// masking them would garble error codes, and show what they are.
+func redact(text string, secrets []string) string {
+	for _, secret := range secrets {
+		if len(secret) >= 4 {
+			text = strings.ReplaceAll(text, secret, "[redacted]")
+			text = strings.ReplaceAll(text, url.QueryEscape(secret), "[redacted]")
+		}
+	}
+	return text
+}
+
+// quote makes a server's text short and safe for a terminal.
+func quote(text string) string {
+	const limit = 300
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return strconv.Quote(text)
+}

@@ -1,0 +1,150 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+)
+
+var errNoIdentity = errors.New("no identity token")
+
+// grantType returns the grant_type that g presents to the server's issuer.
+func grantType(g Grant) string {
+	if g == GrantWorkload || g == GrantEnterprise {
+		return "urn:ietf:params:oauth:grant-type:jwt-bearer"
+	}
+	return string(g)
+}
+
+// obtain gets a token by one of the grants that need no person, unless the store
+// has a better one than stale. These tokens can be had again, so it takes no lock.
+func (s *server) obtain(ctx context.Context, stale string, own, wanted []string) (*record, error) {
+	previous, err := s.reload(ctx)
+	if err != nil {
+		// The store is needed only to know which issuer the credentials are for.
+		if previous = s.e.current(); !errors.Is(err, ErrUnavailable) || previous == nil && s.Config.Issuer == "" {
+			return nil, err
+		}
+	}
+	if previous.hasToken() && previous.serial() != stale && !previous.Token.due(time.Now()) && containsAll(previous.Scopes, wanted) {
+		return previous, nil
+	}
+	d, err := s.discover(ctx, previous)
+	if err != nil {
+		return nil, err
+	}
+	c, err := s.client(ctx, d.issuer, nil, "")
+	if err != nil {
+		return nil, err
+	}
+	same := previous != nil && previous.Issuer == d.issuer.Issuer
+	if same {
+		wanted = union(previous.Wanted, wanted)
+	}
+	rec, err := newRecord(d, c, chooseScopes(s.Config, d, own, wanted))
+	if err != nil {
+		return nil, s.fail(StepToken, err)
+	}
+	rec.Wanted = union(own, wanted)
+
+	form := url.Values{"grant_type": {grantType(s.Config.grant())}}
+	setScope(form, rec.Scopes)
+	if s.Config.grant() != GrantClientCredentials {
+		assertion, err := s.assertion(ctx, d, rec)
+		if err != nil {
+			return nil, s.fail(StepToken, err)
+		}
+		form.Set("assertion", assertion)
+	}
+	if s.Config.grant() == GrantEnterprise {
+		form.Del("scope") // The assertion carries those that the identity provider allowed.
+	}
+	if rec.Token, err = s.requestToken(ctx, rec, form); err != nil {
+		return nil, s.fail(StepToken, err)
+	}
+	rec.Token.Refresh = "" // Each renewal must face the identity provider's policy again.
+	if same && previous.Subject == rec.Subject {
+		rec.ID = previous.ID
+	}
+	if _, err := s.updateDetached(func(*record) *record { return rec }); err != nil {
+		s.log.Warn("oauth: a token could not be saved; it is kept in memory", "error", err)
+		s.e.publishNow(rec)
+	}
+	return rec, nil
+}
+
+func setScope(form url.Values, scopes []string) {
+	if len(scopes) > 0 {
+		form.Set("scope", strings.Join(scopes, " "))
+	}
+}
+
+// assertion returns the JWT that rec's issuer is to be given.
+func (s *server) assertion(ctx context.Context, d *discovery, rec *record) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.c.timing.request)
+	defer cancel()
+	if s.Config.grant() == GrantEnterprise {
+		return s.identityAssertion(ctx, d.idp, rec)
+	}
+	jwt, err := s.Config.Assertion(ctx, &AssertionRequest{Tenant: s.Tenant, Server: s.Name, Issuer: rec.Issuer, ClientID: rec.Client.ID})
+	if jwt = strings.TrimSpace(jwt); err == nil && jwt == "" {
+		err = errors.New("it is empty")
+	}
+	if err != nil {
+		return "", unavailable(fmt.Errorf("the workload's assertion: %w", err))
+	}
+	return jwt, nil
+}
+
+// identityAssertion has the identity provider exchange the user's identity
+// token for an ID-JAG addressed to rec's issuer, and notes the user in rec.
+func (s *server) identityAssertion(ctx context.Context, m *issuerMetadata, rec *record) (string, error) {
+	idp := s.Config.IdP
+	if len(m.Grants) > 0 && !slices.Contains(m.Grants, oauthex.GrantTypeTokenExchange) {
+		return "", fmt.Errorf("the identity provider %s does not offer token exchange", quote(m.Issuer))
+	}
+	method, err := chooseAuth(idp.ClientSecret != "", false, m.AuthMethods)
+	if err != nil && method != authNone {
+		return "", fmt.Errorf("the identity provider: %w", err)
+	}
+	if s.c.opts.IdentityToken == nil {
+		return "", s.needLogin(StepToken, "%w: the host has not set Options.IdentityToken", errNoIdentity)
+	}
+	identity, err := s.c.opts.IdentityToken(ctx, &AssertionRequest{Tenant: s.Tenant, Server: s.Name, Issuer: idp.Issuer, ClientID: idp.ClientID})
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		return "", err
+	case err != nil:
+		return "", s.needLogin(StepToken, "%w: %w", errNoIdentity, err)
+	case identity == "":
+		return "", s.needLogin(StepToken, "%w: sign in to %s", errNoIdentity, quote(idp.Issuer))
+	}
+	rec.Subject = subjectOf(identity)
+
+	form := url.Values{
+		"grant_type":           {oauthex.GrantTypeTokenExchange},
+		"requested_token_type": {oauthex.TokenTypeIDJAG},
+		"audience":             {rec.Issuer},
+		"subject_token":        {identity},
+		"subject_token_type":   {oauthex.TokenTypeIDToken},
+	}
+	setScope(form, rec.Scopes)
+	provider := &record{Issuer: m.Issuer, TokenEndpoint: m.TokenEndpoint, Resource: rec.Resource, Client: client{ID: idp.ClientID, AuthMethod: method}}
+	r, err := s.exchange(ctx, provider, idp.ClientSecret, form)
+	switch {
+	case refusalCode(err) == "invalid_grant":
+		return "", s.needLogin(StepToken, "sign in to %s again: %w", quote(idp.Issuer), err)
+	case err != nil:
+		return "", fmt.Errorf("the identity provider: %w", err)
+	case r.IssuedType != oauthex.TokenTypeIDJAG:
+		// It may be a token for the provider itself, which must go no further.
+		return "", fmt.Errorf("the identity provider issued a token of type %s, not an ID-JAG", quote(r.IssuedType))
+	}
+	return r.Access, nil
+}

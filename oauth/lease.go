@@ -1,0 +1,82 @@
+package oauth
+
+import (
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The refresh lock is the Lease field of the record, taken by compare-and-swap.
+// Its holder changes it regularly while the request is out, and clears it in the
+// write that saves the new token. So a store that fails between the refresh and
+// the save still shows the lock when it comes back, and nobody reuses the spent
+// token. A waiter takes over only after it has itself seen the field unchanged
+// for a whole lease, so no clocks are compared and an outage does not count.
+
+// takeLease waits until this process may refresh the token with serial stale.
+// If there turns out to be nothing to refresh, it returns the record and no lease.
+func (s *server) takeLease(stale string) (_ *record, lease string, _ error) {
+	t := s.c.timing
+	lease = rand.Text()
+	deadline := time.Now().Add(t.request + 2*t.lease)
+	var seen string
+	var seenAt time.Time
+	for pause := t.lease / 500; ; pause = min(2*pause, t.lease/50) {
+		began := time.Now()
+		var needless bool
+		rec, err := s.updateDetached(func(r *record) *record {
+			needless = !r.hasToken() || r.Token.Refresh == "" || r.serial() != stale && !r.Token.expired(began)
+			if needless || r.Lease != "" && !holds(r, lease) && (r.Lease != seen || began.Sub(seenAt) < t.lease) {
+				return r
+			}
+			next := *r
+			next.Lease = lease + "-" + rand.Text()
+			return &next
+		})
+		switch {
+		case err != nil || needless:
+			return rec, "", err
+		case holds(rec, lease) && time.Since(began) < t.lease/2:
+			return rec, lease, nil
+		case rec.Lease != seen: // That includes a lease of our own that took too long to confirm.
+			seen, seenAt = rec.Lease, time.Now()
+		}
+		if time.Now().After(deadline) {
+			return nil, "", unavailable(errors.New("another process is still refreshing the token"))
+		}
+		select {
+		case <-time.After(pause):
+		case <-s.c.ctx.Done():
+			return nil, "", errClosed
+		}
+	}
+}
+
+func holds(r *record, lease string) bool { return r != nil && strings.HasPrefix(r.Lease, lease) }
+
+// keepLease shows that the holder is alive, until stop is called.
+func (s *server) keepLease(id, lease string) (stop func()) {
+	done := make(chan struct{})
+	s.c.work.Go(func() {
+		tick := time.NewTicker(s.c.timing.lease / 5)
+		defer tick.Stop()
+		for beat := 0; ; beat++ {
+			select {
+			case <-done:
+				return
+			case <-tick.C:
+			}
+			_, err := s.updateDetached(editLogin(id, func(r *record) {
+				if holds(r, lease) {
+					r.Lease = lease + "-" + strconv.Itoa(beat)
+				}
+			}))
+			if err != nil {
+				s.log.Warn("oauth: the refresh lock could not be extended", "error", err)
+			}
+		}
+	})
+	return func() { close(done) }
+}

@@ -1,0 +1,171 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// attempts is what one request has already tried.
+type attempts struct {
+	nonces    int
+	renewed   bool
+	loggedIn  bool
+	steppedUp bool
+}
+
+// answer deals with a challenge to a request that carried the token of sent. It
+// reports whether to send the request again. With neither that nor an error,
+// the response stands.
+func (s *server) answer(req *http.Request, resp *http.Response, c *challenge, sent *record, tried *attempts) (again bool, _ error) {
+	ctx := req.Context()
+	if c.code == "use_dpop_nonce" && sent.hasToken() && sent.Token.DPoP {
+		tried.nonces++
+		return tried.nonces <= 2 && resp.Header.Get("DPoP-Nonce") != "", nil
+	}
+	tried.nonces = 0
+	moreScope := c.code == "insufficient_scope" && sent.hasToken()
+	if !moreScope {
+		s.e.challenge.Store(c)
+	}
+	if s.e.current().hasToken() && s.e.current().serial() != sent.serial() {
+		return true, s.prepare(ctx)
+	}
+	rec, err := s.reload(ctx)
+	switch {
+	case err != nil && s.Config.interactive():
+		return false, err
+	case err != nil:
+		rec = s.e.current()
+	case rec.hasToken() && rec.serial() != sent.serial():
+		return true, s.prepare(ctx)
+	}
+	// Ending a session is no reason to bother a person.
+	mayPrompt := req.Method != http.MethodDelete
+	if moreScope && rec.hasToken() {
+		return s.stepUp(ctx, rec, c.scopes, mayPrompt, tried)
+	}
+	err = s.replaceToken(ctx, rec, mayPrompt, tried)
+	return err == nil, err
+}
+
+// replaceToken finds a successor to rec's token, which is missing or refused.
+func (s *server) replaceToken(ctx context.Context, rec *record, mayPrompt bool, tried *attempts) error {
+	e := s.e
+	cause := s.needLogin(StepAuthorization, "the server wants a login, and there is none")
+	if rec.hasToken() {
+		cause = s.needLogin(StepAuthorization, "the server refuses the login's token")
+	}
+	if s.canRenew(rec) && !tried.renewed && !tried.loggedIn && !e.rejected.Load().holds(rec.serial()) {
+		tried.renewed = true
+		if b := e.failed.Load(); b != nil && errors.Is(b.err, errNoOAuth) {
+			e.failed.Store(nil) // Now there is a challenge to follow.
+		}
+		if _, cause = s.renew(ctx, rec, nil); !errors.Is(cause, ErrLoginRequired) {
+			return cause
+		}
+	}
+	if rec.hasToken() && !e.rejected.Load().holds(rec.serial()) {
+		e.rejected.Store(&setback{serial: rec.serial(), until: time.Now().Add(s.c.timing.coolDown)})
+	}
+	if tried.loggedIn {
+		s.c.setDeclined(e.key, true) // Another prompt would end the same way.
+		return cause
+	}
+	if !mayPrompt {
+		return cause
+	}
+	tried.loggedIn = true
+	return s.autoLogin(ctx, rec, nil, cause)
+}
+
+// stepUp asks for rec's scopes together with those that the server needs.
+func (s *server) stepUp(ctx context.Context, rec *record, needed []string, mayPrompt bool, tried *attempts) (again bool, err error) {
+	if containsAll(rec.Token.Scopes, needed) {
+		return false, nil // No login would change the answer.
+	}
+	wanted := union(rec.Scopes, needed)
+	futile := containsAll(rec.Scopes, needed) || s.e.stepUps.Load() >= maxStepUps
+	if !s.Config.interactive() {
+		if futile {
+			return false, nil
+		}
+		tried.steppedUp = true
+		fresh, err := s.renew(ctx, rec, wanted)
+		if err != nil || containsAll(fresh.Scopes, needed) {
+			s.e.stepUps.Add(1)
+		}
+		return err == nil, err
+	}
+	// The next login asks for them, in whichever process it happens.
+	note, cancel := context.WithTimeout(ctx, s.c.timing.store)
+	defer cancel()
+	if _, err := s.update(note, editLogin(rec.ID, func(r *record) { r.Wanted = union(r.Wanted, wanted) })); err != nil {
+		return false, err
+	}
+	err = s.needLogin(StepAuthorization, "the request needs the scope %s", quote(strings.Join(needed, " ")))
+	if !futile && mayPrompt {
+		tried.steppedUp, tried.loggedIn = true, true
+		err = s.autoLogin(ctx, rec, needed, err)
+	}
+	return err == nil, err
+}
+
+// autoLogin replaces stale with a new login if the host allows it, and otherwise
+// returns cause. needed are the scopes of a step-up.
+func (s *server) autoLogin(ctx context.Context, stale *record, needed []string, cause error) error {
+	c := s.c
+	if c.opts.AutoLogin == nil || !s.Config.interactive() {
+		return cause
+	}
+	_, err := s.e.prompting.join(c, func() (*record, error) {
+		if rec := s.e.current(); rec.hasToken() && rec.serial() != stale.serial() {
+			return rec, nil
+		}
+		if c.isDeclined(s.e.key) {
+			return nil, cause
+		}
+		given := c.opts.AutoLogin(s.Target)
+		if given == nil {
+			return nil, cause
+		}
+		opts := *given
+		if needed != nil {
+			s.e.stepUps.Add(1)
+			if len(opts.Scopes) > 0 {
+				opts.Scopes = union(opts.Scopes, stale.Scopes, needed)
+			}
+		}
+		prompted, err := s.login(c.ctx, &opts)
+		if err != nil && prompted {
+			c.setDeclined(s.e.key, true)
+		}
+		// The hook runs outside the flight, so that it may make requests itself.
+		c.work.Go(func() { s.report(err) })
+		if e, ok := errors.AsType[*Error](err); ok && (prompted || !errors.Is(err, ErrUnavailable)) {
+			// %v: a login that timed out is not a request that did.
+			return nil, &Error{s.Name, e.Step, e.Code, fmt.Errorf("%w: %v", ErrLoginRequired, e.Err)} //nolint:errorlint // See above.
+		}
+		return nil, err
+	}).wait(ctx)
+	return err
+}
+
+func (c *Client) isDeclined(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.declined[key]
+}
+
+func (c *Client) setDeclined(key string, declined bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if declined {
+		c.declined[key] = true
+	} else {
+		delete(c.declined, key)
+	}
+}

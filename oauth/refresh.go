@@ -1,0 +1,102 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"time"
+)
+
+// canRenew reports whether a new token can be had without a person.
+func (s *server) canRenew(rec *record) bool {
+	return !s.Config.interactive() || rec.hasToken() && rec.Token.Refresh != ""
+}
+
+// renew replaces the token of stale, which may be nil, once for all who ask.
+// wanted are further scopes, for the grants that can simply ask for them.
+func (s *server) renew(ctx context.Context, stale *record, wanted []string) (*record, error) {
+	serial := stale.serial()
+	rec, err := s.e.renewing.join(s.c, func() (rec *record, err error) {
+		if b := s.e.failed.Load(); b.holds(serial) && !errors.Is(b.err, ErrUnavailable) && wanted == nil {
+			return nil, b.err
+		}
+		if s.Config.interactive() {
+			rec, err = s.refresh(serial)
+		} else {
+			rec, err = s.obtain(s.c.ctx, serial, nil, wanted)
+		}
+		var failed *setback
+		// The host may have an identity token at any moment, and asking it is free.
+		if err != nil && wanted == nil && !errors.Is(err, errNoIdentity) {
+			failed = &setback{serial, time.Now().Add(s.c.timing.coolDown), err}
+		}
+		s.e.failed.Store(failed)
+		return rec, err
+	}).wait(ctx)
+	return rec, s.fail(StepRefresh, err)
+}
+
+// endsLogin reports whether a refusal of a refresh is definite. A configured
+// client that fails to authenticate is a mistake in one process's settings, and
+// must not log out the others.
+func endsLogin(code string, source Registration) bool {
+	switch code {
+	case "invalid_grant", "bad_refresh_token", "invalid_refresh_token":
+		return true
+	case "invalid_client", "unauthorized_client":
+		return source == RegistrationDynamic
+	}
+	return false
+}
+
+// refresh spends the refresh token, unless someone else already has. Nothing
+// cancels the request once it may have been sent: the answer is the only copy
+// of a rotated token.
+func (s *server) refresh(stale string) (*record, error) {
+	old, lease, err := s.takeLease(stale)
+	if err != nil {
+		return nil, err
+	}
+	if lease == "" {
+		if !old.hasToken() || old.serial() == stale {
+			return nil, s.needLogin(StepRefresh, "the login has ended")
+		}
+		return old, nil
+	}
+	stop := s.keepLease(old.ID, lease)
+	fresh, refused := s.requestToken(context.Background(), old, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {old.Token.Refresh}})
+	stop()
+	code := refusalCode(refused)
+	if fresh != nil {
+		fresh.Refresh = cmp.Or(fresh.Refresh, old.Token.Refresh)
+	}
+
+	// A failure to save is retried, and this process has the result meanwhile.
+	rec, _ := s.commit(editLogin(old.ID, func(r *record) {
+		spent := r.serial() == old.serial()
+		switch {
+		case fresh != nil && (spent || r.Token == nil):
+			// No token means that a successor took over while this process stalled,
+			// and was refused because the token had been spent here.
+			r.Token, r.Lease = fresh, ""
+		case spent && endsLogin(code, r.Client.Source):
+			r.Token, r.Lease = nil, ""
+			r.Client.Doubted = r.Client.Doubted || code == "invalid_client" || code == "unauthorized_client"
+		case holds(r, lease):
+			r.Lease = ""
+		}
+	}))
+	switch {
+	case rec.hasToken() && rec.serial() != old.serial():
+		return rec, nil
+	case fresh != nil:
+		s.revoke(context.Background(), old, fresh)
+		return nil, s.needLogin(StepRefresh, "logged out during the refresh")
+	case code != "" && !errors.Is(refused, ErrUnavailable):
+		return nil, s.needLogin(StepRefresh, "%w", refused)
+	case s.issuerDropped(s.c.ctx, old):
+		return nil, s.needLogin(StepRefresh, "the server no longer uses the issuer %s", quote(old.Issuer))
+	}
+	return nil, refused
+}
