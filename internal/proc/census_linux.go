@@ -1,0 +1,113 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const ioctlUnread = unix.TIOCINQ
+
+func setDeathSignal(attr *syscall.SysProcAttr, sig syscall.Signal) { attr.Pdeathsig = sig }
+
+// A census tracks a tree's processes through /proc, including strays: those that
+// left the process group. A pid counts only together with its start time, so a
+// recycled one is never taken for ours.
+type census struct {
+	outputs []*os.File
+	born    uint64         // the child's start time
+	members map[int]uint64 // pid to start time; nil if /proc is of no use
+}
+
+func newCensus(pid int, outputs []*os.File) *census {
+	c := &census{outputs: outputs}
+	// A /proc mounted for another pid namespace describes strangers.
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return c
+	}
+	if s, ok := readStat(pid); ok {
+		c.born, c.members = s.started, map[int]uint64{pid: s.started}
+	}
+	return c
+}
+
+// update finds the members of group, their descendants, and those found before.
+// It reports whether any of them, the watchdog aside, is alive.
+func (c *census) update(group, watchdog int) bool {
+	if c.members == nil {
+		return slices.ContainsFunc(c.outputs, hasWriter)
+	}
+	var queue []int
+	for pid, started := range c.members {
+		if s, ok := readStat(pid); ok && s.started == started {
+			queue = append(queue, pid)
+		}
+	}
+	pids := listIDs("/proc")
+	for _, pid := range pids {
+		if g, err := syscall.Getpgid(pid); err == nil && g == group && group != 0 && pid != watchdog {
+			queue = append(queue, pid)
+		}
+	}
+	clear(c.members)
+	children := childFinder(pids)
+	c.add(queue, children)
+	if len(c.members) == 0 {
+		c.add(c.writers(pids), children)
+	}
+	return len(c.members) > 0
+}
+
+// add makes members of the living among queue, and of their descendants.
+func (c *census) add(queue []int, children func(pid int) []int) {
+	for i := 0; i < len(queue); i++ {
+		pid := queue[i]
+		if _, known := c.members[pid]; known {
+			continue
+		}
+		if s, ok := readStat(pid); ok && !s.dead && s.started >= c.born && pid != os.Getpid() {
+			c.members[pid] = s.started
+			queue = append(queue, children(pid)...)
+		}
+	}
+}
+
+// writers finds the processes whose own output is the child's. That is the only
+// trace of a stray whose parent has exited.
+func (c *census) writers(pids []int) []int {
+	var found []int
+	for _, pipe := range c.outputs {
+		info, err := pipe.Stat()
+		if err != nil || !hasWriter(pipe) {
+			continue
+		}
+		name := fmt.Sprintf("pipe:[%d]", info.Sys().(*syscall.Stat_t).Ino)
+		for _, pid := range pids {
+			for fd := 1; fd <= 2; fd++ {
+				if link, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", pid, fd)); link == name {
+					found = append(found, pid)
+				}
+			}
+		}
+	}
+	return found
+}
+
+// signalStrays signals the members that a signal to group misses.
+func (c *census) signalStrays(group int, sig syscall.Signal) {
+	for pid, started := range c.members {
+		// The handle is taken first, so the process checked is the one signalled.
+		p, err := os.FindProcess(pid)
+		if err != nil {
+			continue
+		}
+		if s, ok := readStat(pid); ok && s.started == started && s.group != group {
+			_ = p.Signal(sig)
+		}
+		_ = p.Release()
+	}
+}

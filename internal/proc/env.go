@@ -1,0 +1,55 @@
+package proc
+
+import (
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// The variables that a child takes from the host.
+const (
+	unixBase    = "HOME LOGNAME PATH SHELL USER LANG LC_ALL TERM TMPDIR TZ __CF_USER_TEXT_ENCODING"
+	windowsBase = "PATH PATHEXT SHELL COMSPEC SYSTEMROOT WINDIR SYSTEMDRIVE USERNAME USERDOMAIN USERPROFILE " +
+		"HOMEDRIVE HOMEPATH PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432 PROGRAMDATA LOCALAPPDATA APPDATA TEMP TMP"
+	trustBase = "SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS"
+)
+
+// Environ returns a child's environment, sorted: the few variables of the host
+// that any program needs, and extra, which wins. On Windows names that differ
+// only in case are one variable.
+func Environ(extra map[string]string) []string {
+	return environ(runtime.GOOS == "windows", os.LookupEnv, extra)
+}
+
+func environ(windows bool, lookup func(string) (string, bool), extra map[string]string) []string {
+	base := unixBase
+	if windows {
+		base = windowsBase
+	}
+	entries := map[string]string{}
+	for name := range strings.FieldsSeq(base + " " + trustBase) {
+		if value, ok := lookup(name); ok {
+			entries[name] = name + "=" + value
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(extra)) {
+		key := name
+		if windows {
+			key = strings.ToUpper(name)
+		}
+		entries[key] = name + "=" + extra[name]
+	}
+	return slices.Sorted(maps.Values(entries))
+}
+
+// getenv returns the value that a child started with env would see.
+func getenv(windows bool, env []string, name string) (string, bool) {
+	for _, entry := range slices.Backward(env) {
+		if key, value, _ := strings.Cut(entry, "="); key == name || windows && strings.EqualFold(key, name) {
+			return value, true
+		}
+	}
+	return "", false
+}
