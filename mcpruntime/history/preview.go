@@ -1,0 +1,151 @@
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	defaultPreviewBytes = 64 << 10
+	minPreviewBytes     = 256
+	// blockOverhead is the size of a text block with no text, and its comma.
+	blockOverhead = len(`{"type":"text","text":""},`)
+	// minCut is the least room in which cut text still says something.
+	minCut = 96
+)
+
+// PreviewOptions bound a preview. A nil *PreviewOptions means the defaults.
+type PreviewOptions struct {
+	// MaxBytes limits the preview's JSON. Zero or less means 64 KiB, and a limit
+	// under 256 is raised to that.
+	MaxBytes int
+}
+
+// Preview returns a bounded copy of the JSON of a tool's result, which is itself
+// a tool's result, and reports whether it is the whole of it.
+//
+// A result that fits is returned byte for byte. In a larger one, isError is kept,
+// text stays plain text and loses its middle if it must, and each other block
+// becomes a short note. Structured content gets the room that the text leaves:
+// it is kept whole, or else shown as cut text. Anything that is not a JSON object
+// is taken as text.
+func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMessage, whole bool) {
+	limit := defaultPreviewBytes
+	if opts != nil && opts.MaxBytes > 0 {
+		limit = max(opts.MaxBytes, minPreviewBytes)
+	}
+	if len(result) <= limit && bytes.HasPrefix(bytes.TrimSpace(result), []byte("{")) && json.Valid(result) {
+		return bytes.Clone(result), true
+	}
+	fields := jsonObject(result)
+	text, tail := previewText(result, fields), ""
+	if failed(fields) {
+		tail = `,"isError":true`
+	}
+	room := limit - len(`{"content":[]}`) - len(tail)
+
+	var content []string
+	add := func(text string) {
+		block := `{"type":"text","text":"` + cutMiddle(text, room-blockOverhead) + `"}`
+		content = append(content, block)
+		room -= len(block) + len(",")
+	}
+	if text != "" {
+		add(text)
+	}
+	const key = `,"structuredContent":`
+	switch structured := fields["structuredContent"]; {
+	case absent(structured):
+	case len(key)+len(structured) <= room:
+		tail = key + string(structured) + tail
+	case room >= blockOverhead+minCut:
+		add(string(structured))
+	}
+	return json.RawMessage(`{"content":[` + strings.Join(content, ",") + `]` + tail + `}`), false
+}
+
+// previewText returns what a result says, as one text.
+func previewText(result []byte, fields object) string {
+	if absent(fields["content"]) && absent(fields["structuredContent"]) {
+		return cmp.Or(jsonString(result), string(result))
+	}
+	var parts []string
+	for _, block := range blocks(fields) {
+		parts = append(parts, blockText(block))
+	}
+	return strings.Join(parts, "\n")
+}
+
+func blockText(raw json.RawMessage) string {
+	block := jsonObject(raw)
+	kind := jsonString(block["type"])
+	switch kind {
+	case "":
+		return cmp.Or(jsonString(raw), string(raw))
+	case "text":
+		return cmp.Or(jsonString(block["text"]), strings.TrimPrefix(string(block["text"]), `""`))
+	case "resource":
+		block = jsonObject(block["resource"])
+	}
+	words := strings.Fields(kind + " " + jsonString(block["mimeType"]) + " " + jsonString(block["uri"]))
+	note := "[" + strings.Join(words, " ")
+	if text := jsonString(block["text"]); text != "" {
+		return note + "]\n" + text
+	}
+	if kind == "resource_link" {
+		return note + "]"
+	}
+	return note + " omitted]"
+}
+
+// cutMiddle returns s escaped for a JSON string, in at most room bytes. If it has
+// to, it replaces whole characters in the middle with a note.
+func cutMiddle(s string, room int) string {
+	if len(s) <= room {
+		if escaped := escape(s); len(escaped) <= room {
+			return escaped
+		}
+	}
+	const note = "\n[... %d bytes omitted ...]\n"
+	room -= len(escape(fmt.Sprintf(note, len(s))))
+	head, tail := 0, len(s)
+	for half := room / 2; head < tail; {
+		r, size := utf8.DecodeRuneInString(s[head:])
+		if room-escapedLen(r) < half {
+			break
+		}
+		head, room = head+size, room-escapedLen(r)
+	}
+	for head < tail {
+		r, size := utf8.DecodeLastRuneInString(s[head:tail])
+		if room < escapedLen(r) {
+			break
+		}
+		tail, room = tail-size, room-escapedLen(r)
+	}
+	return escape(s[:head] + fmt.Sprintf(note, tail-head) + s[tail:])
+}
+
+// escape returns s as the inside of a JSON string.
+func escape(s string) string {
+	var b strings.Builder
+	enc := json.NewEncoder(&b)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(s) // a string always encodes
+	return b.String()[1 : b.Len()-len("\"\n")]
+}
+
+// escapedLen is the most that escape writes for r.
+func escapedLen(r rune) int {
+	switch {
+	case r == '"' || r == '\\' || r == '\n' || r == '\r' || r == '\t':
+		return 2
+	case r < ' ' || r == '\u2028' || r == '\u2029' || r == utf8.RuneError:
+		return len(`\u0000`)
+	}
+	return utf8.RuneLen(r)
+}
