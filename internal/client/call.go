@@ -1,0 +1,191 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/mcpmoor/mcpmoor/internal/transport"
+)
+
+const (
+	methodDiscover     = "server/discover"
+	methodInitialize   = "initialize"
+	methodListen       = "subscriptions/listen"
+	methodCancelled    = "notifications/cancelled"
+	methodProgress     = "notifications/progress"
+	methodAcknowledged = "notifications/subscriptions/acknowledged"
+)
+
+// A Request is one request to the server.
+type Request struct {
+	Method string
+	// Params is a valid JSON object without _meta, or nil.
+	Params []byte
+	// Meta is added to _meta. The protocol's own keys win over it.
+	Meta map[string]json.RawMessage
+	// Name is the tool, prompt, URI or task id, for the Mcp-Name header.
+	Name string
+	// Header holds the Mcp-Param-* headers.
+	Header http.Header
+	// Progress, if not nil, asks for progress. It runs on a reading goroutine,
+	// before Call returns and never after, and must not block.
+	Progress func(Progress)
+	// Tag is given to the server's requests that arrive on this one's response.
+	Tag Tag
+}
+
+// Progress is one report from the server. Total is 0 if it is not known.
+type Progress struct {
+	Progress, Total float64
+	Message         string
+}
+
+// A call is a request in flight. Whoever takes it out of Client.pending settles it.
+type call struct {
+	out    transport.Outgoing
+	done   chan struct{}
+	result json.RawMessage
+	err    *Error
+
+	// mu is held while a callback runs, so that none runs after the caller has left.
+	mu           sync.Mutex
+	progress     func(Progress)
+	acknowledged func()
+}
+
+func (k *call) settle(result json.RawMessage, err *Error) {
+	k.result, k.err = result, err
+	close(k.done)
+}
+
+func (k *call) silence() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.progress, k.acknowledged = nil, nil
+}
+
+// Call sends a request, once, and returns the exact bytes of its result, which
+// are valid JSON and the caller's own. When ctx ends it returns at once, and the
+// server is told.
+//
+// It does not go through go-sdk's ClientSession, for two reasons. The session
+// takes only methods registered in advance, and encodes params by reflection and
+// again in the envelope, which costs a small call the margin that the rest of
+// the host needs (BenchmarkCall measures both ways). And it hands each message
+// from one reading goroutine to the caller, so an HTTP response could not be
+// read where it is awaited.
+func (c *Client) Call(ctx context.Context, req *Request) (json.RawMessage, error) {
+	result, err := c.call(ctx, c.dialect, req, nil)
+	return result, orNil(err)
+}
+
+func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledged func()) (json.RawMessage, *Error) {
+	if ctx.Err() != nil {
+		return nil, transport.Canceled(ctx, false)
+	}
+	k := &call{done: make(chan struct{}), progress: req.Progress, acknowledged: acknowledged,
+		out: transport.Outgoing{Method: req.Method, Modern: d.version, Name: req.Name, Header: req.Header, Tag: req.Tag}}
+	failure := c.register(k)
+	if failure != nil {
+		return nil, failure
+	}
+	defer k.silence()
+
+	var err error
+	if k.out.Data, err = d.encode(k.out.ID, req); err != nil {
+		failure = transport.Lost(false, err)
+	} else if failure = c.conn.Send(ctx, &k.out); failure == nil {
+		select {
+		case <-k.done:
+			return k.result, k.err
+		case <-ctx.Done():
+			failure = transport.Canceled(ctx, !k.out.Withdraw())
+		}
+	}
+	if c.take(k.out.ID) == nil {
+		<-k.done
+		// The transport may know that a request cut off by the end never left.
+		if k.err != nil && k.err.Kind == KindBroken && failure.Kind == KindUnreachable {
+			return nil, transport.Lost(false, k.err.Err)
+		}
+		return k.result, k.err
+	}
+	if failure.Kind == KindCanceled && failure.Sent {
+		c.tellCancelled(&k.out)
+	}
+	return nil, failure
+}
+
+func (c *Client) register(k *call) *Error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refusal(); err != nil {
+		return err
+	}
+	c.lastID++
+	k.out.ID = c.lastID
+	c.pending[k.out.ID] = k
+	return nil
+}
+
+// take removes a call from those in flight. It returns nil if it is not there.
+func (c *Client) take(id int64) *call {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	k := c.pending[id]
+	delete(c.pending, id)
+	c.closeIfIdle()
+	return k
+}
+
+// tellCancelled gives no reason, since a context's cause is the host's own text.
+func (c *Client) tellCancelled(out *transport.Outgoing) {
+	// The handshake cannot be cancelled, and on modern HTTP hanging up is the signal.
+	if out.Method == methodInitialize || out.Method == methodDiscover {
+		return
+	}
+	if _, overHTTP := c.conn.(*transport.Streamable); overHTTP && out.Modern != "" {
+		return
+	}
+	data := fmt.Appendf(nil, `{"jsonrpc":"2.0","method":%q,"params":{"requestId":%d}}`, methodCancelled, out.ID)
+	c.post(&transport.Outgoing{Data: endLine(data), Method: methodCancelled, Modern: out.Modern})
+}
+
+// Notify sends a notification. params is a JSON object, or nil.
+func (c *Client) Notify(ctx context.Context, method string, params json.RawMessage) error {
+	return orNil(c.notify(ctx, c.dialect, method, params))
+}
+
+func (c *Client) notify(ctx context.Context, d *dialect, method string, params json.RawMessage) *Error {
+	if ctx.Err() != nil {
+		return transport.Canceled(ctx, false)
+	}
+	c.mu.Lock()
+	refusal := c.refusal()
+	c.mu.Unlock()
+	if refusal != nil {
+		return refusal
+	}
+	data, err := d.encode(0, &Request{Method: method, Params: params})
+	if err != nil {
+		return transport.Lost(false, err)
+	}
+	return c.conn.Send(ctx, &transport.Outgoing{Data: data, Method: method, Modern: d.version})
+}
+
+// Listen opens a modern subscription with the given filter, and blocks until it
+// ends. It returns nil if the server ended it in good order. Its notifications go
+// to OnNotification. acknowledged, if not nil, runs at most once, on a reading
+// goroutine, when the server has accepted it.
+func (c *Client) Listen(ctx context.Context, notifications json.RawMessage, acknowledged func()) error {
+	if !c.info.Modern || !json.Valid(notifications) {
+		return transport.Lost(false, errors.New(methodListen+" needs a modern server and a filter that is valid JSON"))
+	}
+	req := &Request{Method: methodListen, Params: fmt.Appendf(nil, `{"notifications":%s}`, notifications)}
+	_, err := c.call(ctx, c.dialect, req, acknowledged)
+	return orNil(err)
+}

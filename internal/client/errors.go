@@ -1,0 +1,104 @@
+package client
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpmoor/mcpmoor/internal/transport"
+)
+
+type (
+	// Error is every failure of Dial, Call, Notify and Listen.
+	Error = transport.Error
+	// Kind is a class of failure.
+	Kind = transport.Kind
+	// ExitError is in the chain whenever a process's exit caused a failure.
+	ExitError = transport.ExitError
+)
+
+// The kinds of failure, as package transport describes them.
+const (
+	KindRPC         = transport.KindRPC
+	KindHTTP        = transport.KindHTTP
+	KindUnreachable = transport.KindUnreachable
+	KindExpired     = transport.KindExpired
+	KindBroken      = transport.KindBroken
+	KindTooLarge    = transport.KindTooLarge
+	KindCanceled    = transport.KindCanceled
+	KindVersion     = transport.KindVersion
+)
+
+// ErrClosed is in the chain when Close caused a failure.
+var ErrClosed = transport.ErrClosed
+
+// IsTransient reports whether a request that failed with err may succeed if it
+// is made again on the same client, and how long the server asked us to wait.
+// It does not say that repeating it is safe: see Error.Sent.
+func IsTransient(err error) (retryAfter time.Duration, ok bool) {
+	e, ok := errors.AsType[*Error](err)
+	if !ok {
+		return 0, false
+	}
+	switch e.Kind {
+	case KindHTTP, KindRPC:
+		return e.RetryAfter, isTransientStatus(e.Status)
+	case KindBroken:
+		return 0, !hasExited(e) && !errors.Is(e, ErrClosed)
+	case KindUnreachable:
+		return 0, isNetworkTrouble(e)
+	}
+	return 0, false
+}
+
+func isTransientStatus(status int) bool {
+	switch status {
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
+		return true
+	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported:
+		return false
+	}
+	return status >= 500
+}
+
+func isNetworkTrouble(err error) bool {
+	if transport.RefusedLocally(err) || hasExited(err) {
+		return false
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return !dns.IsNotFound
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return false
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op != "remote error" // a TLS alert
+	}
+	return transport.IsHangUp(err)
+}
+
+func hasExited(err error) bool {
+	_, ok := errors.AsType[*ExitError](err)
+	return ok
+}
+
+// rpcError returns the server's own error, if err is one.
+func rpcError(err *Error) *jsonrpc.Error {
+	if err == nil || err.Kind != KindRPC {
+		return nil
+	}
+	rpc, _ := errors.AsType[*jsonrpc.Error](err.Err)
+	return rpc
+}
+
+// orNil keeps a nil *Error from becoming an error that is not nil.
+func orNil(err *Error) error {
+	if err == nil {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+)
+
+// loudStrays is how many pieces of stray output a connection logs as warnings.
+// The rest are logged at debug level.
+const loudStrays = 20
+
+// An inbox turns frames into messages for the Handler.
+type inbox struct {
+	Options
+	strays atomic.Int64
+}
+
+func newInbox(opts Options) *inbox { return &inbox{Options: opts.withDefaults()} }
+
+// deliver hands over the messages in f, and reports whether one answers via.
+func (in *inbox) deliver(f frame, via *Outgoing) (answered bool) {
+	var one [1]*Message
+	for _, msg := range in.decode(one[:0], f) {
+		answered = answered || msg.Answers(via)
+		in.Handler.Receive(msg, via)
+	}
+	return answered
+}
+
+// decode appends the messages in f. One that cannot be read becomes a Fault if
+// its id can be found, so that its call fails at once; all else is logged.
+func (in *inbox) decode(msgs []*Message, f frame) []*Message {
+	data := bytes.TrimPrefix(f.data, []byte(byteOrderMark))
+	var fault *Error
+	if f.oversized {
+		fault = in.tooLarge()
+	} else {
+		if skipSpace(data, 0) == len(data) {
+			return msgs
+		}
+		var status int
+		if msgs, status = parseMessages(msgs, data, in.MaxDepth); status != 0 {
+			var s skimmer
+			s.write(data)
+			f.heads, fault = s.heads, in.unreadable(status, data)
+		}
+	}
+	parsed := msgs
+	for _, h := range f.heads {
+		if hasID(parsed, h.id) {
+			continue
+		}
+		own := *fault
+		msg := &Message{ID: h.id, Fault: &own}
+		if h.request {
+			msg.Method = unreadableMethod
+		}
+		msgs = append(msgs, msg)
+	}
+	if len(msgs) == 0 {
+		in.stray(data, f.oversized)
+	}
+	return msgs
+}
+
+func hasID(msgs []*Message, id []byte) bool {
+	for _, msg := range msgs {
+		if bytes.Equal(msg.ID, id) {
+			return true
+		}
+	}
+	return false
+}
+
+func (in *inbox) stray(text []byte, oversized bool) {
+	level := slog.LevelWarn
+	if in.strays.Add(1) > loudStrays {
+		level = slog.LevelDebug
+	}
+	if ctx := context.Background(); in.Logger.Enabled(ctx, level) {
+		in.Logger.Log(ctx, level, "skipped server output that is not a usable JSON-RPC message",
+			"text", in.excerpt(text), "oversized", oversized)
+	}
+}
+
+func (in *inbox) tooLarge() *Error {
+	return &Error{Kind: KindTooLarge, Sent: true,
+		Err: fmt.Errorf("the server's message is larger than the limit of %d bytes", in.MaxMessageBytes)}
+}
+
+func (in *inbox) unreadable(status int, data []byte) *Error {
+	if status == tooDeep {
+		return &Error{Kind: KindTooLarge, Sent: true,
+			Err: fmt.Errorf("the server's message is nested deeper than the limit of %d levels", in.MaxDepth)}
+	}
+	return malformed("it is not valid JSON: " + in.excerpt(data))
+}
+
+func malformed(why string) *Error {
+	return Lost(true, fmt.Errorf("the server's message cannot be read: %s", why))
+}

@@ -1,0 +1,178 @@
+package transport
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+)
+
+const (
+	headerSession = "Mcp-Session-Id"
+	headerVersion = "Mcp-Protocol-Version"
+)
+
+// Streamable is a connection over streamable HTTP, of either era. A request's
+// response is read on the goroutine that sends it.
+type Streamable struct {
+	httpBase
+	session atomic.Pointer[string]
+	version atomic.Pointer[string] // the legacy version, once agreed
+	expired atomic.Bool
+	checks  atomic.Int64
+}
+
+// NewStreamable makes no request. A nil rt means a transport of its own.
+func NewStreamable(url string, rt http.RoundTripper, opts Options) (*Streamable, *Error) {
+	s := new(Streamable)
+	if err := s.init(url, rt, opts); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// SetLegacyVersion gives the version that initialize agreed on.
+func (s *Streamable) SetLegacyVersion(version string) { s.version.Store(&version) }
+
+// sessionHeader returns the headers that every legacy request has.
+func (s *Streamable) sessionHeader() http.Header {
+	header := make(http.Header, 8)
+	if version := s.version.Load(); version != nil {
+		header[headerVersion] = []string{*version}
+	}
+	if session := s.session.Load(); session != nil {
+		header[headerSession] = []string{*session}
+	}
+	return header
+}
+
+func (s *Streamable) postHeader(out *Outgoing) http.Header {
+	var header http.Header
+	if out.Modern == "" {
+		header = s.sessionHeader()
+	} else {
+		header = make(http.Header, 8)
+		for name, values := range out.Header {
+			header[name] = values
+		}
+		header[headerVersion] = []string{out.Modern}
+		if out.Method != "" {
+			header["Mcp-Method"] = []string{out.Method}
+		}
+		if out.Name != "" {
+			header["Mcp-Name"] = []string{EncodeHeaderValue(out.Name)}
+		}
+	}
+	header["Content-Type"] = []string{"application/json"}
+	header["Accept"] = []string{"application/json, text/event-stream"}
+	return header
+}
+
+// EncodeHeaderValue returns s, or its Base64 form if a header cannot carry it
+// unchanged.
+func EncodeHeaderValue(s string) string {
+	const prefix, suffix = "=?base64?", "?="
+	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) || strings.TrimSpace(s) != s ||
+		strings.HasPrefix(s, prefix) && strings.HasSuffix(s, suffix) {
+		return prefix + base64.StdEncoding.EncodeToString([]byte(s)) + suffix
+	}
+	return s
+}
+
+// Send implements Conn. For a request it returns after the answer.
+func (s *Streamable) Send(ctx context.Context, out *Outgoing) *Error {
+	return s.exchange(ctx, out, func(x *exchange) *Error {
+		header := s.postHeader(out)
+		inSession := header[headerSession] != nil
+		resp, err := s.origin.do(x.ctx, http.MethodPost, s.origin.url, header, out.Data) //nolint:bodyclose // each branch below closes it
+		switch {
+		case err != nil:
+			return err
+		case !isSuccess(resp):
+			r := s.in.reject(resp, x.cancel)
+			// A server may refuse a stale response or notification with any status.
+			if inSession && out.ID != 0 && s.sessionIsGone(x.ctx, r) {
+				return s.expire(r.err)
+			}
+			return r.err
+		case out.ID == 0:
+			x.dismiss(resp)
+			return nil
+		}
+		if session := resp.Header.Get(headerSession); session != "" && out.Method == "initialize" {
+			s.session.Store(&session)
+		}
+		if isEventStream(resp) {
+			return s.readAnswerStream(x, resp, out)
+		}
+		return s.readAnswerBody(resp, out)
+	})
+}
+
+// readAnswerBody goes by the content, because servers mislabel JSON.
+func (s *Streamable) readAnswerBody(resp *http.Response, out *Outgoing) *Error {
+	defer resp.Body.Close()
+	f, err := readBody(resp.Body, resp.ContentLength, s.in.MaxMessageBytes)
+	switch {
+	case err != nil:
+		return Lost(true, fmt.Errorf("reading the server's response: %w", err))
+	case f.oversized:
+		return s.in.tooLarge()
+	case s.in.deliver(f, out):
+		return nil
+	}
+	return s.in.statusError(resp, f.data)
+}
+
+// readAnswerStream reads until out is answered. A legacy stream that has event
+// ids is resumed when it breaks.
+func (s *Streamable) readAnswerStream(x *exchange, resp *http.Response, out *Outgoing) *Error {
+	events := newEventParser(s.in.MaxMessageBytes)
+	var failure *Error
+	emit := func(kind string, f frame) bool {
+		if kind == "endpoint" {
+			failure = &Error{Kind: KindHTTP, Status: http.StatusOK,
+				Err: errors.New("the server speaks the old HTTP+SSE transport")}
+			return false
+		}
+		return !isMessageEvent(kind) || !s.in.deliver(f, out)
+	}
+	for fruitless := 0; ; {
+		before := events.lastID
+		src := source{r: resp.Body}
+		err := events.read(&src, emit)
+		if err == nil && failure == nil && src.err == nil {
+			x.leftover = resp.Body
+			return nil
+		}
+		resp.Body.Close()
+		if err == nil {
+			return failure
+		}
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		broken := Lost(true, fmt.Errorf("the server's response ended before its answer: %w", err))
+		if out.Modern != "" || events.lastID == "" {
+			return broken
+		}
+		// A server that names a delay is being polled, and may have nothing to say.
+		if events.lastID != before || events.hasRetry {
+			fruitless = 0
+		}
+		if resp = s.resume(x.ctx, events, &fruitless); resp == nil { //nolint:bodyclose // closed on the next turn
+			return broken
+		}
+	}
+}
+
+// Close implements Conn.
+func (s *Streamable) Close() {
+	s.stop()
+	s.deleteSession()
+	s.close()
+}
