@@ -112,7 +112,7 @@ type Client struct {
 	lastID      int64
 	pending     map[int64]*call
 	serving     map[string]context.CancelFunc // the server's requests, by id
-	established bool // the handshake is over
+	established bool                          // the handshake is over
 	retired     bool
 }
 
