@@ -1,0 +1,162 @@
+package conversation
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// MetaKey is the member of a progress notification's _meta that holds a stream's
+// payload: {conversationId, requestId} and either initialState or event.
+const MetaKey = "io.github.mcpmoor/conversation"
+
+// EndReason says, in its result, why a stream ended.
+type EndReason string
+
+// The reasons. A client that cancels its call gets no result.
+const (
+	EndSuperseded EndReason = "superseded" // another stream of the conversation began
+	EndDeleted    EndReason = "deleted"    // the host deleted the conversation
+	EndClosed     EndReason = "closed"     // the Server closed
+)
+
+// maxInitialBytes bounds the initial state. Past events that do not fit follow one by one.
+const maxInitialBytes = 2 << 20
+
+type streamArgs struct {
+	ConversationID ID  `json:"conversationId"`
+	AfterSeq       int `json:"afterSeq"`
+}
+
+type streamResult struct {
+	Reason  EndReason `json:"reason"`
+	LastSeq int       `json:"lastSeq"`
+}
+
+type notice struct {
+	ConversationID ID `json:"conversationId"`
+	// RequestID is the call's progress token, a string or a number: go-sdk does
+	// not tell a handler the JSON-RPC id.
+	RequestID    any           `json:"requestId"`
+	InitialState *initialState `json:"initialState,omitempty"`
+	Event        *Event        `json:"event,omitempty"`
+}
+
+type initialState struct {
+	Events []Event `json:"events"`
+	// LastSeq is the last event that had happened when the stream began.
+	LastSeq int `json:"lastSeq"`
+}
+
+// A watcher is a conversation's one open stream. It reads the log at its own
+// pace, so a slow client holds nothing up and misses nothing.
+type watcher struct {
+	changed    chan struct{}
+	superseded atomic.Bool
+}
+
+func (w *watcher) wake() {
+	if w == nil {
+		return
+	}
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Server) stream(ctx context.Context, call toolCall, args *streamArgs) (*streamResult, error) {
+	token := call.Params.GetProgressToken()
+	if token == nil {
+		return nil, invalid("events travel in progress notifications, so the call needs a _meta.progressToken")
+	}
+	c, err := s.find(call.caller, args.ConversationID)
+	if err != nil {
+		return nil, err
+	}
+	w, past, err := c.watch(args.AfterSeq)
+	if err != nil {
+		return nil, err
+	}
+	defer c.unwatch(w)
+
+	sent, notices := args.AfterSeq, 0
+	notify := func(n notice) error {
+		n.ConversationID, n.RequestID = c.id, token
+		notices++
+		return call.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
+			Meta: mcp.Meta{MetaKey: n}, ProgressToken: token, Progress: float64(notices),
+		})
+	}
+	initial := &initialState{Events: firstBatch(past), LastSeq: sent + len(past)}
+	if err := notify(notice{InitialState: initial}); err != nil {
+		return nil, err
+	}
+	for sent += len(initial.Events); ; {
+		events, end := c.after(sent)
+		for i := 0; i < len(events) && !w.superseded.Load(); i++ {
+			if err := notify(notice{Event: &events[i]}); err != nil {
+				return nil, err
+			}
+			sent++
+		}
+		if w.superseded.Load() {
+			end = EndSuperseded
+		}
+		if end != "" {
+			return &streamResult{end, sent}, nil
+		}
+		select {
+		case <-w.changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// firstBatch is never nil, so that it is always an array on the wire.
+func firstBatch(past []Event) []Event {
+	batch, size := []Event{}, 0
+	for _, e := range past {
+		if size += e.size(); size > maxInitialBytes {
+			break
+		}
+		batch = append(batch, e)
+	}
+	return batch
+}
+
+// watch takes over from the open stream, and returns the events so far after seq.
+func (c *conversation) watch(seq int) (*watcher, []Event, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if seq > len(c.events) {
+		return nil, nil, invalid(fmt.Sprintf("afterSeq: the conversation has only %d events", len(c.events)))
+	}
+	if c.watcher != nil {
+		c.watcher.superseded.Store(true)
+		c.watcher.wake()
+	}
+	c.watcher = &watcher{changed: make(chan struct{}, 1)}
+	return c.watcher, c.events[seq:], nil
+}
+
+func (c *conversation) unwatch(w *watcher) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watcher == w {
+		c.watcher = nil
+	}
+}
+
+// after returns the events after seq, with a reason if there will be no more.
+func (c *conversation) after(seq int) (events []Event, end EndReason) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.queue) == 0 {
+		end = c.stopped
+	}
+	return c.events[seq:], end
+}
