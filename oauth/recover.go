@@ -59,6 +59,7 @@ func (s *server) replaceToken(ctx context.Context, rec *record, mayPrompt bool, 
 	if rec.hasToken() {
 		cause = s.needLogin(StepAuthorization, "the server refuses the login's token")
 	}
+	pause := s.c.timing.coolDown
 	if s.canRenew(rec) && !tried.renewed && !tried.loggedIn && !e.rejected.Load().holds(rec.serial()) {
 		tried.renewed = true
 		if b := e.failed.Load(); b != nil && errors.Is(b.err, errNoOAuth) {
@@ -67,9 +68,10 @@ func (s *server) replaceToken(ctx context.Context, rec *record, mayPrompt bool, 
 		if _, cause = s.renew(ctx, rec, nil); !errors.Is(cause, ErrLoginRequired) {
 			return cause
 		}
+		pause = 0 // A failed renewal sets its own.
 	}
 	if rec.hasToken() && !e.rejected.Load().holds(rec.serial()) {
-		e.rejected.Store(&setback{serial: rec.serial(), until: time.Now().Add(s.c.timing.coolDown)})
+		e.rejected.Store(&setback{serial: rec.serial(), until: time.Now().Add(pause)})
 	}
 	if tried.loggedIn {
 		s.c.setDeclined(e.key, true) // Another prompt would end the same way.
