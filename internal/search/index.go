@@ -2,9 +2,9 @@
 //
 // The ranking is BM25F over each tool's fields. Words are reduced to their
 // English stems, and Chinese, Japanese and Korean text to single characters and
-// pairs of them. A query word also matches, for less, its synonyms among the
-// common verbs of tool names, the words that begin as it does, and, if it
-// occurs nowhere, the words that are one typing error away.
+// pairs of them. A query word also matches, for less, its synonyms and
+// translations among the common words of tools, the words that begin as it does,
+// and, if it occurs nowhere, the words that are one typing error away.
 package search
 
 import (
@@ -48,14 +48,14 @@ const (
 
 // fieldWeights is what one occurrence of a word counts for in each field.
 var fieldWeights = [fieldCount]float64{
-	fieldName: 2.5, fieldTitle: 1.5, fieldDescription: 1, fieldOwner: 1, fieldParameters: 0.35,
+	fieldName: 2.5, fieldTitle: 1.5, fieldDescription: 1, fieldOwner: 1.5, fieldParameters: 0.25,
 }
 
 // BM25's constants: how soon repetition stops counting, and how far the length
 // of a field counts against it.
 const (
 	saturation  = 1.2
-	lengthBlame = 0.6
+	lengthBlame = 0.75
 )
 
 // New indexes docs. It keeps no reference to the slice.

@@ -12,12 +12,13 @@ const (
 	prefixWeight  = 0.5
 	typoWeight    = 0.6
 	contextWeight = 0.3
+	fillerWeight  = 0.3
 )
 
 const (
 	// maxQueryTerms and maxVariants bound the work of one search.
 	maxQueryTerms = 128
-	maxVariants   = 16
+	maxVariants   = 24
 	// minPrefix is the shortest stem that says something of the words that it begins.
 	minPrefix = 4
 )
@@ -57,8 +58,12 @@ func (x *Index) Search(query string, limit int) []int {
 				}
 			}
 		}
+		weight := 1.0
+		if slices.Contains(fillers, term) {
+			weight = fillerWeight
+		}
 		for _, doc := range touched {
-			scores[doc] += gains[doc]
+			scores[doc] += weight * gains[doc]
 			gains[doc] = 0
 		}
 		touched = touched[:0]
@@ -90,11 +95,11 @@ func (x *Index) promoteNames(query string, scores []float64) {
 			scores[doc] += 2 * lift
 		}
 	}
-	for word := range strings.FieldsFuncSeq(query, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`,;:()", r) }) {
+	for word := range strings.FieldsFuncSeq(query, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`,;:()?!", r) }) {
 		if !strings.Contains(word, "_") {
 			continue
 		}
-		for _, doc := range x.names[strings.ToLower(word)] {
+		for _, doc := range x.names[strings.ToLower(strings.TrimSuffix(word, "."))] {
 			if scores[doc] < lift {
 				scores[doc] += lift
 			}
@@ -130,11 +135,11 @@ func (x *Index) variants(term string) []variant {
 		}
 	}
 	add(term, 1)
-	if !isLatin(term) {
-		return found
-	}
 	for _, synonym := range synonyms[term] {
 		add(synonym, synonymWeight)
+	}
+	if !isLatin(term) {
+		return found
 	}
 	// Stemming leaves financ and financi apart, and repo and repositori.
 	for n := len(term) - 1; n >= minPrefix; n-- {
