@@ -26,13 +26,13 @@ func codexNames(ids []ID, prefix string, limit int) []Name {
 	}
 	slices.SortFunc(tools, func(a, b codexTool) int { return strings.Compare(a.toolKey, b.toolKey) })
 
-	for _, t := range clashing(tools, func(t *codexTool) (string, string) { return t.namespace, t.nsKey }) {
+	for _, t := range clashing(tools, 0, func(t *codexTool) (string, string) { return t.namespace, t.nsKey }) {
 		stem, trailing := strings.CutSuffix(t.namespace, separator)
 		if t.namespace = stem + codexHash(t.nsKey); trailing {
 			t.namespace += separator
 		}
 	}
-	for _, t := range clashing(tools, func(t *codexTool) ([2]string, string) { return [2]string{t.namespace, t.name}, t.toolKey }) {
+	for _, t := range clashing(tools, len(tools), func(t *codexTool) ([2]string, string) { return [2]string{t.namespace, t.name}, t.toolKey }) {
 		t.name += codexHash(t.toolKey)
 	}
 
@@ -44,18 +44,21 @@ func codexNames(ids []ID, prefix string, limit int) []Name {
 			continue
 		}
 		namespace, name := t.fit(used, limit)
-		flat := strings.TrimRight(namespace, "_") + separator + strings.TrimLeft(name, "_")
-		names[t.index] = Name{Namespace: namespace, Name: name, Flat: flat}
+		names[t.index] = Name{Namespace: namespace, Name: name, Flat: codexFlat(namespace, name)}
 	}
 
 	// Codex lets two pairs, such as a / b__c and a__b / c, have one flat form.
 	// The pairs stay as Codex has them, and only the flat form is told apart.
 	separate(ids, names, func(i, attempt int) Name {
 		name := names[i]
-		name.Flat = withHash(name.Flat, limit, digest(ids[i], attempt))
+		name.Flat = withHash(codexFlat(name.Namespace, name.Name), limit, digest(ids[i], attempt))
 		return name
 	})
 	return names
+}
+
+func codexFlat(namespace, name string) string {
+	return strings.TrimRight(namespace, "_") + separator + strings.TrimLeft(name, "_")
 }
 
 func newCodexTool(id ID, prefix string) codexTool {
@@ -81,8 +84,9 @@ func newCodexTool(id ID, prefix string) codexTool {
 }
 
 // clashing returns the tools whose spelling is shared by another identity.
-func clashing[S comparable](tools []codexTool, key func(*codexTool) (spelling S, identity string)) []*codexTool {
-	first := map[S]string{}
+// It makes room for the expected number of spellings.
+func clashing[S comparable](tools []codexTool, expected int, key func(*codexTool) (spelling S, identity string)) []*codexTool {
+	first := make(map[S]string, expected)
 	shared := map[S]bool{}
 	for i := range tools {
 		spelling, identity := key(&tools[i])

@@ -155,26 +155,26 @@ func trimConnector(id ID) (name string, exact bool) {
 // separate renames tools until distinct IDs have distinct flat names. Of those
 // that share one, the least ID keeps it, so the order of ids does not matter.
 func separate(ids []ID, names []Name, rename func(i, attempt int) Name) {
-	holder := make(map[string]ID, len(ids))
-	for i, id := range ids {
-		if h, ok := holder[names[i].Flat]; !ok || id.compare(h) < 0 {
-			holder[names[i].Flat] = id
-		}
-	}
+	holder := make(map[string]int, len(ids)) // flat name to index
 	var losers []int
 	for i, id := range ids {
-		if holder[names[i].Flat] != id {
+		switch h, taken := holder[names[i].Flat]; {
+		case !taken:
+			holder[names[i].Flat] = i
+		case id.compare(ids[h]) < 0:
+			holder[names[i].Flat], losers = i, append(losers, h)
+		default:
 			losers = append(losers, i)
 		}
 	}
 	slices.SortFunc(losers, func(i, j int) int { return ids[i].compare(ids[j]) })
 	for _, i := range losers {
 		for attempt := 1; ; attempt++ {
-			name := rename(i, attempt)
-			if h, taken := holder[name.Flat]; !taken || h == ids[i] {
-				holder[name.Flat], names[i] = ids[i], name
+			if h, taken := holder[names[i].Flat]; !taken || ids[h] == ids[i] {
+				holder[names[i].Flat] = i
 				break
 			}
+			names[i] = rename(i, attempt)
 		}
 	}
 }
