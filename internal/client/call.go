@@ -72,12 +72,12 @@ func (k *call) silence() {
 // are valid JSON and the caller's own. When ctx ends it returns at once, and the
 // server is told.
 //
-// It does not go through go-sdk's ClientSession, for two reasons. The session
-// takes only methods registered in advance, and encodes params by reflection and
-// again in the envelope, which costs a small call the margin that the rest of
-// the host needs (BenchmarkCall measures both ways). And it hands each message
-// from one reading goroutine to the caller, so an HTTP response could not be
-// read where it is awaited.
+// It does not go through go-sdk's ClientSession. Over the same transport, with
+// the result left raw, that takes half as long again on a small call and over
+// twice as long with many at once (BenchmarkCall has both), which is the margin
+// that the rest of the host needs. The session also refuses methods that were
+// not registered in advance, and takes a server's error -32004 for its own
+// "connection closed".
 func (c *Client) Call(ctx context.Context, req *Request) (json.RawMessage, error) {
 	result, err := c.call(ctx, c.dialect, req, nil)
 	return result, orNil(err)

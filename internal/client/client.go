@@ -51,8 +51,8 @@ type Config struct {
 
 	// Logger takes stray output. Nil discards it.
 	Logger *slog.Logger
-	// Redact removes secrets from stderr, stray output and HTTP bodies. Nil
-	// removes nothing.
+	// Redact removes secrets from stderr, stray output, HTTP bodies and the
+	// server's errors. Nil removes nothing.
 	Redact func(string) string
 
 	// OnNotification gets every notification but the progress of a request in

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
@@ -79,7 +80,7 @@ func (d *dialer) dial(ctx context.Context) (*Client, *Error) {
 	defer cancel()
 	c, sseErr := connect(guess, d.cfg, viaSSE)
 	if sseErr == nil {
-		return d.shake(ctx, c, d.legacyPlan())
+		return d.shake(ctx, c, d.unprobedPlan())
 	}
 	if _, transient := IsTransient(sseErr); transient && sseErr.Status != 0 || ctx.Err() != nil ||
 		errors.Is(sseErr, transport.ErrOtherOrigin) || transport.RefusedLocally(sseErr) || isDenied(sseErr) {
@@ -106,7 +107,8 @@ func suggestsOldSSE(err *Error) bool {
 	return false
 }
 
-func (d *dialer) legacyPlan() plan {
+// unprobedPlan asks for the pinned version, or else the newest legacy one.
+func (d *dialer) unprobedPlan() plan {
 	if d.cfg.Pin != "" {
 		return plan{version: d.cfg.Pin, strict: true}
 	}
@@ -115,27 +117,31 @@ func (d *dialer) legacyPlan() plan {
 
 // negotiate finds the server's era, on as many connections as that takes.
 func (d *dialer) negotiate(ctx context.Context, via string) (*Client, *Error) {
-	attempt := func(p plan) (*Client, *Error, bool) {
-		c, err := connect(ctx, d.cfg, via)
+	attempt := func(p plan) (c *Client, wrongEra bool, err *Error) {
+		opened, err := connect(ctx, d.cfg, via)
 		if err != nil {
-			return nil, err, false
+			return nil, false, err
 		}
-		c, err = d.shake(ctx, c, p)
-		return c, err, err != nil && mayBeWrongEra(err, via)
+		if c, err = d.shake(ctx, opened, p); err == nil {
+			return c, false, nil
+		}
+		// A server that died without reading anything did not die of our first request.
+		unread := opened.lastID == 1 && err.Kind == KindUnreachable
+		return nil, !unread && mayBeWrongEra(err, via), err
 	}
 	if d.cfg.Pin != "" || via == viaSSE {
-		c, err, _ := attempt(d.legacyPlan())
+		c, _, err := attempt(d.unprobedPlan())
 		return c, err
 	}
 	detect := plan{version: latest(), impatient: d.retries > 0}
-	first, second := detect, d.legacyPlan()
+	first, second := detect, d.unprobedPlan()
 	if isSupported(d.cfg.Hint) && !isModern(d.cfg.Hint) {
 		first, second = plan{version: d.cfg.Hint}, detect
 	}
-	c, err, retry := attempt(first)
+	c, wrongEra, err := attempt(first)
 	// Over HTTP a probe leaves nothing behind that a new connection would be rid of.
-	if retry && (via != viaHTTP || second == detect) {
-		c, err, _ = attempt(second)
+	if wrongEra && (via != viaHTTP || second == detect) {
+		c, _, err = attempt(second)
 	}
 	return c, err
 }
@@ -161,10 +167,10 @@ func (d *dialer) shake(ctx context.Context, c *Client, p plan) (*Client, *Error)
 	if err == nil {
 		return c, nil
 	}
+	c.Close()
 	if note := transport.StderrNote(c.Stderr()); note != "" && err.Kind == KindCanceled {
 		err.Err = fmt.Errorf("%w%s", err.Err, note)
 	}
-	c.Close()
 	return nil, err
 }
 
@@ -178,7 +184,7 @@ func (c *Client) establish(ctx context.Context) *Error {
 	c.mu.Unlock()
 
 	level := c.cfg.LogLevel
-	if logging := decodeLeniently[struct{ Logging *json.RawMessage }](c.info.Capabilities).Logging; logging == nil {
+	if rawjson.Get(c.info.Capabilities, "logging") == nil {
 		level = ""
 	}
 	if c.info.Modern {
@@ -194,7 +200,7 @@ func (c *Client) establish(ctx context.Context) *Error {
 	}
 	limited, cancel := context.WithTimeout(ctx, logLevelTimeout)
 	defer cancel()
-	req := &Request{Method: "logging/setLevel", Params: append(appendString([]byte(`{"level":`), level), '}')}
+	req := &Request{Method: "logging/setLevel", Params: rawjson.Set(nil, "level", rawjson.Quote(level))}
 	if _, err := c.call(limited, c.dialect, req, nil); err != nil {
 		if c.Err() != nil || ctx.Err() != nil {
 			return err

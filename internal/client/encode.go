@@ -11,6 +11,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 const keyProgressToken = "progressToken"
@@ -29,11 +31,11 @@ func modernDialect(cfg *Config, version, logLevel string) *dialect {
 		d.keys[key], d.meta = true, appendMember(d.meta, key, value)
 	}
 	info, _ := json.Marshal(cfg.implementation()) // two strings
-	add(mcp.MetaKeyProtocolVersion, appendString(nil, version))
+	add(mcp.MetaKeyProtocolVersion, rawjson.Quote(version))
 	add(mcp.MetaKeyClientInfo, info)
 	add(mcp.MetaKeyClientCapabilities, cfg.capabilities())
 	if logLevel != "" {
-		add(mcp.MetaKeyLogLevel, appendString(nil, logLevel))
+		add(mcp.MetaKeyLogLevel, rawjson.Quote(logLevel))
 	}
 	return d
 }
@@ -61,7 +63,7 @@ func (d *dialect) encode(id int64, req *Request) ([]byte, error) {
 	if id != 0 {
 		b = append(strconv.AppendInt(append(b, `"id":`...), id, 10), ',')
 	}
-	b = appendString(append(b, `"method":`...), req.Method)
+	b = rawjson.AppendQuote(append(b, `"method":`...), req.Method)
 	b = append(append(b, `,"params":{`...), members...)
 	if id != 0 && (len(d.meta) > 0 || len(req.Meta) > 0 || req.Progress != nil) {
 		if len(members) > 0 {
@@ -126,17 +128,7 @@ func encodeResponse(id, result json.RawMessage, err error) []byte {
 }
 
 func appendMember(b []byte, key string, value []byte) []byte {
-	return append(append(append(appendString(b, key), ':'), value...), ',')
-}
-
-func appendString(b []byte, s string) []byte {
-	for i := range len(s) {
-		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			quoted, _ := json.Marshal(s) // a string always encodes
-			return append(b, quoted...)
-		}
-	}
-	return append(append(append(b, '"'), s...), '"')
+	return append(append(append(rawjson.AppendQuote(b, key), ':'), value...), ',')
 }
 
 // endLine makes b one line. In valid JSON a line break can only be white space.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
@@ -198,7 +198,7 @@ func (h *handshake) accept(g *greeting, version string) {
 		g.ServerInfo = serverInfo
 	}
 	info.Server = decodeLeniently[mcp.Implementation](g.ServerInfo)
-	if info.Capabilities = g.Capabilities; len(g.Capabilities) == 0 || g.Capabilities[0] != '{' {
+	if info.Capabilities = g.Capabilities; !rawjson.IsObject(g.Capabilities) {
 		info.Capabilities = json.RawMessage("{}")
 	}
 }
@@ -206,7 +206,7 @@ func (h *handshake) accept(g *greeting, version string) {
 // discover probes the server. An error makes go-sdk probe again, if it names a
 // modern version, and otherwise fall back, unless h.failure is set.
 func (h *handshake) discover(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
-	asked, _ := decodeLeniently[mcp.DiscoverParams](params).Meta[mcp.MetaKeyProtocolVersion].(string)
+	asked, _ := rawjson.String(rawjson.Get(params, "_meta", mcp.MetaKeyProtocolVersion))
 	result, err := h.probe(ctx, asked)
 	g := decodeLeniently[greeting](result)
 	offered := g.SupportedVersions
@@ -283,16 +283,10 @@ func (h *handshake) probe(ctx context.Context, version string) (json.RawMessage,
 
 // initialize sends go-sdk's request, with the host's capabilities in it.
 func (h *handshake) initialize(ctx context.Context, params json.RawMessage) (json.RawMessage, *Error) {
-	members := decodeLeniently[map[string]json.RawMessage](params)
-	members["capabilities"] = h.c.cfg.capabilities()
+	params = rawjson.Set(params, "capabilities", h.c.cfg.capabilities())
 	if h.legacy != "" {
-		members["protocolVersion"] = appendString(nil, h.legacy)
+		params = rawjson.Set(params, "protocolVersion", rawjson.Quote(h.legacy))
 	}
-	params = []byte{'{'}
-	for _, key := range slices.Sorted(maps.Keys(members)) {
-		params = appendMember(params, key, members[key])
-	}
-	params[len(params)-1] = '}'
 
 	// A modern server need not answer initialize at all.
 	ctx, cancel := context.WithCancel(ctx)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
@@ -132,13 +133,8 @@ func (p *ParamHeaders) Header(arguments json.RawMessage) http.Header {
 		return nil
 	}
 	var header http.Header
-	root := decodeLeniently[map[string]json.RawMessage](arguments)
 	for _, param := range p.params {
-		value := root[param.path[0]]
-		for _, name := range param.path[1:] {
-			value = decodeLeniently[map[string]json.RawMessage](value)[name]
-		}
-		if text, ok := headerText(value); ok {
+		if text, ok := headerText(rawjson.Get(arguments, param.path...)); ok {
 			if header == nil {
 				header = http.Header{}
 			}
@@ -151,11 +147,11 @@ func (p *ParamHeaders) Header(arguments json.RawMessage) http.Header {
 // headerText reports false for a value that has no header: one that is absent,
 // null, compound, or a number other than a safe integer.
 func headerText(value json.RawMessage) (string, bool) {
-	switch text := string(value); {
-	case strings.HasPrefix(text, `"`):
-		return decodeLeniently[string](value), true
-	case text == "true" || text == "false":
+	if text, ok := rawjson.String(value); ok {
 		return text, true
+	}
+	if _, ok := rawjson.Bool(value); ok {
+		return string(value), true
 	}
 	n, err := strconv.ParseFloat(string(value), 64)
 	if err != nil || n != math.Trunc(n) || math.Abs(n) > maxSafeInteger {

@@ -7,6 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
@@ -136,10 +137,7 @@ func (c *Client) receiveProgress(params json.RawMessage) bool {
 }
 
 func (c *Client) receiveAcknowledged(params json.RawMessage, via *transport.Outgoing) {
-	meta := decodeLeniently[struct {
-		Meta map[string]json.RawMessage `json:"_meta"`
-	}](params).Meta
-	id := transport.ParseID(meta[mcp.MetaKeySubscriptionID])
+	id := transport.ParseID(rawjson.Get(params, "_meta", mcp.MetaKeySubscriptionID))
 	if via != nil {
 		id = via.ID
 	}
@@ -156,9 +154,7 @@ func (c *Client) receiveAcknowledged(params json.RawMessage, via *transport.Outg
 // receiveCancelled ends a request of the server's own or, since that is how a
 // modern server ends one, a subscription of ours.
 func (c *Client) receiveCancelled(params json.RawMessage) {
-	id := decodeLeniently[struct {
-		ID json.RawMessage `json:"requestId"`
-	}](params).ID
+	id := rawjson.Get(params, "requestId")
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cancel := c.serving[string(id)]; cancel != nil {

@@ -58,7 +58,7 @@ func (c *Custom) read() {
 func (c *Custom) response(resp *jsonrpc.Response) *Message {
 	msg := &Message{ID: encodeID(resp.ID)}
 	if rpc, ok := resp.Error.(*jsonrpc.Error); ok { //nolint:errorlint // go-sdk's transport failures wrap one too
-		msg.Error = rpc
+		msg.Error = c.in.redactError(rpc)
 	} else if resp.Error != nil {
 		msg.Fault = Lost(true, resp.Error)
 	} else if msg.Fault = c.check(resp.Result); len(resp.Result) == 0 {

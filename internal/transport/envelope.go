@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // A Message is a request, notification or response from a server. Its raw
@@ -114,15 +116,8 @@ func nonNull(raw []byte) []byte {
 
 // unquote returns the text of a valid JSON value that is a string, or "".
 func unquote(raw []byte) string {
-	if len(raw) < 2 || raw[0] != '"' {
-		return ""
-	}
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return string(raw[1 : len(raw)-1])
-	}
-	var s string
-	_ = json.Unmarshal(raw, &s) // a valid string always decodes
-	return s
+	text, _ := rawjson.String(raw)
+	return text
 }
 
 // parseRPCError keeps what a server said, whatever shape it gave the error.

@@ -3,9 +3,12 @@ package transport
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
 // loudStrays is how many pieces of stray output a connection logs as warnings.
@@ -24,6 +27,9 @@ func newInbox(opts Options) *inbox { return &inbox{Options: opts.withDefaults()}
 func (in *inbox) deliver(f frame, via *Outgoing) (answered bool) {
 	var one [1]*Message
 	for _, msg := range in.decode(one[:0], f) {
+		if msg.Error != nil {
+			msg.Error = in.redactError(msg.Error)
+		}
 		answered = answered || msg.Answers(via)
 		in.Handler.Receive(msg, via)
 	}
@@ -64,6 +70,15 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 		in.stray(data, f.oversized)
 	}
 	return msgs
+}
+
+// redactError drops the data if redacting it leaves invalid JSON.
+func (in *inbox) redactError(rpc *jsonrpc.Error) *jsonrpc.Error {
+	clean := &jsonrpc.Error{Code: rpc.Code, Message: in.Redact(rpc.Message)}
+	if data := []byte(in.Redact(string(rpc.Data))); json.Valid(data) {
+		clean.Data = data
+	}
+	return clean
 }
 
 func hasID(msgs []*Message, id []byte) bool {

@@ -2,8 +2,10 @@ package transport
 
 import (
 	"io"
+	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // atomicWrite is the most bytes that are gathered into one write. A message in
@@ -21,6 +23,9 @@ type pipeWriter struct {
 	group    *Group
 	broken   chan struct{} // closed when a write has failed
 
+	claimed atomic.Int64 // the bytes of every message that was started
+	maxRead atomic.Int64 // the most of them that can ever be read
+
 	// mu is never held during a write. Each entry of queue has a sender waiting on
 	// it, or is withdrawn and goes at the next sweep.
 	mu      sync.Mutex
@@ -30,8 +35,32 @@ type pipeWriter struct {
 }
 
 func newPipeWriter(w io.Writer, group *Group) *pipeWriter {
-	return &pipeWriter{w: w, tryWrite: nonblockingWriter(w), group: group, broken: make(chan struct{})}
+	p := &pipeWriter{w: w, tryWrite: nonblockingWriter(w), group: group, broken: make(chan struct{})}
+	p.maxRead.Store(math.MaxInt64)
+	return p
 }
+
+// claim gives out its place in the pipe, unless it was withdrawn.
+func (p *pipeWriter) claim(out *Outgoing) bool {
+	if !out.start() {
+		return false
+	}
+	out.end = p.claimed.Add(int64(len(out.Data)))
+	out.pipe.Store(p)
+	return true
+}
+
+// readerExited finds out what the server left in the pipe. A request written
+// just as a server exits is then known not to have run.
+func (p *pipeWriter) readerExited() {
+	if left := abandonedBytes(p.w); left > 0 {
+		p.maxRead.Store(p.claimed.Load() - int64(left))
+	}
+}
+
+// neverRead reports whether a message that ends at an offset, newline aside, is
+// sure to stay unread.
+func (p *pipeWriter) neverRead(end int64) bool { return end-1 > p.maxRead.Load() }
 
 func (p *pipeWriter) write(out *Outgoing) {
 	p.mu.Lock()
@@ -47,7 +76,7 @@ func (p *pipeWriter) write(out *Outgoing) {
 	p.busy = true
 	p.mu.Unlock()
 
-	if out.start() {
+	if p.claim(out) {
 		n := 0
 		if p.tryWrite != nil {
 			n = p.tryWrite(out.Data)
@@ -69,7 +98,7 @@ func (p *pipeWriter) next(batch []*Outgoing) []*Outgoing {
 	defer p.mu.Unlock()
 	size := 0
 	for len(p.queue) > 0 && (size == 0 || size+len(p.queue[0].Data) <= atomicWrite) {
-		if out := p.queue[0]; out.start() {
+		if out := p.queue[0]; p.claim(out) {
 			batch, size = append(batch, out), size+len(out.Data)
 		}
 		p.queue[0], p.queue = nil, p.queue[1:]

@@ -5,9 +5,10 @@ import (
 	"math/bits"
 )
 
-// The scanner checks JSON syntax and depth in one pass. Each function takes the
-// index of a value's first byte, and returns the index after its last, or one
-// of these.
+// The scanner checks JSON syntax and depth, and finds an envelope's members, all
+// in one pass, where package rawjson would read a large message twice. Each
+// function takes the index of a value's first byte, and returns the index after
+// its last, or one of these.
 const (
 	badSyntax = -1
 	tooDeep   = -2

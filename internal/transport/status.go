@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -45,11 +44,7 @@ func (in *inbox) reject(resp *http.Response, cancel context.CancelFunc) rejectio
 		})
 	}
 	if msgs, _ := parseMessages(nil, data, in.MaxDepth); len(msgs) == 1 && msgs[0].Error != nil {
-		rpc := msgs[0].Error
-		rpc.Message = in.Redact(rpc.Message)
-		if rpc.Data = json.RawMessage(in.Redact(string(rpc.Data))); !json.Valid(rpc.Data) {
-			rpc.Data = nil
-		}
+		rpc := in.redactError(msgs[0].Error)
 		r.addressed = ParseID(msgs[0].ID) != 0
 		r.err.Kind, r.err.Err = KindRPC, rpc
 		// Servers also use 400 for errors that a handler returned.

@@ -75,6 +75,7 @@ func NewStdio(p *proc.Process, opts Options) *Stdio {
 		deadline := time.Now().Add(drainGrace)
 		Await(stdoutDone, drainGrace)
 		Await(stderrDone, max(time.Until(deadline), drainGrace/5))
+		s.writer.readerExited()
 		s.end(&ExitError{Code: exitCode(waitErr), Stderr: s.Stderr(), Err: waitErr})
 	})
 	return s

@@ -53,7 +53,9 @@ func (s *Streamable) sessionHeader() http.Header {
 func (s *Streamable) postHeader(out *Outgoing) http.Header {
 	var header http.Header
 	if out.Modern == "" {
-		header = s.sessionHeader()
+		if header = s.sessionHeader(); out.Method == "initialize" {
+			clear(header)
+		}
 	} else {
 		header = make(http.Header, 8)
 		for name, values := range out.Header {

@@ -88,6 +88,8 @@ type Outgoing struct {
 	state     atomic.Int32
 	interrupt atomic.Pointer[context.CancelFunc]
 	written   chan struct{} // closed once a pipe has taken all of Data; may be nil
+	pipe      atomic.Pointer[pipeWriter]
+	end       int64 // the offset of Data's end in the pipe; set before pipe
 }
 
 const (
@@ -99,7 +101,11 @@ const (
 // Withdraw stops the message from being sent if it is not too late. It reports
 // whether the server is sure never to see it.
 func (o *Outgoing) Withdraw() bool {
-	return o.state.CompareAndSwap(stateQueued, stateWithdrawn) || o.state.Load() == stateWithdrawn
+	if o.state.CompareAndSwap(stateQueued, stateWithdrawn) || o.state.Load() == stateWithdrawn {
+		return true
+	}
+	pipe := o.pipe.Load()
+	return pipe != nil && pipe.neverRead(o.end)
 }
 
 // Interrupt ends a Send that is still waiting on the request's HTTP response.
