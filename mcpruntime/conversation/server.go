@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +23,7 @@ type Options struct {
 	// conversations. An error or an empty name refuses the request.
 	//
 	// If it is nil, the caller is the UserID that go-sdk's bearer-token
-	// middleware verified, and a streamable HTTP request without one is refused.
+	// middleware verified, and an HTTP request without one is refused.
 	// Other transports, such as stdio, have the one caller "".
 	Identify func(context.Context, *mcp.CallToolRequest) (string, error)
 
@@ -39,6 +40,11 @@ type Options struct {
 	MaxConversations int
 	// MaxBytes bounds the messages and events of each conversation. Zero means 64 MiB.
 	MaxBytes int
+
+	// Heartbeat is how often an open stream sends a notification with no event.
+	// That resets a client's timeout, and ends the stream of a client that has
+	// gone without cancelling. Zero means 15 seconds.
+	Heartbeat time.Duration
 
 	// Logger hears why a turn failed or a caller was refused. Nil logs nothing.
 	Logger *slog.Logger
@@ -80,10 +86,11 @@ func NewServer(agent Agent, opts *Options) (*Server, error) {
 		return nil, fmt.Errorf("conversation: the default sandbox %q is not one of %v", defaults.Sandbox, sandboxes)
 	case len(defaults.Config) > 0 && (rawjson.Check(defaults.Config, maxDepth) != nil || !rawjson.IsObject(defaults.Config)):
 		return nil, errors.New("conversation: the default config is not a JSON object")
-	case o.MaxConversations < 0 || o.MaxBytes < 0:
-		return nil, errors.New("conversation: a limit is negative")
+	case o.MaxConversations < 0 || o.MaxBytes < 0 || o.Heartbeat < 0:
+		return nil, errors.New("conversation: a limit or the heartbeat is negative")
 	}
 	o.MaxConversations, o.MaxBytes = cmp.Or(o.MaxConversations, 256), cmp.Or(o.MaxBytes, 64<<20)
+	o.Heartbeat = cmp.Or(o.Heartbeat, 15*time.Second)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.Permit == nil {
 		o.Permit = noLooserThan(*defaults)
@@ -129,10 +136,10 @@ func (s *Server) identify(ctx context.Context, req *mcp.CallToolRequest) (caller
 	switch {
 	case s.opts.Identify != nil:
 		caller, err = s.opts.Identify(ctx, req)
-	case req.Extra == nil:
-		return "", nil
-	case req.Extra.TokenInfo != nil:
+	case req.Extra != nil && req.Extra.TokenInfo != nil:
 		caller = req.Extra.TokenInfo.UserID
+	case req.Extra == nil && ctx.Value(http.ServerContextKey) == nil: // The old SSE transport sets no Extra.
+		return "", nil
 	}
 	if err != nil || caller == "" {
 		s.opts.Logger.InfoContext(ctx, "the caller could not be identified", "error", err)

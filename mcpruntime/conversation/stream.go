@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // MetaKey is the member of a progress notification's _meta that holds a stream's
-// payload: {conversationId, requestId} and either initialState or event.
+// payload: {conversationId, requestId} with initialState, event or, in a
+// heartbeat, neither.
 const MetaKey = "io.github.mcpmoor/conversation"
 
 // EndReason says, in its result, why a stream ended.
@@ -86,14 +88,19 @@ func (s *Server) stream(ctx context.Context, call toolCall, args *streamArgs) (*
 	notify := func(n notice) error {
 		n.ConversationID, n.RequestID = c.id, token
 		notices++
-		return call.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
-			Meta: mcp.Meta{MetaKey: n}, ProgressToken: token, Progress: float64(notices),
-		})
+		params := &mcp.ProgressNotificationParams{Meta: mcp.Meta{MetaKey: n}, ProgressToken: token, Progress: float64(notices)}
+		if err := call.Session.NotifyProgress(ctx, params); err != nil {
+			s.opts.Logger.DebugContext(ctx, "a stream lost its client", "conversation", c.id, "error", err)
+			return &failure{"undelivered", "a notification could not be delivered; stream again with afterSeq"}
+		}
+		return nil
 	}
 	initial := &initialState{Events: firstBatch(past), LastSeq: sent + len(past)}
 	if err := notify(notice{InitialState: initial}); err != nil {
 		return nil, err
 	}
+	heartbeat := time.NewTicker(s.opts.Heartbeat)
+	defer heartbeat.Stop()
 	for sent += len(initial.Events); ; {
 		events, end := c.after(sent)
 		for i := 0; i < len(events) && !w.superseded.Load(); i++ {
@@ -110,6 +117,10 @@ func (s *Server) stream(ctx context.Context, call toolCall, args *streamArgs) (*
 		}
 		select {
 		case <-w.changed:
+		case <-heartbeat.C:
+			if err := notify(notice{}); err != nil {
+				return nil, err
+			}
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
