@@ -71,18 +71,12 @@ func (a *auto) Swap(ctx context.Context, c *oauth.Change) (bool, error) {
 		return swapped, err
 	}
 	// The file may have hidden an older login in the keyring, which a logout must not uncover.
-	hidden, err := a.Load(ctx, c.Key)
-	if hidden != nil && a.reachableNow() {
-		_, err = a.keyring.Swap(ctx, &oauth.Change{Key: c.Key, Old: hidden})
+	if s, err = a.pick(ctx, c.Key); err != nil || s == a.files {
+		return err == nil, err
+	}
+	hidden, err := s.Load(ctx, c.Key)
+	if hidden != nil {
+		_, err = s.Swap(ctx, &oauth.Change{Key: c.Key, Old: hidden})
 	}
 	return err == nil, err
-}
-
-func (a *auto) reachableNow() bool {
-	select {
-	case <-a.probed:
-		return a.reachable
-	default:
-		return false
-	}
 }

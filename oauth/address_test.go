@@ -1,0 +1,99 @@
+package oauth
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+)
+
+func TestReachOf(t *testing.T) {
+	for want, addrs := range map[reach][]string{
+		reachPublic: {"203.0.113.1", "2001:db8::1", "64:ff9b::203.0.113.1"},
+		reachLocal:  {"127.0.0.2", "::1", "10.0.0.1", "172.16.0.1", "192.168.0.1", "100.64.0.1", "fd00::1", "::ffff:10.0.0.1", "64:ff9b::10.0.0.1", "2002:a00:1::"},
+		reachNever:  {"169.254.0.1", "fe80::1%eth0", "0.0.0.0", "0.1.2.3", "::", "224.0.0.1", "255.255.255.255", "::ffff:169.254.0.1", "::10.0.0.1"},
+	} {
+		for _, addr := range addrs {
+			equal(t, addr, reachOf(netip.MustParseAddr(addr)), want)
+		}
+	}
+}
+
+// peerConn is a loopback connection that claims to lead to another address.
+type peerConn struct {
+	net.Conn
+	peer netip.AddrPort
+}
+
+func (c peerConn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.peer) }
+
+// The addresses here are only names: whatever is dialled, the connection goes
+// to the test's own listener on loopback.
+func TestAddressRule(t *testing.T) {
+	const public, other = "203.0.113.1", "203.0.113.2"
+	for name, c := range map[string]struct {
+		server, issuer string
+		reallyAt       string // where connections to the server end, if not at server
+		rule           func(*Destination) bool
+		allowed        bool
+	}{
+		"public to public":       {server: public, issuer: other, allowed: true},
+		"public to private":      {server: public, issuer: "10.0.0.2"},
+		"public to loopback":     {server: public, issuer: "127.0.0.2"},
+		"public to mapped":       {server: public, issuer: "::ffff:10.0.0.2"},
+		"public to link-local":   {server: public, issuer: "169.254.0.2"},
+		"intranet to intranet":   {server: "10.0.0.1", issuer: "10.0.0.2", allowed: true},
+		"intranet to link-local": {server: "10.0.0.1", issuer: "169.254.0.2"},
+		"public posing as local": {server: "10.0.0.1", reallyAt: public, issuer: "10.0.0.2"},
+		"the host allows":        {server: public, issuer: "10.0.0.2", rule: func(d *Destination) bool { return d.Host == "auth.example.com" }, allowed: true},
+		"the host refuses":       {server: public, issuer: other, rule: func(d *Destination) bool { return !d.Default }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLab(t)
+			const base = "https://auth.example.com"
+			l.advertise(object{"resource": "https://mcp.example.com/mcp", "authorization_servers": []string{base}})
+			l.issuer.publish(object{"issuer": base, "token_endpoint": base + "/token"})
+			front := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				map[string]*site{"mcp.example.com": l.mcp, "auth.example.com": l.issuer.site}[r.Host].ServeHTTP(w, r)
+			}))
+			defer front.Close()
+			roots := x509.NewCertPool()
+			roots.AddCert(front.Certificate())
+			var mu sync.Mutex
+			var dialled []netip.Addr
+			client := l.client(&Options{
+				AllowAddress: c.rule,
+				TLSConfig:    &tls.Config{RootCAs: roots},
+				LookupIP: func(_ context.Context, host string) ([]netip.Addr, error) {
+					return []netip.Addr{netip.MustParseAddr(map[string]string{"mcp.example.com": c.server, "auth.example.com": c.issuer}[host])}, nil
+				},
+				Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+					peer := netip.MustParseAddrPort(address)
+					mu.Lock()
+					dialled = append(dialled, peer.Addr())
+					mu.Unlock()
+					if c.reallyAt != "" && peer.Addr().String() == c.server {
+						peer = netip.MustParseAddrPort(c.reallyAt + ":443")
+					}
+					conn, err := net.Dial("tcp", front.Listener.Addr().String())
+					return peerConn{conn, peer}, err
+				},
+			})
+			config := &Config{Grant: GrantClientCredentials, ClientID: "id", ClientSecret: "secret"}
+			err := call(t.Context(), client.Transport(Target{URL: "https://mcp.example.com/mcp", Config: config}))
+			if c.allowed != (err == nil) || err != nil && (!errors.Is(err, errAddressRefused) || errors.Is(err, ErrUnavailable)) {
+				t.Errorf("error = %v", err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			equal(t, "issuer dialled", slices.Contains(dialled, netip.MustParseAddr(c.issuer).Unmap()), c.allowed)
+		})
+	}
+}
