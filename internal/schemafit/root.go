@@ -1,0 +1,93 @@
+package schemafit
+
+import (
+	"fmt"
+	"slices"
+)
+
+// root rewrites the document's top level, which must come out as a plain
+// object. It returns the hints that belong in the tool's description.
+func (r *rewriter) root() (*node, []string, error) {
+	r.expanding[r.document] = 1
+	s := r.flatten(r.tidy(r.document))
+	if types := typesOf(s.value); len(types) > 0 && !slices.Contains(types, kindObject) {
+		return nil, nil, fmt.Errorf("its input schema has the type %s, but arguments are always an object", s.get("type").compact())
+	}
+	s.value = s.without("nullable")
+	s.set("type", newString(kindObject))
+	r.flattenUnions(&s, 0)
+	if s.get("properties") == nil {
+		s.set("properties", newObject())
+	}
+	for _, keyword := range []string{"enum", "const", "not"} {
+		s.drop(keyword)
+	}
+	n, hints := r.write(s, true)
+	r.leave(0)
+	r.writeDefinitions(n)
+	return n, hints, nil
+}
+
+// flattenUnions turns a choice of objects into one object that has the
+// properties of them all, and describes the choice.
+func (r *rewriter) flattenUnions(s *schema, depth int) {
+	for _, keyword := range []string{"anyOf", "oneOf"} {
+		branches := s.get(keyword).list()
+		if branches == nil {
+			continue
+		}
+		s.value = s.without(keyword)
+		offered, outlines, demands := newGroups(), newArray(), map[string]int{}
+		var required []*value
+		for _, branch := range branches {
+			mark := len(r.entered)
+			b := r.flatten(r.tidy(branch))
+			if depth < maxDepth {
+				r.flattenUnions(&b, depth+1)
+			}
+			r.leave(mark)
+			if types := typesOf(b.value); len(types) > 0 && !slices.Contains(types, kindObject) || impossible(b.value) {
+				continue
+			}
+			offered.add(b.get("properties"))
+			for _, name := range b.get("required").list() {
+				demands[name.text]++
+				required = append(required, name)
+			}
+			if extra := b.get("additionalProperties"); extra != nil && !extra.isFalse() && s.get("additionalProperties") == nil {
+				s.set("additionalProperties", trueValue)
+			}
+			outlines.elems = append(outlines.elems, outline(b))
+		}
+		s.adopt(offered.combine("anyOf"))
+		required = slices.DeleteFunc(required, func(name *value) bool { return demands[name.text] < len(outlines.elems) })
+		if len(required) > 0 {
+			s.set("required", distinctStrings(slices.Concat(s.get("required").list(), required)))
+		}
+		if len(outlines.elems) > 0 {
+			s.describe(keyword, outlines)
+		}
+	}
+}
+
+// outline is a branch without the detail that its properties show elsewhere.
+func outline(b schema) *value {
+	short := b.filter(func(keyword string) bool { return keyword != "type" && keyword != "title" })
+	if properties := b.get("properties"); properties != nil {
+		brief := newObject()
+		for name, property := range properties.members {
+			tag := newObject()
+			for _, keyword := range []string{"const", "enum"} {
+				if v := property.get(keyword); v != nil {
+					tag.set(keyword, v)
+				}
+			}
+			brief.set(name, tag)
+		}
+		short.set("properties", brief)
+	}
+	if len(b.hints) > 0 {
+		short.set("and", newStrings(b.hints))
+	}
+	return short
+}
