@@ -60,7 +60,7 @@ func (n Name) String() string {
 type Scheme string
 
 const (
-	// SchemeStable, the default, derives each name from its own ID alone. It
+	// SchemeStable is the default. A name depends on its own ID alone. It
 	// adds a short hash only to a part that lost something in spelling, could
 	// be read two ways, or is too long.
 	SchemeStable Scheme = "stable"

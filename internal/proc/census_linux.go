@@ -41,12 +41,7 @@ func (c *census) update(group, watchdog int) bool {
 	if c.members == nil {
 		return slices.ContainsFunc(c.outputs, hasWriter)
 	}
-	var queue []int
-	for pid, started := range c.members {
-		if s, ok := readStat(pid); ok && s.started == started {
-			queue = append(queue, pid)
-		}
-	}
+	queue := c.living()
 	pids := listIDs("/proc")
 	for _, pid := range pids {
 		if g, err := syscall.Getpgid(pid); err == nil && g == group && group != 0 && pid != watchdog {
@@ -54,12 +49,32 @@ func (c *census) update(group, watchdog int) bool {
 		}
 	}
 	clear(c.members)
-	children := childFinder(pids)
+	children := childFinder()
 	c.add(queue, children)
 	if len(c.members) == 0 {
 		c.add(c.writers(pids), children)
 	}
 	return len(c.members) > 0
+}
+
+// living returns the members that are still alive.
+func (c *census) living() []int {
+	var pids []int
+	for pid, started := range c.members {
+		if s, ok := readStat(pid); ok && s.started == started && !s.dead {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (c *census) knownAlive() bool { return len(c.living()) > 0 }
+
+// addDescendants is an update that only follows the members already known.
+func (c *census) addDescendants() {
+	queue := c.living()
+	clear(c.members)
+	c.add(queue, childFinder())
 }
 
 // add makes members of the living among queue, and of their descendants.

@@ -20,4 +20,8 @@ func newCensus(_ int, outputs []*os.File) *census { return &census{outputs} }
 
 func (c *census) update(_, _ int) bool { return slices.ContainsFunc(c.outputs, hasWriter) }
 
+func (c *census) knownAlive() bool { return false }
+
+func (c *census) addDescendants() {}
+
 func (c *census) signalStrays(int, syscall.Signal) {}

@@ -167,16 +167,18 @@ func (c *child) wait() error {
 }
 
 func (c *child) stop() {
-	// Descendants are easiest to trace while their parents are alive.
-	c.tree.survey()
+	// The stages end at fixed times, so that work on a busy machine does not add to them.
+	termAt := time.Now().Add(inputGrace)
+	killAt := termAt.Add(termGrace)
+	c.tree.trace() // descendants are easiest to trace while their parents are alive
 	_ = c.stdin.Close()
 	select {
 	case <-c.exited:
-	case <-time.After(inputGrace):
+	case <-time.After(time.Until(termAt)):
 	}
 	gone := c.gone()
 	if !gone && c.tree.terminate() {
-		gone = await(termGrace, c.gone)
+		gone = await(time.Until(killAt), c.gone)
 	}
 	c.tree.kill()
 	if !gone {
@@ -193,7 +195,7 @@ func (c *child) stop() {
 func (c *child) gone() bool {
 	select {
 	case <-c.exited:
-		return !c.tree.survey()
+		return !c.tree.alive()
 	default:
 		return false
 	}

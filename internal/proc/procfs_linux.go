@@ -58,12 +58,12 @@ func numbers(words []string) []int {
 }
 
 // childFinder returns a function that lists a process's children. It asks the
-// kernel if that keeps such lists, and otherwise reads the parent of each of pids.
-func childFinder(pids []int) func(pid int) []int {
+// kernel if that keeps such lists, and otherwise reads every process's parent.
+func childFinder() func(pid int) []int {
 	if _, err := os.Stat("/proc/thread-self/children"); err == nil {
 		return listedChildren
 	}
-	return scannedChildren(pids)
+	return scannedChildren()
 }
 
 func listedChildren(pid int) []int {
@@ -75,12 +75,12 @@ func listedChildren(pid int) []int {
 	return children
 }
 
-func scannedChildren(pids []int) func(pid int) []int {
+func scannedChildren() func(pid int) []int {
 	var byParent map[int][]int
 	return func(pid int) []int {
 		if byParent == nil {
 			byParent = map[int][]int{}
-			for _, p := range pids {
+			for _, p := range listIDs("/proc") {
 				if s, ok := readStat(p); ok {
 					byParent[s.parent] = append(byParent[s.parent], p)
 				}

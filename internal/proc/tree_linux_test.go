@@ -161,7 +161,7 @@ func TestNothingLeaks(t *testing.T) {
 		if _, err := Start(Spec{Command: "./srv", Dir: broken}); err == nil {
 			t.Fatal("a broken program started")
 		}
-		return len(listIDs("/proc/self/fd")), len(scannedChildren(listIDs("/proc"))(os.Getpid()))
+		return len(listIDs("/proc/self/fd")), len(scannedChildren()(os.Getpid()))
 	}
 	before, _ := cycle()
 	if after, children := cycle(); after != before || children != 0 {
@@ -184,8 +184,7 @@ func TestStartWaitsForABusyProgram(t *testing.T) {
 func TestBothWaysFindChildren(t *testing.T) {
 	p := mustStart(t, shell(`echo $$; sleep 30 & echo $!; read _`))
 	parent, want := readPid(t, p), []int{readPid(t, p)}
-	pids := listIDs("/proc")
-	if a, b := childFinder(pids)(parent), scannedChildren(pids)(parent); !slices.Equal(a, want) || !slices.Equal(b, want) {
+	if a, b := childFinder()(parent), scannedChildren()(parent); !slices.Equal(a, want) || !slices.Equal(b, want) {
 		t.Errorf("got %v and %v, want %v", a, b, want)
 	}
 }

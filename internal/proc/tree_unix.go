@@ -51,12 +51,18 @@ func (t *tree) childReaped() {
 	}
 }
 
+// trace notes the descendants of the processes that are known.
+func (t *tree) trace() { t.census.addDescendants() }
+
 // survey looks for the tree's processes, and reports whether any is alive.
 func (t *tree) survey() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.census.update(t.group, t.watchdog.pid())
 }
+
+// alive is survey for polling: it searches only once all that it knew of is dead.
+func (t *tree) alive() bool { return t.census.knownAlive() || t.survey() }
 
 // terminate asks the tree to exit, and reports that it could ask.
 func (t *tree) terminate() bool {
@@ -67,6 +73,7 @@ func (t *tree) terminate() bool {
 }
 
 func (t *tree) kill() {
+	t.trace() // strays may have forked since the last survey
 	t.signal(syscall.SIGKILL)
 	_ = t.child.Kill() // it may have joined another group
 }

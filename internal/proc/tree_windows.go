@@ -130,8 +130,11 @@ type jobAccounting struct {
 	_               uint32
 }
 
-// survey reports whether any process in the job is alive.
-func (t *tree) survey() bool {
+// trace does nothing: the job already knows its processes.
+func (t *tree) trace() {}
+
+// alive reports whether any process in the job is alive.
+func (t *tree) alive() bool {
 	info := new(jobAccounting)
 	var pin runtime.Pinner
 	pin.Pin(info)
