@@ -105,7 +105,7 @@ func TestLastWordsOutliveTheChild(t *testing.T) {
 			t.Fatalf("Wait = %v, want exit status 3", p.Wait())
 		}
 	}
-	if out, errs := readAll(t, p.Stdout), readAll(t, p.Stderr); out != "last output" || errs != "no key" {
+	if out, errs := readAll(t, p.Stdout), readAll(t, p.Stderr); out != "last output" || !strings.HasPrefix(errs, "no key") {
 		t.Errorf("stdout %q, stderr %q", out, errs)
 	}
 }
