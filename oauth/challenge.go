@@ -14,6 +14,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
 
+// maxScopes bounds what a server can make a login remember.
+const maxScopes = 256
+
 // A challenge is what a 401 or 403 says in WWW-Authenticate.
 type challenge struct {
 	metadataURL string
@@ -44,6 +47,7 @@ func parseChallenge(header http.Header) *challenge {
 			c.code = cmp.Or(c.code, p.Params["error"])
 		}
 	}
+	c.scopes = c.scopes[:min(len(c.scopes), maxScopes)]
 	c.dpopOnly = dpop && !bearer
 	c.foreign = other && !bearer && !dpop
 	return c

@@ -151,7 +151,8 @@ func NewClient(opts *Options) *Client {
 
 // Close cancels the logins in progress and waits until the refreshes in flight
 // have been saved. If the Store is down it gives up after a few seconds, and
-// logs the loss. A second call is harmless.
+// logs the loss. A second call is harmless. A function that the Client has
+// called must not wait for Close.
 func (c *Client) Close() {
 	c.mu.Lock()
 	c.closed = true

@@ -315,6 +315,9 @@ func (s *server) newPending(ctx context.Context, d *discovery, previous *record,
 func (s *server) finish(ctx context.Context, p *pending, cb *callback) error {
 	rec := &p.Login
 	if err := cb.check(rec.Issuer, p.NeedsIss); err != nil {
+		if refusalCode(err) == "invalid_scope" {
+			s.forgetWanted(ctx)
+		}
 		return s.fail(StepAuthorization, err)
 	}
 	// The code works once, so a browser that leaves must not cancel its exchange.
@@ -336,4 +339,12 @@ func (s *server) finish(ctx context.Context, p *pending, cb *callback) error {
 		return rec
 	})
 	return err
+}
+
+// forgetWanted keeps a scope that the server wants, and its issuer lacks, from
+// spoiling every later login. If the store fails, the next refusal tries again.
+func (s *server) forgetWanted(ctx context.Context) {
+	if old, _ := s.reload(ctx); old != nil {
+		_, _ = s.updateDetached(editLogin(old.ID, func(r *record) { r.Wanted = nil }))
+	}
 }

@@ -105,7 +105,10 @@ func (s *server) stepUp(ctx context.Context, rec *record, needed []string, mayPr
 	// The next login asks for them, in whichever process it happens.
 	note, cancel := context.WithTimeout(ctx, s.c.timing.store)
 	defer cancel()
-	if _, err := s.update(note, editLogin(rec.ID, func(r *record) { r.Wanted = union(r.Wanted, wanted) })); err != nil {
+	if _, err := s.update(note, editLogin(rec.ID, func(r *record) {
+		r.Wanted = union(wanted, r.Wanted)
+		r.Wanted = r.Wanted[:min(len(r.Wanted), maxScopes)]
+	})); err != nil {
 		return false, err
 	}
 	err = s.needLogin(StepAuthorization, "the request needs the scope %s", quote(strings.Join(needed, " ")))

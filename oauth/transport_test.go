@@ -193,6 +193,16 @@ func TestStepUp(t *testing.T) {
 	equal(t, "registrations", len(l.issuer.seen("/register")), 1)
 }
 
+func TestScopeThatTheIssuerLacksIsForgotten(t *testing.T) {
+	l := newLab(t)
+	wantIs(t, call(t.Context(), l.loggedIn(), "unheard-of"), ErrLoginRequired)
+	normal := l.issuer.handle("/authorize", sendBack(url.Values{"error": {"invalid_scope"}}))
+	wantText(t, l.tryLogin(), "invalid_scope")
+	l.issuer.handle("/authorize", normal)
+	must(t, l.tryLogin())
+	equal(t, "scope", l.issuer.last("/authorize").Get("scope"), "")
+}
+
 func TestStepUpIsLimited(t *testing.T) {
 	l := newLab(t)
 	must(t, l.tryLogin())
