@@ -91,7 +91,8 @@ func (n *normalizer) schema(source any, base string, depth int) any {
 	n.assertions(in, out)
 	sub := func(v any) any { return n.schema(v, base, depth+1) }
 	n.combinators(in, out, sub)
-	n.objects(in, out, sub)
+	// The library copies a name into the location of all beneath it, so a long one counts as depth.
+	n.objects(in, out, sub, func(name string, v any) any { return n.schema(v, base, depth+1+len(name)/32) })
 	n.arrays(in, out, sub)
 	if n.draft >= 2019 && n.losses == before {
 		copySchemas(in, out, sub, "unevaluatedProperties", "unevaluatedItems")
@@ -132,7 +133,7 @@ func (n *normalizer) reference(in, out object, base string) bool {
 
 func (n *normalizer) assertions(in, out object) {
 	for key, value := range in {
-		ok := true
+		var ok bool
 		switch key {
 		case "type":
 			value, ok = typeNames(value, in["nullable"] == true)
@@ -199,7 +200,7 @@ func (n *normalizer) combinators(in, out object, sub func(any) any) {
 	}
 }
 
-func (n *normalizer) objects(in, out object, sub func(any) any) {
+func (n *normalizer) objects(in, out object, sub func(any) any, named func(string, any) any) {
 	complete := true // every declared property is known, so the rest are additional
 	for _, key := range []string{"properties", "patternProperties"} {
 		if in[key] == nil {
@@ -213,9 +214,9 @@ func (n *normalizer) objects(in, out object, sub func(any) any) {
 		schemas := object{}
 		for _, name := range slices.Sorted(maps.Keys(members)) {
 			if key == "properties" {
-				schemas[name] = sub(members[name])
+				schemas[name] = named(name, members[name])
 			} else if expr, ok := n.pattern(name); ok {
-				schemas[expr] = sub(members[name])
+				schemas[expr] = named(name, members[name])
 			} else {
 				complete = false
 			}
@@ -238,7 +239,7 @@ func (n *normalizer) objects(in, out object, sub func(any) any) {
 			} else if names, ok := stringSet(members[name]); ok {
 				required[name] = names
 			} else {
-				schemas[name] = sub(members[name])
+				schemas[name] = named(name, members[name])
 			}
 		}
 	}

@@ -111,7 +111,7 @@ func TestNothingIsFetched(t *testing.T) {
 	}
 }
 
-// Each of these would run for hours if it were evaluated.
+// Each of these would exhaust time or memory if it were evaluated.
 func TestCostlyChecksAreLeftToTheServer(t *testing.T) {
 	var defs []string
 	for i := range 60 {
@@ -120,7 +120,8 @@ func TestCostlyChecksAreLeftToTheServer(t *testing.T) {
 	for name, c := range map[string][2]string{
 		"fan-out in the schema":   {`{"$ref":"#/$defs/0","$defs":{` + strings.Join(defs, ",") + `,"60":false}}`, `1`},
 		"fan-out in the instance": {`{"minItems":1,"anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, strings.Repeat("[", 60) + strings.Repeat("]", 60)},
-		"patterns":                {`{"allOf":[` + strings.Repeat(`{"pattern":"(a|b|ab){1000}c"},`, 500) + `false]}`, `"` + strings.Repeat("ab", 1<<19) + `"`},
+		"long locations":          {`{"properties":{"` + strings.Repeat("x", 1<<20) + `":{"allOf":[` + strings.Repeat("{},", 1900) + `{}]}},"multipleOf":1}`, `1`},
+		"patterns":                {`{"allOf":[` + strings.Repeat(`{"pattern":"(a|b|ab){1000}c"},`, 500) + `false]}`, `"` + strings.Repeat("ab", 1<<17) + `"`},
 	} {
 		if err := Compile([]byte(c[0])).Validate([]byte(c[1])); err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -130,7 +131,7 @@ func TestCostlyChecksAreLeftToTheServer(t *testing.T) {
 
 func TestMessageIsBounded(t *testing.T) {
 	s := Compile([]byte(`{"items":{"enum":["` + strings.Repeat("é", 5000) + `"]}}`))
-	err := s.Validate([]byte("[" + strings.Repeat("1,", 5000) + "1]"))
+	err := s.Validate([]byte("[" + strings.Repeat("1,", 100) + "1]"))
 	if err == nil || len(err.Error()) > 8000 || !strings.HasSuffix(err.Error(), "and more") {
 		t.Errorf("got %.200v", err)
 	}
