@@ -96,7 +96,7 @@ type Config struct {
 	// [GrantWorkload] requires it.
 	Assertion func(context.Context, *AssertionRequest) (string, error)
 	// IdP is the user's identity provider. [GrantEnterprise] requires it.
-	IdP IdentityProvider
+	IdP IdentityProvider //nolint:revive // The usual spelling.
 }
 
 // An IdentityProvider is the enterprise's single sign-on service.

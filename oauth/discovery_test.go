@@ -30,7 +30,7 @@ func TestDiscoveryRefuses(t *testing.T) {
 		"a huge document":     {func(l *lab) { l.advertise(object{"padding": strings.Repeat("x", maxBody)}) }, "over 1048576 bytes"},
 		"a failing document":  {func(l *lab) { l.mcp.handle(resourcePath, answer(503, nil)) }, "temporarily unavailable"},
 		"a malformed one":     {func(l *lab) { l.advertise(object{"authorization_servers": 1}) }, "authorization_servers"},
-		"a redirect outwards": {func(l *lab) { l.mcp.handle(resourcePath, http.RedirectHandler(l.issuer.URL, 302).ServeHTTP) }, "another origin"},
+		"a redirect outwards": {func(l *lab) { l.mcp.handle(resourcePath, http.RedirectHandler(l.issuer.URL, http.StatusFound).ServeHTTP) }, "another origin"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t)

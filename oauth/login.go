@@ -128,7 +128,7 @@ func (c *Client) Status(ctx context.Context, t Target) (State, error) {
 		return (&Transport{s: s}).State(), nil
 	case rec != nil:
 		return StateNotLoggedIn, nil
-	case checkSecure(s.url) != nil:
+	case s.url.Scheme != "https" && !isLoopbackHost(s.url.Hostname()):
 		return StateUnsupported, nil
 	}
 	switch _, err := s.discover(ctx, nil); {
