@@ -15,7 +15,10 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
-const keyProgressToken = "progressToken"
+const (
+	keyProgressToken = "progressToken"
+	keyLogLevel      = mcp.MetaKeyLogLevel //nolint:staticcheck // deprecated, but servers still log only when asked
+)
 
 // A dialect is what a protocol version adds to each request. The zero value is
 // the legacy one, which adds nothing.
@@ -35,7 +38,7 @@ func modernDialect(cfg *Config, version, logLevel string) *dialect {
 	add(mcp.MetaKeyClientInfo, info)
 	add(mcp.MetaKeyClientCapabilities, cfg.capabilities())
 	if logLevel != "" {
-		add(mcp.MetaKeyLogLevel, rawjson.Quote(logLevel))
+		add(keyLogLevel, rawjson.Quote(logLevel))
 	}
 	return d
 }

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	ts "github.com/mcpmoor/mcpmoor/internal/testserver"
 )
@@ -96,7 +95,7 @@ func TestIdentityAndCapabilitiesCrossIntact(t *testing.T) {
 			t.Errorf("Info = %+v", info)
 		}
 		req := tool("params", "{}")
-		req.Meta = map[string]json.RawMessage{"trace": []byte(`"t"`), mcp.MetaKeyLogLevel: []byte(`"mine"`)}
+		req.Meta = map[string]json.RawMessage{"trace": []byte(`"t"`), keyLogLevel: []byte(`"mine"`)}
 		params, err := c.Call(within(t, patience), req)
 		if err != nil {
 			t.Fatal(err)
@@ -160,7 +159,8 @@ func TestCancelTellsTheServer(t *testing.T) {
 		notes.Await(t, "acts", 1)
 		cause := errors.New("the user left")
 		cancel(cause)
-		if e := wantError(t, receive(t, done), KindCanceled, true, ""); !errors.Is(e, cause) {
+		e := receive(t, done)
+		if wantError(t, e, KindCanceled, true, ""); !errors.Is(e, cause) {
 			t.Errorf("got %v", e)
 		}
 		notes.Await(t, "cancelled", 1)
@@ -238,7 +238,7 @@ func TestServerRequests(t *testing.T) {
 func TestUnpromptedNotifications(t *testing.T) {
 	eachWire(t, bothEras, func(t *testing.T, connect func(*Config) (*Client, ts.Notes)) {
 		changed := make(chan struct{}, 1)
-		c, _ := connect(&Config{OnNotification: func(method string, _ json.RawMessage) {
+		c, notes := connect(&Config{OnNotification: func(method string, _ json.RawMessage) {
 			if method == "notifications/tools/list_changed" {
 				changed <- struct{}{}
 			}
@@ -247,6 +247,8 @@ func TestUnpromptedNotifications(t *testing.T) {
 			acknowledged := make(chan struct{})
 			go func() { _ = c.Listen(t.Context(), []byte(`{"toolsListChanged":true}`), func() { close(acknowledged) }) }()
 			receive(t, acknowledged)
+		} else if c.Info().Transport == viaHTTP {
+			notes.Await(t, "streams", 1)
 		}
 		if _, err := c.Call(within(t, patience), tool("broadcast", "{}")); err != nil {
 			t.Fatal(err)

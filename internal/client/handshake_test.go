@@ -152,7 +152,7 @@ func TestFailedStartIsExplained(t *testing.T) {
 	dialFails(t, &Config{Launch: ts.NewChild(t, "refuses the handshake").Launch}, KindRPC, "licence expired")
 
 	missing := func(context.Context) (*proc.Process, error) { return proc.Start(proc.Spec{Command: "no-such-server"}) }
-	if e := dialFails(t, &Config{Launch: missing}, KindUnreachable, "no-such-server"); !errors.Is(e, exec.ErrNotFound) {
+	if e := dialFails(t, &Config{Launch: missing}, KindUnreachable, "no-such-server").err; !errors.Is(e, exec.ErrNotFound) {
 		t.Errorf("got %v", e)
 	}
 }
@@ -162,7 +162,7 @@ func TestBadConfigIsRefused(t *testing.T) {
 	dialFails(t, &Config{}, KindUnreachable, "no command")
 	dialFails(t, &Config{URL: "http://127.0.0.1", HTTPKind: "ws"}, KindUnreachable, `"ws"`)
 	dialFails(t, &Config{URL: "http://127.0.0.1", Capabilities: []byte("[]")}, KindUnreachable, "capabilities")
-	if e := dialFails(t, &Config{URL: "ftp://u:s3cr3t@127.0.0.1"}, KindUnreachable, "URL"); strings.Contains(e.Error(), "s3cr3t") {
+	if e := dialFails(t, &Config{URL: "ftp://u:s3cr3t@127.0.0.1"}, KindUnreachable, "URL").err; strings.Contains(e.Error(), "s3cr3t") {
 		t.Errorf("got %v", e)
 	}
 }
@@ -184,7 +184,8 @@ func TestCancelledDialEndsTheProcess(t *testing.T) {
 	child.Await(t, "methods", 1)
 	cause := errors.New("start-up timed out")
 	cancel(cause)
-	if e := wantError(t, receive(t, failed), KindCanceled, true, "open the link"); !errors.Is(e, cause) {
+	e := receive(t, failed)
+	if wantError(t, e, KindCanceled, true, "open the link"); !errors.Is(e, cause) {
 		t.Errorf("got %v", e)
 	}
 	if _, err := process.Stdin.Write([]byte("\n")); err == nil {

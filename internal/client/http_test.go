@@ -249,7 +249,7 @@ func TestDialDoesNotRetryBeforeRetryAfter(t *testing.T) {
 		x.W.Header().Set("Retry-After", "3600")
 		return x.Send(429, "text/plain", "")
 	}}
-	e := dialFails(t, &Config{URL: s.Listen(t)}, KindHTTP, "429")
+	e := dialFails(t, &Config{URL: s.Listen(t)}, KindHTTP, "429").err
 	if after, ok := IsTransient(e); !ok || after != time.Hour {
 		t.Errorf("IsTransient = %v, %t", after, ok)
 	}
@@ -263,7 +263,7 @@ func TestDialFailsOnLastingHTTPErrors(t *testing.T) {
 		code, requests int
 	}{{"", 401, 1}, {"", 403, 2}, {"", 404, 3}, {"streamable", 405, 2}, {"sse", 404, 1}} {
 		s := &ts.Server{HTTP: status(tc.code, "text/plain", "")}
-		if e := dialFails(t, &Config{URL: s.Listen(t), HTTPKind: tc.kind}, KindHTTP, fmt.Sprint(tc.code)); e.Status != tc.code {
+		if e := dialFails(t, &Config{URL: s.Listen(t), HTTPKind: tc.kind}, KindHTTP, fmt.Sprint(tc.code)).err; e.Status != tc.code {
 			t.Errorf("Status = %d", e.Status)
 		}
 		wantCount(t, s.Notes, "http", tc.requests)
@@ -280,7 +280,7 @@ func TestRoundTripperErrors(t *testing.T) {
 	tries := 0
 	refuse := roundTripFunc(func(*http.Request) (*http.Response, error) { tries++; return nil, notSentError{} })
 	url := new(ts.Server).Listen(t)
-	if e := dialFails(t, &Config{URL: url, RoundTripper: refuse}, KindUnreachable, "log in"); !errors.Is(e, notSentError{}) || tries != 1 {
+	if e := dialFails(t, &Config{URL: url, RoundTripper: refuse}, KindUnreachable, "log in").err; !errors.Is(e, notSentError{}) || tries != 1 {
 		t.Errorf("got %v after %d tries", e, tries)
 	}
 

@@ -52,7 +52,10 @@ func dial(t testing.TB, cfg *Config) *Client {
 	return c
 }
 
-func dialFails(t *testing.T, cfg *Config, kind Kind, text string) *Error {
+// A failure holds an error that was checked, and may be looked at further.
+type failure struct{ err *Error }
+
+func dialFails(t *testing.T, cfg *Config, kind Kind, text string) failure {
 	t.Helper()
 	c, err := Dial(within(t, patience), cfg)
 	if err == nil {
@@ -63,7 +66,7 @@ func dialFails(t *testing.T, cfg *Config, kind Kind, text string) *Error {
 	if !ok || e.Kind != kind || !strings.Contains(err.Error(), text) {
 		t.Fatalf("Dial: %#v (%v), want kind %s with %q", err, err, kind, text)
 	}
-	return e
+	return failure{e}
 }
 
 func spawn(t testing.TB, scenario string, cfg *Config) (*Client, *ts.Child) {
@@ -100,13 +103,12 @@ func works(t *testing.T, c *Client) {
 	}
 }
 
-func wantError(t *testing.T, err error, kind Kind, sent bool, text string) *Error {
+func wantError(t *testing.T, err error, kind Kind, sent bool, text string) {
 	t.Helper()
 	e, ok := errors.AsType[*Error](err)
 	if !ok || e.Kind != kind || e.Sent != sent || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got %#v (%v), want kind %s, sent %t, with %q", err, err, kind, sent, text)
 	}
-	return e
 }
 
 func wantCount(t *testing.T, notes ts.Notes, list string, want int) {

@@ -192,7 +192,8 @@ func TestCancelWhenServerHasStoppedReading(t *testing.T) {
 	wantError(t, err, KindCanceled, false, "deadline")
 
 	c.Close()
-	if e := wantError(t, receive(t, held), KindBroken, true, ""); !errors.Is(e, ErrClosed) {
+	e := receive(t, held)
+	if wantError(t, e, KindBroken, true, ""); !errors.Is(e, ErrClosed) {
 		t.Errorf("got %v, want ErrClosed", e)
 	}
 	_, err = act(t, c)
@@ -206,7 +207,7 @@ func TestCancellationGoesOutBeforeClose(t *testing.T) {
 	done := start(ctx, c, tool("act", "{}"))
 	child.Await(t, "acts", 1)
 	cancel()
-	receive(t, done)
+	wantError(t, receive(t, done), KindCanceled, true, "")
 	c.Close()
 	wantCount(t, child.Notes, "notifications", 2)
 }

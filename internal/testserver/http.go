@@ -154,6 +154,7 @@ func (s *Server) hold(x *Exchange, out *outlet, greeting string) {
 	defer out.close()
 	out.mu.Lock()
 	defer s.attach(out, "")()
+	s.Note("streams", x.Message.session)
 	x.Events(greeting)
 	out.mu.Unlock()
 	<-x.R.Context().Done()

@@ -17,6 +17,7 @@ import (
 //	handshakes     each initialize's params
 //	acts           each tool that ran, but echo and info
 //	cancelled      the method of each request that [Hang] held until it was cancelled
+//	streams        the session of each GET stream, once Notify reaches it
 //	http           each HTTP request's method
 type Notes struct{ dir string }
 

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"strconv"
 	"strings"
@@ -61,7 +62,7 @@ func (p *eventParser) read(src *source, emit func(kind string, f frame) bool) er
 	}
 	// The standard drops an event that lacks its blank line. Servers do end streams
 	// that way, so it is kept if the stream ended cleanly and its JSON is whole.
-	if src.err == io.EOF && p.hasData {
+	if errors.Is(src.err, io.EOF) && p.hasData {
 		if p.inValue {
 			p.endLine(emit)
 		}

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"errors"
 	"io"
 )
 
@@ -142,7 +143,7 @@ func readBody(r io.Reader, length int64, limit int) (frame, error) {
 			return frame{oversized: true}, nil
 		}
 	}
-	if src.err != io.EOF {
+	if !errors.Is(src.err, io.EOF) {
 		return frame{}, src.err
 	}
 	return body.take(), nil

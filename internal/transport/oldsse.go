@@ -74,7 +74,7 @@ func (s *OldSSE) readStream(opened chan<- *Error) {
 // Send implements Conn. It returns once the server has accepted the message.
 func (s *OldSSE) Send(ctx context.Context, out *Outgoing) *Error {
 	return s.exchange(ctx, out, func(x *exchange) *Error {
-		resp, err := s.origin.do(x.ctx, http.MethodPost, s.endpoint, http.Header{"Content-Type": {"application/json"}}, out.Data) //nolint:bodyclose // dismiss and reject close it
+		resp, err := s.origin.do(x.ctx, http.MethodPost, s.endpoint, http.Header{"Content-Type": {"application/json"}}, out.Data)
 		if err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func (s *Streamable) sessionIsGone(ctx context.Context, r rejection) bool {
 	ctx, cancel := context.WithTimeout(ctx, sessionCheckTimeout)
 	defer cancel()
 	ping := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":"session-check-%d","method":"ping"}`, s.checks.Add(1))
-	resp, err := s.origin.do(ctx, http.MethodPost, s.origin.url, s.postHeader(&Outgoing{}), ping) //nolint:bodyclose // reject closes it
+	resp, err := s.origin.do(ctx, http.MethodPost, s.origin.url, s.postHeader(&Outgoing{}), ping)
 	if err != nil {
 		return false
 	}

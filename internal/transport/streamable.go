@@ -90,7 +90,7 @@ func (s *Streamable) Send(ctx context.Context, out *Outgoing) *Error {
 	return s.exchange(ctx, out, func(x *exchange) *Error {
 		header := s.postHeader(out)
 		inSession := header[headerSession] != nil
-		resp, err := s.origin.do(x.ctx, http.MethodPost, s.origin.url, header, out.Data) //nolint:bodyclose // each branch below closes it
+		resp, err := s.origin.do(x.ctx, http.MethodPost, s.origin.url, header, out.Data)
 		switch {
 		case err != nil:
 			return err
@@ -166,7 +166,7 @@ func (s *Streamable) readAnswerStream(x *exchange, resp *http.Response, out *Out
 		if events.lastID != before || events.hasRetry {
 			fruitless = 0
 		}
-		if resp = s.resume(x.ctx, events, &fruitless); resp == nil { //nolint:bodyclose // closed on the next turn
+		if resp = s.resume(x.ctx, events, &fruitless); resp == nil {
 			return broken
 		}
 	}
