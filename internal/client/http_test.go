@@ -296,8 +296,9 @@ func TestRoundTripperErrors(t *testing.T) {
 	wantError(t, err, KindBroken, true, "who knows")
 }
 
+// It is not parallel: a child that another test is forking would hold the
+// listener open for a moment.
 func TestServerThatWentAwayIsUnreachable(t *testing.T) {
-	t.Parallel()
 	answer := fastAnswerer()
 	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Connection", "close")
