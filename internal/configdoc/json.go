@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 )
 
 // parseJSON reads JSON with comments and trailing commas. It overwrites those
@@ -32,18 +31,20 @@ func parseJSON(text string) (*Value, error) {
 func explainJSON(data []byte, err *json.SyntaxError, lines lineIndex) error {
 	offset := max(min(int(err.Offset), len(bytes.TrimRight(data, whitespace)))-1, 0)
 	message := err.Error()
-	switch r, _ := utf8.DecodeRune(data[offset:]); {
+	switch rest := string(data[offset:]); {
 	case strings.Contains(message, "max depth"):
 		return tooDeep(lines.at(offset))
 	case strings.Contains(message, "escape"):
 		message = `invalid escape in a string; write each backslash as \\`
 	case strings.Contains(message, "end of JSON input"):
 		message = "the file ends before a string, object or list is closed"
-	case strings.ContainsRune("'‘’“”", r):
-		message = fmt.Sprintf(`unexpected %c; JSON takes straight double quotes (")`, r)
-	case r >= utf8.RuneSelf:
-		message = fmt.Sprintf("unexpected character %U", r)
-	case r == '"' && strings.Contains(message, " after "):
+	case pasted(rest) != "":
+		message = pasted(rest)
+	case rest[0] == '\'':
+		message = `JSON takes double quotes ("), not single ones`
+	case strings.HasPrefix(rest, "NaN") || strings.HasPrefix(rest, "Infinity"):
+		message = "JSON has no NaN or Infinity; write a number, or leave the key out"
+	case rest[0] == '"' && strings.Contains(message, " after "):
 		message += "; is a comma or a colon missing before it?"
 	}
 	return &Error{lines.at(offset), message}
@@ -157,6 +158,9 @@ func (w *jsonWalker) value(depth int) (*Value, error) {
 func (w *jsonWalker) members(object *Value, depth int) (err error) {
 	for w.offset++; w.peek() != '}'; {
 		m := Member{Line: w.lines.at(w.offset), start: w.offset}
+		if len(object.Members) == MaxKeys {
+			return &Error{m.Line, fmt.Sprintf("an object has more than %d keys", MaxKeys)}
+		}
 		if m.Key, err = w.string(); err != nil {
 			return err
 		}

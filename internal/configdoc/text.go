@@ -127,6 +127,22 @@ func (e Encoding) Encode(text string) []byte {
 	return data
 }
 
+// pasted explains a syntax error at the start of rest that comes of copying from
+// a page or a chat. It returns "" for any other.
+func pasted(rest string) string {
+	switch r, size := utf8.DecodeRuneInString(rest); {
+	case strings.HasPrefix(rest, "```"):
+		return "a Markdown code fence was pasted in; delete the ``` lines"
+	case strings.ContainsRune("‘’“”", r):
+		return fmt.Sprintf(`unexpected %c; use straight double quotes (")`, r)
+	case r == '\u00a0':
+		return "unexpected no-break space; replace it with a plain one"
+	case size > 1:
+		return fmt.Sprintf("unexpected character %U", r)
+	}
+	return ""
+}
+
 // newline returns the line ending that the text uses first.
 func newline(text string) string {
 	i := strings.IndexAny(text, "\r\n")

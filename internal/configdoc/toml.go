@@ -1,6 +1,7 @@
 package configdoc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -17,7 +18,7 @@ type statement struct {
 	start, end int
 }
 
-// tomlBuilder builds the tree of a text that is known to be valid.
+// tomlBuilder builds the tree, which means nothing unless the text proves valid.
 type tomlBuilder struct {
 	lines    lineIndex
 	children map[tomlKey]*Value
@@ -34,11 +35,6 @@ func parseTOML(text string) (*Value, []statement, error) {
 	}
 	data := []byte(text)
 	b := tomlBuilder{lines: indexLines(text), children: map[tomlKey]*Value{}}
-	// The parser below knows positions, but only the decoder knows the rules
-	// about defining a key twice.
-	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
-		return nil, nil, explainTOML(err)
-	}
 	var (
 		parser     unstable.Parser
 		statements []statement
@@ -46,7 +42,7 @@ func parseTOML(text string) (*Value, []statement, error) {
 		root       = NewObject()
 		table      = root
 	)
-	for parser.Reset(data); parser.NextExpression(); {
+	for parser.Reset(data); len(b.children) <= MaxKeys && parser.NextExpression(); {
 		node := parser.Expression()
 		path, start, end := keyOf(node)
 		if node.Kind == unstable.KeyValue {
@@ -63,23 +59,41 @@ func parseTOML(text string) (*Value, []statement, error) {
 		table, tablePath = b.open(root, path, start, node.Kind == unstable.ArrayTable), path
 		statements = append(statements, statement{path: path, header: true, start: start, end: end})
 	}
-	if err := parser.Error(); err != nil {
-		return nil, nil, explainTOML(err)
+	if len(b.children) > MaxKeys {
+		return nil, nil, &Error{b.lines.at(statements[len(statements)-1].start), fmt.Sprintf("the file has more than %d keys", MaxKeys)}
+	}
+	// The parser knows positions, but only the decoder knows the rules about
+	// defining a key twice, and gives its errors a line.
+	if err := cmp.Or(toml.Unmarshal(data, new(map[string]any)), parser.Error()); err != nil {
+		return nil, nil, explainTOML(text, err)
 	}
 	return root, statements, nil
 }
 
-func explainTOML(err error) error {
-	line := 1
+func explainTOML(text string, err error) error {
+	line, column := 1, 1
 	if decode, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ = decode.Position()
+		line, column = decode.Position()
 	}
 	// What strconv adds is the value itself.
 	message, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "toml: "), ": strconv.")
-	if strings.Contains(message, "escape") {
+	switch rest := lineFrom(text, line, column); {
+	case strings.Contains(message, "escape"):
 		message += `; write each backslash as \\, or put the string in single quotes`
+	case strings.Contains(message, "U+000D"):
+		message = "a line ends in a lone carriage return; save the file with LF or CRLF line endings"
+	case pasted(rest) != "":
+		message = pasted(rest)
 	}
 	return &Error{line, message}
+}
+
+// lineFrom returns the text from a position whose column counts bytes.
+func lineFrom(text string, line, column int) string {
+	for range line - 1 {
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	return text[min(max(column-1, 0), len(text)):]
 }
 
 func keyOf(node *unstable.Node) (path []string, start, end int) {

@@ -16,6 +16,9 @@ const (
 	MaxTOMLBytes = 1 << 20
 	MaxValues    = 1 << 20
 	MaxDepth     = 64
+	// MaxKeys bounds one JSON object, or a whole TOML file. Looking a key up takes
+	// linear time, here and in the TOML decoder.
+	MaxKeys = 20000
 )
 
 // Error is a fault in a document.
