@@ -1,0 +1,214 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+const masked = "***"
+
+// Description is a server as it may be shown or logged. It has the names of
+// variables and headers but not their values, and "***" stands for each part of
+// a command or URL that came from a variable or is not plainly harmless. Its
+// strings have their control characters escaped.
+type Description struct {
+	Name string `json:"name"`
+	// Source says which file, plugin or contributor declared it.
+	Source string `json:"source"`
+	// Transport is empty if the entry is too broken to have one.
+	Transport mcpruntime.TransportKind `json:"transport,omitempty"`
+	// Target is the command line, or the URL.
+	Target string `json:"target,omitempty"`
+	// Settings lists what differs from the defaults, as "key: value", with the
+	// keys of config.toml. The wording may change.
+	Settings []string `json:"settings,omitempty"`
+	Disabled bool     `json:"disabled,omitempty"`
+	// Error says why the server cannot be used. Empty means that it can.
+	Error string `json:"error,omitempty"`
+}
+
+// String returns the name on one line, and the rest indented below it.
+func (d Description) String() string {
+	lines := []string{d.Name, "from: " + d.Source}
+	if d.Disabled {
+		lines[0] += " (disabled)"
+	}
+	if d.Transport != "" {
+		lines = append(lines, strings.TrimSpace(string(d.Transport)+": "+d.Target))
+	}
+	lines = append(lines, d.Settings...)
+	if d.Error != "" {
+		lines = append(lines, "error: "+d.Error)
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+// Describe returns a view of each of c.Servers that holds no secrets.
+func (c *Config) Describe() []Description {
+	all := make([]Description, len(c.Servers))
+	for i, s := range c.Servers {
+		d := Description{Name: termtext.Line(s.Name), Source: termtext.Line(place(s.Source, 0)), Disabled: s.Disabled}
+		m := newMasker(c.expanded[s.Name])
+		switch {
+		case s.Stdio != nil:
+			d.Transport, d.Target = mcpruntime.TransportStdio, m.commandLine(s.Stdio)
+		case s.HTTP != nil:
+			d.Transport, d.Target = cmp.Or(s.HTTP.Kind, mcpruntime.TransportHTTP), m.url(s.HTTP.URL)
+		case s.Transport != nil:
+			d.Transport = mcpruntime.TransportCustom
+		}
+		d.Target, d.Settings = termtext.Line(d.Target), m.settings(&s)
+		if s.Err != nil {
+			d.Error = termtext.Line(s.Err.Error())
+		}
+		all[i] = d
+	}
+	return all
+}
+
+func (m masker) settings(s *mcpruntime.Server) (lines []string) {
+	add := func(present bool, key string, values ...string) {
+		if present {
+			lines = append(lines, termtext.Line(key+": "+cmp.Or(strings.Join(values, ", "), "none")))
+		}
+	}
+	if p := s.Stdio; p != nil {
+		add(p.Dir != "", "cwd", m.known(p.Dir))
+		add(len(p.Env) > 0, "env", maskedPairs(p.Env)...)
+		add(p.Environment != "", "environment_id", p.Environment)
+	}
+	if h := s.HTTP; h != nil {
+		add(len(h.Header) > 0, "http_headers", maskedPairs(h.Header)...)
+		add(h.HeaderFunc != nil, "http_headers_helper", masked)
+		if o := h.OAuth; o != nil {
+			add(o.Disabled, "oauth", "false")
+			add(o.ClientID != "", "oauth.client_id", m.known(o.ClientID))
+			add(o.ClientSecret != "", "oauth.client_secret", masked)
+			add(len(o.Scopes) > 0, "scopes", m.known(strings.Join(o.Scopes, " ")))
+		}
+	}
+	add(s.Required, "required", "true")
+	add(s.Lazy, "lazy", "true")
+	add(s.ParallelCalls, "supports_parallel_tool_calls", "true")
+	add(s.ProtocolVersion != "", "protocol_version", s.ProtocolVersion)
+	add(s.StartupTimeout != 0, "startup_timeout_sec", strconv.FormatFloat(s.StartupTimeout.Seconds(), 'f', -1, 64))
+	add(s.CallTimeout != 0, "tool_timeout_sec", strconv.FormatFloat(s.CallTimeout.Seconds(), 'f', -1, 64))
+	add(s.AllowTools != nil, "enabled_tools", s.AllowTools...)
+	add(len(s.BlockTools) > 0, "disabled_tools", s.BlockTools...)
+	add(s.Approval != "", "default_tools_approval_mode", string(s.Approval))
+	for _, name := range slices.Sorted(maps.Keys(s.Tools)) {
+		tool := s.Tools[name]
+		add(tool.Approval != "", "tools."+name+".approval_mode", string(tool.Approval))
+		add(tool.MaxResultBytes != 0, "tools."+name+".output_token_limit", strconv.Itoa(tool.MaxResultBytes/bytesPerToken))
+	}
+	return lines
+}
+
+func maskedPairs[M ~map[string]V, V any](values M) (pairs []string) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, name+"="+masked)
+	}
+	return pairs
+}
+
+// A secret can look like anything, so these say what may be shown instead.
+var (
+	flagName = regexp.MustCompile(`^(-[A-Za-z]|--[a-z][a-z-]{0,39})$`)
+	// valueless matches the flags of launchers that a package's name follows.
+	valueless  = regexp.MustCompile(`^(-y|--yes|-m|--from|--rm|-i)$`)
+	secretFlag = regexp.MustCompile(`key|token|secret|pass|pwd|auth|cred|header|cookie|^-[pkt]$`)
+	plainWord  = regexp.MustCompile(`^(\*\*\*|\.{0,2}|~|[A-Z]:|v\d{1,2}|[@.]?[A-Za-z][a-z]{0,19}([._-][a-z]{1,20}){0,5}(@(latest|\d+(\.\d+){0,2}))?)$`)
+	// program matches a lone word that names a program, package or subcommand.
+	program = regexp.MustCompile(`mcp|server|\.(js|mjs|ts|py|jar|sh)$|^(run|serve|start|exec|stdio|tool|\.)$`)
+)
+
+// masker holds the values that a server's variables had, longest first.
+type masker []string
+
+func newMasker(values []string) masker {
+	return slices.Compact(slices.SortedFunc(slices.Values(values), func(a, b string) int {
+		return cmp.Or(len(b)-len(a), strings.Compare(a, b))
+	}))
+}
+
+// known hides those values. One too short to be a secret is hidden only where it
+// is all of s.
+func (m masker) known(s string) string {
+	for _, secret := range m {
+		if len(secret) >= 4 || s == secret {
+			s = strings.ReplaceAll(s, secret, masked)
+		}
+	}
+	return s
+}
+
+func (m masker) commandLine(p *mcpruntime.Stdio) string {
+	// A command with spaces may be a whole command line, written in one string.
+	words := append(strings.Fields(m.known(p.Command)), p.Args...)
+	shown := slices.Clone(words)
+	for i := range words {
+		switch {
+		case i == 0 && strings.Contains(words[0], "="):
+			shown[0] = masked
+		case i > 0:
+			shown[i] = m.argument(words[i-1], words[i])
+		}
+	}
+	return strings.Join(shown, " ")
+}
+
+func (m masker) argument(previous, arg string) string {
+	afterFlag := strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") && !valueless.MatchString(previous)
+	name, value, assigns := strings.Cut(arg, "=")
+	switch {
+	case afterFlag && secretFlag.MatchString(strings.ToLower(previous)):
+		return masked
+	case flagName.MatchString(arg):
+		return m.known(arg)
+	case assigns && flagName.MatchString(name):
+		return m.known(name) + "=" + m.argument(name, value)
+	case strings.Contains(arg, "://"):
+		return m.url(arg)
+	case strings.ContainsAny(arg, `/\`):
+		return m.path(arg)
+	case !afterFlag && plainWord.MatchString(arg) && program.MatchString(arg):
+		return m.known(arg)
+	}
+	return masked
+}
+
+var pathPart = regexp.MustCompile(`[^/\\]+`)
+
+func (m masker) path(path string) string {
+	return pathPart.ReplaceAllStringFunc(m.known(path), func(part string) string {
+		if !plainWord.MatchString(part) {
+			return masked
+		}
+		return m.known(part)
+	})
+}
+
+func (m masker) url(address string) string {
+	u, err := url.Parse(m.known(address))
+	// An "@" further on means a password with a "/", "?" or "#" in it.
+	if err != nil || u.Host == "" || u.User == nil && strings.Contains(address, "@") {
+		return masked
+	}
+	shown := u.Scheme + "://"
+	if u.User != nil {
+		shown += masked + "@"
+	}
+	shown += u.Host + m.path(u.Path)
+	if u.RawQuery != "" || u.Fragment != "" {
+		shown += "?" + masked
+	}
+	return shown
+}

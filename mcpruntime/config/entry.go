@@ -1,0 +1,273 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/configdoc"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// entry reads one declaration into a server.
+type entry struct {
+	*loader
+	server mcpruntime.Server
+	// src is the file being read: the declaration's, or one that restricts it.
+	src *source
+	// line and key are those of the member being read. The key has its parents
+	// before it, as in "oauth.client_id".
+	line int
+	key  string
+
+	// expanded holds the secrets that variables gave, and size is the length of
+	// all their values.
+	expanded []string
+	size     int
+	// inEnv is set while "env" is read.
+	inEnv bool
+}
+
+// field is a key and what it sets. A table of fields is read in the table's
+// order, whatever the file's, so a later field overrides an earlier one.
+type field struct {
+	// names are its spellings, between spaces.
+	names string
+	// read is nil for a key that is known and has no effect. Its error continues
+	// a sentence that starts with the key.
+	read func(*configdoc.Value) error
+	// restricts marks a key that narrows what a server may do.
+	restricts bool
+}
+
+func (f field) has(key string) bool {
+	return strings.Contains(f.names, key) && slices.Contains(strings.Fields(f.names), key)
+}
+
+// set returns a reader that stores a converted value.
+func set[T any](target *T, convert func(*configdoc.Value) (T, error)) func(*configdoc.Value) error {
+	return func(v *configdoc.Value) error {
+		value, err := convert(v)
+		if err == nil {
+			*target = value
+		}
+		return err
+	}
+}
+
+func (l *loader) readEntry(d *declaration) *entry {
+	e := &entry{loader: l, src: d.src, line: d.Line, server: mcpruntime.Server{Name: d.Key, Source: d.src.origin}}
+	if !d.Value.Is(configdoc.Object) {
+		e.fail(fmt.Errorf("the entry %w", mustBe("an object", d.Value)))
+		return e
+	}
+	members := flatten(d.Value.All())
+	t := newTransport(e)
+	policy, settings, wire := e.policyFields(), e.settingFields(), t.fields()
+	e.checkKeys(members, slices.Concat(policy, settings, wire))
+	// Policy is first, so that a disabled entry asks for no input.
+	e.readFields(members, policy)
+	e.applyOverlays(d)
+	e.applyFileRestrictions()
+	if d.src.dialect == Zed {
+		e.at(d.src.root.Member("context_server_timeout"), e.readTimeout)
+	}
+	e.readFields(members, settings)
+	if t.choose(members) {
+		e.readFields(members, wire)
+		t.finish()
+	}
+	// One server that the runtime refuses would cost a Session all of them.
+	if err := e.server.Validate(); err != nil {
+		e.fail(err)
+	}
+	return e
+}
+
+// flatten lifts the transport out of the object that holds it in Cline's files,
+// and in Zed's older ones.
+func flatten(members []configdoc.Member) []configdoc.Member {
+	var flat []configdoc.Member
+	for _, m := range members {
+		if m.Key != "transport" && m.Key != "command" || !m.Value.Is(configdoc.Object) {
+			flat = append(flat, m)
+			continue
+		}
+		for _, inner := range m.Value.Members {
+			if m.Key == "command" && inner.Key == "path" {
+				inner.Key = "command"
+			}
+			flat = append(flat, inner)
+		}
+	}
+	return flat
+}
+
+func (e *entry) notef(kind ProblemKind, format string, args ...any) {
+	e.reportf(kind, e.src, e.line, e.server.Name, format, args...)
+}
+
+// fail makes the server unusable. What a disabled server lacks in this
+// environment is not worth a problem.
+func (e *entry) fail(err error) {
+	if e.key != "" {
+		err = fmt.Errorf("%q %w", e.key, err)
+	}
+	if _, ok := errors.AsType[unresolved](err); !ok || !e.server.Disabled {
+		e.notef(ProblemInvalid, "%v", err)
+	}
+	if e.server.Err == nil {
+		e.server.Err = fmt.Errorf("%s: %w", place(e.src.origin, e.line), err)
+	}
+}
+
+// at runs read with m as the current member. A null is as good as absent.
+func (e *entry) at(m configdoc.Member, read func(*configdoc.Value) error) {
+	if m.Value == nil || m.Value.Is(configdoc.Null) || read == nil {
+		return
+	}
+	line, key := e.line, e.key
+	e.line, e.key = m.Line, strings.TrimPrefix(key+"."+m.Key, ".")
+	if err := read(m.Value); err != nil {
+		e.fail(err)
+	}
+	e.line, e.key = line, key
+}
+
+func (e *entry) readFields(members []configdoc.Member, fields []field) {
+	for _, f := range fields {
+		var last configdoc.Member
+		for _, m := range members {
+			switch {
+			case !f.has(m.Key) || m.Value.Is(configdoc.Null):
+				continue
+			case f.restricts: // Every one of them holds.
+				e.at(m, f.read)
+				continue
+			case last.Value != nil && f.read != nil:
+				e.reportf(ProblemIgnored, e.src, last.Line, e.server.Name, "%q is ignored, because %q follows it", last.Key, m.Key)
+			}
+			last = m
+		}
+		e.at(last, f.read)
+	}
+}
+
+// object returns a reader for a nested object with known keys.
+func (e *entry) object(fields ...field) func(*configdoc.Value) error {
+	return func(v *configdoc.Value) error {
+		if !v.Is(configdoc.Object) {
+			return mustBe("an object", v)
+		}
+		e.checkKeys(v.Members, fields)
+		e.readFields(v.Members, fields)
+		return nil
+	}
+}
+
+// each returns a reader for an object whose keys are the user's.
+func (e *entry) each(read func(key string, v *configdoc.Value) error) func(*configdoc.Value) error {
+	return func(v *configdoc.Value) error {
+		if !v.Is(configdoc.Object) && (!v.Is(configdoc.List) || len(v.Items) > 0) {
+			return mustBe("an object", v)
+		}
+		for _, m := range v.Members {
+			e.at(m, func(v *configdoc.Value) error { return read(m.Key, v) })
+		}
+		return nil
+	}
+}
+
+// restrictive matches the folded names of keys that some host may use to narrow
+// what a server does.
+var restrictive = regexp.MustCompile(`disable|exclude|block|deny|denied|forbid|restrict|sandbox|readonly|approval|confirm|permission|` +
+	`(white|black|allow)list|^allow(ed)?$|(allow|allowed|include|included|enable|enabled|only|hidden)tools|tools?filter`)
+
+// checkKeys reports unknown keys. One that may be a restriction fails the entry,
+// which would otherwise run with more freedom than its author gave it.
+func (e *entry) checkKeys(members []configdoc.Member, fields []field) {
+	var names []string
+	restricts := map[string]bool{}
+	for _, f := range fields {
+		for name := range strings.FieldsSeq(f.names) {
+			names, restricts[name] = append(names, name), f.restricts
+		}
+	}
+	for _, m := range members {
+		if _, known := restricts[m.Key]; known || isNote(m.Key) {
+			continue
+		}
+		e.at(m, func(v *configdoc.Value) error {
+			if len(e.config.Problems) >= maxProblems {
+				return errors.New("is unknown, and there are too many problems to look into it")
+			}
+			guess := likely(m.Key, names)
+			if mayRestrict(m.Key, guess, restricts[guess], v) {
+				return fmt.Errorf("is an unknown key that looks like a restriction, so nothing runs without it%s", didYouMean(guess))
+			}
+			e.notef(ProblemIgnored, "unknown key %q%s", e.key, didYouMean(guess))
+			return nil
+		})
+	}
+}
+
+// mayRestrict judges an unknown key, given the known key that it resembles.
+func mayRestrict(key, guess string, guessRestricts bool, v *configdoc.Value) bool {
+	switch on, _ := asBool(v); {
+	case strings.HasSuffix(guess, "enabled") && guessRestricts:
+		return !on
+	case allowList.has(guess) || v.Is(configdoc.List) && strings.Contains(fold(key), "allow") && guess == "":
+		return true // An empty allow list allows nothing.
+	}
+	return (guessRestricts || restrictive.MatchString(fold(key))) && !isOff(v)
+}
+
+func (e *entry) settingFields() []field {
+	s := &e.server
+	duration := func(target *time.Duration, unit time.Duration) func(*configdoc.Value) error {
+		return set(target, func(v *configdoc.Value) (time.Duration, error) { return asDuration(v, unit) })
+	}
+	return []field{
+		{names: "required", read: set(&s.Required, asBool)},
+		{names: "lazy", read: set(&s.Lazy, asBool)},
+		{names: "protocol_version", read: set(&s.ProtocolVersion, asProtocolVersion)},
+		{names: "supports_parallel_tool_calls", read: set(&s.ParallelCalls, asBool)},
+		{names: "startup_timeout_ms", read: duration(&s.StartupTimeout, time.Millisecond)},
+		{names: "startup_timeout_sec", read: duration(&s.StartupTimeout, time.Second)},
+		{names: "timeout", read: e.readTimeout},
+		{names: "tool_timeout_sec", read: duration(&s.CallTimeout, time.Second)},
+		{names: "trust", read: e.readTrust},
+		{names: "autoApprove alwaysAllow", read: e.readTrust},
+		{names: "description name title source settings metadata dev gallery version alwaysLoad remote"},
+	}
+}
+
+func asProtocolVersion(v *configdoc.Value) (string, error) {
+	return asChoice(v, mcp.SupportedProtocolVersions()...)
+}
+
+// readTimeout reads the key whose unit differs from host to host.
+func (e *entry) readTimeout(v *configdoc.Value) (err error) {
+	n, err := asPositive(v)
+	unit := dialects[e.src.dialect].unit
+	switch {
+	case v.Text == "0" || e.src.dialect == ClaudeCode && err == nil && n < 1000:
+		e.notef(ProblemIgnored, `"timeout" is too short, and is ignored; write tool_timeout_sec for seconds`)
+		return nil
+	case err != nil:
+		return err
+	case unit == 0:
+		name := "seconds"
+		if unit = time.Second; n >= 1000 {
+			name, unit = "milliseconds", time.Millisecond
+		}
+		e.notef(ProblemAssumed, `"timeout" has no unit in this kind of file, and is taken as %s; write tool_timeout_sec to be sure`, name)
+	}
+	e.server.CallTimeout, err = asDuration(v, unit)
+	return err
+}

@@ -1,0 +1,129 @@
+package config
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/configdoc"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// maxProblems bounds the report, and the work that a file of nonsense can cause.
+const maxProblems = 1000
+
+// loader holds the state of one call of Resolve.
+type loader struct {
+	opts    Options
+	config  *Config
+	files   []*source
+	winners map[string]*declaration
+	// brokenApps holds the connectors that no later file can switch on again.
+	brokenApps map[string]bool
+}
+
+// declaration is an entry that has not been read yet. Only winners are read, so
+// that a replaced entry asks for no input and opens no file.
+type declaration struct {
+	src *source
+	configdoc.Member
+}
+
+func (l *loader) reportf(kind ProblemKind, src *source, line int, server, format string, args ...any) {
+	switch count := len(l.config.Problems); {
+	case count > maxProblems:
+		return
+	case count == maxProblems:
+		kind, server, format, args = ProblemInvalid, "", "there are more than %d problems; the rest are not listed", []any{maxProblems}
+	}
+	l.config.Problems = append(l.config.Problems, Problem{
+		Kind: kind, Source: src.origin, Line: line, Server: server, Message: fmt.Sprintf(format, args...),
+	})
+}
+
+// declare lets a file's entries replace those declared so far.
+func (l *loader) declare(src *source) {
+	for _, m := range l.entries(src) {
+		loser := l.winners[m.Key]
+		if loser != nil && src.dialect == OpenCode && loser.src.dialect == OpenCode && len(m.Value.All()) == 1 && m.Value.Has("enabled") {
+			// opencode's way to switch an entry of an earlier file.
+			switched := configdoc.NewObject()
+			switched.Members = slices.DeleteFunc(slices.Clone(loser.Value.All()), func(m configdoc.Member) bool { return m.Key == "enabled" })
+			loser.Value = switched.Append("enabled", m.Value.Members[0].Value)
+			continue
+		}
+		if loser != nil {
+			l.reportf(ProblemConflict, src, m.Line, m.Key, "replaces the entry in %s", place(loser.src.origin, loser.Line))
+		}
+		l.winners[m.Key] = &declaration{src, m}
+	}
+}
+
+func (l *loader) build() {
+	for _, name := range slices.Sorted(maps.Keys(l.winners)) {
+		if strings.TrimSpace(name) == "" {
+			l.reportf(ProblemInvalid, l.winners[name].src, l.winners[name].Line, "", "an entry has an empty name")
+			continue
+		}
+		e := l.readEntry(l.winners[name])
+		l.config.Servers = append(l.config.Servers, e.server)
+		l.config.expanded[name] = e.expanded
+	}
+}
+
+// Contributor is host code that sets or removes servers for one Session, such as
+// a hosted server that exists only while its user is signed in.
+type Contributor struct {
+	// ID names it in problems and in each server's Source. It is required.
+	ID string
+	// Contribute returns its changes. It is required.
+	Contribute func(context.Context) (Contribution, error)
+}
+
+// Contribution is one contributor's changes. The zero value changes nothing.
+type Contribution struct {
+	// Set adds servers, each replacing any of the same name.
+	Set []mcpruntime.Server
+	// Remove drops servers by name, before Set applies. Unknown names are fine.
+	Remove []string
+}
+
+// With returns c as changed by contributors, of which the later wins. It leaves
+// c as it was, so one Config can serve many Sessions at once; the two share what
+// their servers point to. A contributor's error is returned with no Config,
+// since it may have meant to remove a server.
+func (c *Config) With(ctx context.Context, contributors ...Contributor) (*Config, error) {
+	next := *c
+	next.Servers, next.Problems = slices.Clone(c.Servers), slices.Clone(c.Problems)
+	for _, contributor := range contributors {
+		if contributor.ID == "" || contributor.Contribute == nil {
+			return nil, fmt.Errorf("contributor %q needs both an ID and a Contribute function", contributor.ID)
+		}
+		changes, err := contributor.Contribute(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("contributor %q: %w", contributor.ID, err)
+		}
+		origin := mcpruntime.Source{Contributor: contributor.ID}
+		for _, name := range changes.Remove {
+			next.drop(name, origin, "removes")
+		}
+		for _, server := range changes.Set {
+			next.drop(server.Name, origin, "replaces")
+			server.Source.Contributor = contributor.ID
+			next.Servers = append(next.Servers, server)
+		}
+	}
+	slices.SortFunc(next.Servers, func(a, b mcpruntime.Server) int { return strings.Compare(a.Name, b.Name) })
+	return &next, nil
+}
+
+func (c *Config) drop(name string, by mcpruntime.Source, verb string) {
+	if i := c.index(name); i >= 0 {
+		c.Problems = append(c.Problems, Problem{
+			Kind: ProblemConflict, Source: by, Server: name, Message: verb + " the entry in " + place(c.Servers[i].Source, 0),
+		})
+		c.Servers = slices.Delete(c.Servers, i, i+1)
+	}
+}

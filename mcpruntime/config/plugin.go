@@ -1,0 +1,188 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/configdoc"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// Plugin is a folder that declares servers. It can neither replace a server of
+// the user's nor skip an approval.
+type Plugin struct {
+	// ID names it in problems, in Source and in the user's plugins.ID settings.
+	// It is required.
+	ID string
+	// Name is shown to people. Empty means the manifest's, else ID.
+	Name string
+	// FS holds its files. It is required.
+	FS fs.FS
+	// Root is the absolute path of FS where its servers run. Empty fails each
+	// entry that needs it.
+	Root string
+	// DataDir is the value of ${CLAUDE_PLUGIN_DATA}. Empty leaves that unset.
+	DataDir string
+	// File is the path in FS of its servers. Empty means what its manifest says,
+	// else .mcp.json.
+	File string
+	// Selected says that the user chose it for this conversation, so that it wins
+	// over plugins that are merely installed.
+	Selected bool
+	// Confined allows stdio servers only, with a working directory inside Root,
+	// which is also the default. It is not a sandbox.
+	Confined bool
+	// Environment names where its stdio servers run, whatever they say, as in
+	// [mcpruntime.Stdio]. A plugin that is not local can have no header helper.
+	// Empty leaves the choice to each entry.
+	Environment string
+}
+
+var manifestPaths = []string{".codex-plugin/plugin.json", ".claude-plugin/plugin.json"}
+
+func (l *loader) declarePlugins(plugins []Plugin) {
+	for _, selected := range []bool{false, true} {
+		for _, p := range slices.Backward(plugins) {
+			if p.Selected != selected {
+				continue
+			}
+			src := &source{
+				origin: mcpruntime.Source{PluginID: p.ID}, dialect: ClaudeCode, root: configdoc.NewObject(),
+				dir: p.Root, workspace: l.opts.Env.Dir, plugin: &p,
+			}
+			if !l.pluginEnabled(p.ID) {
+				continue
+			}
+			if err := src.openPlugin(); err != nil {
+				line := 0
+				if e, ok := errors.AsType[*configdoc.Error](err); ok {
+					line, err = e.Line, errors.New(e.Message)
+				}
+				l.reportf(ProblemInvalid, src, line, "", "%v; none of the plugin's servers is used", err)
+				continue
+			}
+			l.declare(src)
+		}
+	}
+}
+
+// pluginEnabled reads the user's plugins.ID, of which the last switch counts.
+// Settings that cannot be understood switch the plugin off.
+func (l *loader) pluginEnabled(id string) bool {
+	on, e := true, &entry{loader: l, key: "plugins"}
+	for _, e.src = range l.files {
+		e.at(e.src.root.Get("plugins").Member(id), e.object(
+			field{names: "enabled", read: set(&on, asBool), restricts: true},
+			field{names: "mcp_servers mcpServers", read: e.each(func(string, *configdoc.Value) error { return nil }), restricts: true},
+		))
+	}
+	return on && e.server.Err == nil
+}
+
+// openPlugin finds the plugin's servers. One that has none is not at fault.
+func (src *source) openPlugin() error {
+	p := src.plugin
+	if p.ID == "" || p.FS == nil {
+		return errors.New("a plugin needs both an ID and an FS")
+	}
+	var manifest *configdoc.Value
+	for _, name := range manifestPaths {
+		err := src.openInPlugin(name)
+		if err == nil {
+			manifest = src.root
+			break
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	src.origin.PluginName = cmp.Or(p.Name, manifest.Get("interface", "displayName").Str(), manifest.Get("name").Str(), p.ID)
+	switch declared := manifest.Get(commonRoot); {
+	case p.File != "" || declared.Is(configdoc.String):
+		return src.openInPlugin(cmp.Or(p.File, declared.Str()))
+	case declared != nil:
+		src.root = configdoc.NewObject().Append(commonRoot, declared)
+		return nil
+	}
+	src.root = configdoc.NewObject()
+	if err := src.openInPlugin(".mcp.json"); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (src *source) openInPlugin(name string) error {
+	src.origin.File = under(src.plugin.Root, filepath.FromSlash(name))
+	data, err := src.plugin.read(name)
+	if err != nil {
+		return err
+	}
+	doc, err := configdoc.Parse(data, configdoc.JSON)
+	if err == nil {
+		src.root = doc.Root
+	}
+	return err
+}
+
+func (p *Plugin) read(file string) ([]byte, error) {
+	name, err := p.inside(file)
+	if err != nil {
+		return nil, err
+	}
+	return readRegular(p.FS, name)
+}
+
+// inside returns a path's name in FS, if it stays within the plugin. Links are
+// refused, since where they lead can be told only on the plugin's own machine.
+func (p *Plugin) inside(file string) (string, error) {
+	name := strings.ReplaceAll(file, `\`, "/")
+	if root := strings.TrimSuffix(strings.ReplaceAll(p.Root, `\`, "/"), "/"); p.Root != "" && strings.HasPrefix(name+"/", root+"/") {
+		name = "." + name[len(root):]
+	}
+	if name = path.Clean(name); !fs.ValidPath(name) || strings.Contains(name, ":") {
+		return "", errors.New("the path leads outside the plugin")
+	}
+	for part := name; part != "."; part = path.Dir(part) {
+		if info, err := fs.Lstat(p.FS, part); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return "", fmt.Errorf("%s is a symbolic link, which may lead outside the plugin", part)
+		}
+	}
+	return name, nil
+}
+
+// workingDir resolves the cwd of one of the plugin's entries, which may be empty.
+func (p *Plugin) workingDir(dir string) (string, error) {
+	switch {
+	case !p.Confined && (dir == "" || filepath.IsAbs(dir)):
+		return dir, nil
+	case p.Root == "":
+		return "", errors.New("needs the plugin's root, which the host did not give")
+	case !p.Confined:
+		return filepath.Join(p.Root, dir), nil
+	}
+	name, err := p.inside(dir)
+	return filepath.Join(p.Root, filepath.FromSlash(name)), err
+}
+
+func (p *Plugin) remote() bool { return p != nil && p.Environment != "" && p.Environment != "local" }
+
+// overlays returns the user's settings for one server of a plugin.
+func (l *loader) overlays(d *declaration) []*declaration {
+	if d.src.plugin == nil {
+		return nil
+	}
+	var found []*declaration
+	for _, src := range l.files {
+		plugin := src.root.Get("plugins", d.src.plugin.ID)
+		if m := cmp.Or(plugin.Get("mcp_servers"), plugin.Get(commonRoot)).Member(d.Key); m.Value != nil {
+			found = append(found, &declaration{src, m})
+		}
+	}
+	return found
+}

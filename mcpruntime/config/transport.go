@@ -1,0 +1,378 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/configdoc"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/oauth"
+)
+
+// transport reads the keys that say how a server is reached.
+type transport struct {
+	*entry
+	stdio mcpruntime.Stdio
+	http  mcpruntime.HTTP
+	oauth oauth.Config
+	// kind is what "type" says. A type that leaves HTTP or SSE open gives kindRemote.
+	kind   mcpruntime.TransportKind
+	helper string
+}
+
+const kindRemote mcpruntime.TransportKind = "remote"
+
+var (
+	commandKey = field{names: "command"}
+	urlKeys    = field{names: "url serverUrl httpUrl"}
+)
+
+func newTransport(e *entry) *transport { return &transport{entry: e} }
+
+func (t *transport) fields() []field {
+	return slices.Concat([]field{{names: "type transportType transport", read: t.readType}}, t.stdioFields(), t.httpFields())
+}
+
+func (t *transport) stdioFields() []field {
+	return []field{
+		{names: commandKey.names, read: t.readCommand},
+		{names: "args", read: t.readArgs},
+		{names: "cwd", read: set(&t.stdio.Dir, t.path)},
+		{names: "env_vars", read: t.readEnvVars},
+		{names: "envFile", read: t.readEnvFile},
+		{names: "env environment", read: t.each(t.readEnv)},
+		{names: "environment_id", read: set(&t.stdio.Environment, asString), restricts: true},
+	}
+}
+
+func (t *transport) httpFields() []field {
+	return append([]field{
+		{names: urlKeys.names, read: t.readURL},
+		{names: "headers", read: t.each(t.readHeader)},
+		{names: "http_headers", read: t.each(t.readHeader)},
+		{names: "env_http_headers", read: t.each(t.readHeaderVariable)},
+		{names: "bearer_token", read: refuse("would keep a secret in the file; put it in a variable, and name that in bearer_token_env_var")},
+		{names: "bearer_token_env_var", read: t.readBearerVariable},
+		{names: "http_headers_helper headersHelper", read: t.readHelper},
+	}, t.oauthFields()...)
+}
+
+// choose decides between stdio and HTTP, and reports whether it could. An empty
+// value of the other transport's keys is no conflict: editors write those.
+func (t *transport) choose(members []configdoc.Member) bool {
+	find := func(fields ...field) configdoc.Member {
+		for _, m := range members {
+			if !isOff(m.Value) && slices.ContainsFunc(fields, func(f field) bool { return f.has(m.Key) }) &&
+				(m.Key != "environment_id" || m.Value.Text != "local") {
+				return m
+			}
+		}
+		return configdoc.Member{}
+	}
+	has := func(f field) bool {
+		return slices.ContainsFunc(members, func(m configdoc.Member) bool { return f.has(m.Key) && (m.Value.Text != "" || !isOff(m.Value)) })
+	}
+	switch command, address := has(commandKey), has(urlKeys); {
+	case command && address:
+		t.fail(errors.New(`the entry has both a "command" and a "url"; keep one`))
+	case command && t.opts.NoStdio:
+		t.fail(errors.New("this host does not allow servers that run as programs"))
+	case address && t.src.plugin != nil && t.src.plugin.Confined:
+		t.fail(errors.New("this plugin may declare only servers that run as programs"))
+	case command:
+		t.server.Stdio = &t.stdio
+		t.at(find(t.httpFields()...), refuse(`belongs to a server with a "url", and this one has a "command"`))
+		return true
+	case address:
+		t.server.HTTP = &t.http
+		t.at(find(t.stdioFields()...), refuse(`belongs to a server with a "command", and this one has a "url"`))
+		return true
+	case t.src.dialect == Zed && slices.ContainsFunc(members, func(m configdoc.Member) bool { return m.Key == "settings" }):
+		t.fail(unresolvedf("the entry belongs to a Zed extension, and has no command to run"))
+	default:
+		t.fail(unresolvedf(`the entry needs a "command" or a "url"`))
+	}
+	return false
+}
+
+func (t *transport) finish() {
+	if t.server.Stdio != nil {
+		t.finishStdio()
+		return
+	}
+	switch t.kind {
+	case mcpruntime.TransportStdio:
+		t.fail(errors.New(`the entry's type is stdio, but it has a "url"`))
+	case mcpruntime.TransportHTTP, mcpruntime.TransportSSE:
+		t.http.Kind = t.kind
+	}
+	t.finishOAuth()
+	if t.helper != "" && t.server.Err == nil {
+		h := t.newHelper()
+		t.http.HeaderFunc, t.server.Identity = h.header, h.identity()
+	}
+}
+
+func (t *transport) finishStdio() {
+	if t.kind != "" && t.kind != mcpruntime.TransportStdio {
+		t.fail(errors.New(`the entry's type is a remote one, but it has a "command"`))
+	}
+	switch p, dialect := t.src.plugin, t.src.dialect; {
+	case p != nil:
+		var err error
+		if t.stdio.Dir, err = p.workingDir(t.stdio.Dir); err != nil {
+			t.fail(fmt.Errorf(`"cwd": %w`, err))
+		}
+		t.stdio.Environment = cmp.Or(p.Environment, t.stdio.Environment)
+	case t.stdio.Environment != "" && t.stdio.Environment != "local":
+		// This machine's directories mean nothing there.
+	case dialect == VSCode:
+		t.stdio.Dir = under(t.src.workspace, t.stdio.Dir)
+	case t.stdio.Dir == "":
+	case dialect == Codex || dialect == Generic:
+		t.stdio.Dir = under(t.opts.Env.Dir, t.stdio.Dir)
+	default:
+		t.stdio.Dir = under(t.src.workspace, t.stdio.Dir)
+	}
+}
+
+func (t *transport) readType(v *configdoc.Value) error {
+	switch fold(v.Text) {
+	case "stdio", "local":
+		t.kind = mcpruntime.TransportStdio
+	case "http", "streamablehttp":
+		// VS Code and Cursor fall back to SSE for this type.
+		if t.kind = mcpruntime.TransportHTTP; t.src.dialect == VSCode || t.src.dialect == Cursor {
+			t.kind = kindRemote
+		}
+	case "sse":
+		t.kind = mcpruntime.TransportSSE
+	case "remote":
+		t.kind = kindRemote
+	default:
+		return errors.New(`must be "stdio", "http" or "sse"`)
+	}
+	return nil
+}
+
+// path reads a string that may hold variables and start with "~".
+func (t *transport) path(v *configdoc.Value) (string, error) {
+	s, err := asString(v)
+	if err == nil {
+		s, err = t.expand(s)
+	}
+	if err != nil {
+		return "", err
+	}
+	return t.home(s)
+}
+
+// readCommand reads a program, or opencode's list of a program and its arguments.
+func (t *transport) readCommand(v *configdoc.Value) (err error) {
+	if t.server.Stdio == nil {
+		return nil
+	}
+	if len(v.Items) > 0 {
+		if err := t.readArgs(&configdoc.Value{Kind: configdoc.List, Items: v.Items[1:]}); err != nil {
+			return err
+		}
+		v = v.Items[0]
+	}
+	if t.stdio.Command, err = t.path(v); err != nil {
+		return err
+	}
+	if t.stdio.Command = strings.TrimSpace(t.stdio.Command); t.stdio.Command == "" {
+		return errors.New("is empty")
+	}
+	return nil
+}
+
+func (t *transport) readArgs(v *configdoc.Value) error {
+	args, err := asList(v)
+	for _, arg := range args {
+		if arg, err = t.expand(arg); err != nil {
+			break
+		}
+		t.stdio.Args = append(t.stdio.Args, arg)
+	}
+	return err
+}
+
+func (t *transport) setEnv(name, value string) error {
+	if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+		return errors.New(`cannot be a variable: a name is not empty and has no "=", and neither name nor value has a NUL`)
+	}
+	if t.stdio.Env == nil {
+		t.stdio.Env = map[string]string{}
+	}
+	t.stdio.Env[name] = value
+	return t.remember(value)
+}
+
+func (t *transport) readEnv(name string, v *configdoc.Value) error {
+	s, err := asString(v)
+	if err != nil {
+		return err
+	}
+	t.inEnv = true
+	value, literal, err := t.substitute(s)
+	t.inEnv = false
+	if err != nil {
+		return err
+	}
+	if strings.Contains(literal, "{") && reference.FindString(literal) == literal {
+		t.notef(ProblemAssumed, "%q looks like a variable, which a %s file does not expand; it is passed as it is written", t.key, t.src.dialect)
+	}
+	return t.setEnv(name, value)
+}
+
+// readEnvVars passes variables through from the host. Unset ones are skipped.
+func (t *transport) readEnvVars(v *configdoc.Value) error {
+	items := v.Items
+	if !v.Is(configdoc.List) {
+		items = []*configdoc.Value{v}
+	}
+	for _, item := range items {
+		name, err := asVariableName(cmp.Or(item.Get("name"), item))
+		if err != nil {
+			return errors.New("must be a list of variables' names")
+		}
+		if from := item.Get("source"); from != nil && from.Text != "local" {
+			return fmt.Errorf(`takes %s from another machine, and only the source "local" can be read`, name)
+		}
+		if value, ok := t.opts.Env.lookup(name); ok {
+			if err := t.setEnv(name, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *transport) readEnvFile(v *configdoc.Value) error {
+	path, err := t.path(v)
+	if err != nil || path == "" {
+		return err
+	}
+	data, err := t.readFile(t.src.workspace, path)
+	if err != nil {
+		return err
+	}
+	vars, err := configdoc.ParseEnv(data)
+	if err != nil {
+		return fmt.Errorf("cannot be read: %w", syntaxError(path, err))
+	}
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		if err := t.setEnv(name, vars[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sent reads a string that goes to a server.
+func (t *transport) sent(v *configdoc.Value) (string, error) {
+	s, err := asString(v)
+	if err != nil {
+		return "", err
+	}
+	return t.credential(s)
+}
+
+func (t *transport) readURL(v *configdoc.Value) error {
+	if t.server.HTTP == nil || v.Is(configdoc.String) && v.Text == "" {
+		return nil
+	}
+	address, err := t.sent(v)
+	if err == nil {
+		err = checkURL(address)
+	}
+	if err != nil {
+		return err
+	}
+	if t.key == "httpUrl" {
+		t.kind = cmp.Or(t.kind, mcpruntime.TransportHTTP)
+	}
+	t.http.URL = address
+	return nil
+}
+
+func checkURL(address string) error {
+	// url.Parse's own error would quote the address.
+	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return errors.New("must be an address that starts with http:// or https://")
+	}
+	return nil
+}
+
+var (
+	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+	headerValue = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
+)
+
+// setHeader checks a header, so that net/http never refuses it by quoting it.
+func setHeader(header *http.Header, name, value string) error {
+	// No credential has a no-break space, but text copied from a page does.
+	if strings.EqualFold(name, "Authorization") {
+		value = strings.ReplaceAll(value, "\u00a0", " ")
+	}
+	switch {
+	case !headerName.MatchString(name):
+		return errors.New("is not a valid name for a header")
+	case !headerValue.MatchString(value):
+		return errors.New("has a line break or a control character in its value")
+	case strings.EqualFold(name, "Authorization") && slices.Contains([]string{"", "bearer", "basic", "token"}, fold(value)):
+		return unresolvedf("has no token in it")
+	case *header == nil:
+		*header = http.Header{}
+	}
+	header.Set(name, value)
+	return nil
+}
+
+func (t *transport) readHeader(name string, v *configdoc.Value) error {
+	value, err := t.sent(v)
+	if err != nil {
+		return err
+	}
+	err = setHeader(&t.http.Header, name, value)
+	if _, empty := errors.AsType[unresolved](err); empty && reference.MatchString(v.Text) {
+		return unresolvedf("%w, because %s is empty", err, reference.FindString(v.Text))
+	}
+	return err
+}
+
+func (t *transport) readHeaderVariable(header string, v *configdoc.Value) error {
+	name, err := asVariableName(v)
+	if err != nil {
+		return err
+	}
+	if value, _ := t.variable(name); strings.TrimSpace(value) != "" {
+		return setHeader(&t.http.Header, header, strings.TrimSpace(value))
+	}
+	return nil
+}
+
+func (t *transport) readBearerVariable(v *configdoc.Value) error {
+	token, err := t.requiredVariable(v)
+	if err != nil {
+		return err
+	}
+	return setHeader(&t.http.Header, "Authorization", "Bearer "+token)
+}
+
+// readHelper leaves the command's variables to its shell: put into the text,
+// their values would be run as code.
+func (t *transport) readHelper(v *configdoc.Value) (err error) {
+	if t.helper, err = asString(v); t.helper != "" && (t.opts.NoHelpers || t.src.plugin.remote()) {
+		return errors.New("would run a command, which this host does not allow")
+	}
+	return err
+}
