@@ -1,0 +1,173 @@
+package mcpruntime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+)
+
+// needsApproval is the table of approval modes.
+func needsApproval(mode ApprovalMode, h hints, p Policy) bool {
+	switch {
+	case p.FullAccess || mode == ApprovalApprove:
+		return false
+	case mode == ApprovalPrompt:
+		return true
+	case mode == ApprovalWrites:
+		return !h.onlyReads()
+	case h.destructive == hintTrue:
+		return true
+	case h.readOnly == hintTrue:
+		return false
+	}
+	return h.destructive != hintFalse || h.openWorld != hintFalse
+}
+
+// approvalMode takes the most specific setting. Server is nil for a host tool.
+func (s *Session) approvalMode(server *Server, e *entry) ApprovalMode {
+	if server == nil {
+		return cmp.Or(s.hostTool(e.tool.Tool).Settings.Approval, ApprovalAuto)
+	}
+	return cmp.Or(server.Tools[e.tool.Tool].Approval, e.rule.approval, server.Approval, ApprovalAuto)
+}
+
+// approve returns nil if the call may run, and errMoved if it must be decided again.
+func (x *execution) approve(ctx context.Context, server *Server, e *entry) error {
+	s := x.s
+	mode, policy := s.approvalMode(server, e), s.policyFor(server)
+	granted := x.granted
+	x.granted = ""
+	if !needsApproval(mode, e.def.hints, policy) {
+		return nil
+	}
+	grant := s.grantFor(server, e)
+	if granted == grant.ID || mode == ApprovalAuto && s.remembers(ctx, grant) {
+		x.granted = grant.ID
+		return nil
+	}
+
+	// The question is withdrawn if the policy changes under it.
+	changed := func() bool {
+		now := s.policyFor(s.currentOr(server))
+		return now.FullAccess != policy.FullAccess || now.NeverAsk != policy.NeverAsk
+	}
+	asking, withdraw := context.WithCancel(ctx)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		defer withdraw()
+		_ = s.waitUntil(asking, changed)
+	}()
+	remember, err := x.askApproval(asking, server, e, mode, policy)
+	withdraw()
+	<-watched
+
+	var denied *DeniedError
+	refused := errors.As(err, &denied) && denied.Denial != DeniedCancelled
+	switch {
+	case ctx.Err() != nil || s.closed.Load():
+		return cmp.Or(stopReason(ctx), ErrClosed)
+	case changed() && !refused: // A no that was given stands.
+		return errMoved
+	case err != nil:
+		return err
+	}
+	x.granted = grant.ID
+	s.remember(ctx, grant, remember)
+	return nil
+}
+
+// askApproval asks the permission hook, the automatic reviewer and the person,
+// in that order, until one answers. Only the person can have it remembered.
+func (x *execution) askApproval(ctx context.Context, server *Server, e *entry, mode ApprovalMode, policy Policy) (_ elicitation.Remember, err error) {
+	s := x.s
+	req := x.approvalRequest(e)
+	q := s.newQuestion(req)
+	var answer elicitation.Response
+	defer func() { q.end(ctx, answer.Action, nil) }()
+
+	if hook := s.opts.Permission; hook != nil {
+		answer, err = elicitation.Ask(ctx, elicitation.ReviewerFunc(func(ctx context.Context, req *elicitation.Request) (r elicitation.Response, err error) {
+			err = callHost(s.m.logger, "the permission hook", func() (err error) { r, err = hook.Review(ctx, req); return err })
+			return r, err
+		}), req)
+		if err != nil || answer.Action != "" {
+			return "", s.verdict(answer, err, DeniedByHook)
+		}
+	}
+	if policy.NeverAsk {
+		return "", &DeniedError{Denial: DeniedByPolicy}
+	}
+	if s.opts.Reviewer != nil && server != nil && valueOr(e.rule.autoReview, server.AutoReview) {
+		limited, cancel := context.WithTimeout(ctx, s.opts.ReviewTimeout)
+		defer cancel()
+		answer, err = elicitation.Ask(limited, q.via(s.opts.Reviewer, true), req)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return "", &DeniedError{Denial: DeniedReviewTimeout}
+		}
+		if err != nil || answer.Action != "" {
+			return "", s.verdict(answer, err, DeniedByReviewer)
+		}
+	}
+
+	forPerson := *req
+	if mode == ApprovalAuto {
+		forPerson.Remember = []elicitation.Remember{elicitation.RememberSession}
+		if s.opts.Approvals != nil {
+			forPerson.Remember = append(forPerson.Remember, elicitation.RememberAlways)
+		}
+	}
+	answer, err = elicitation.Ask(ctx, q.via(s.opts.Prompter, false), &forPerson)
+	if !slices.Contains(forPerson.Remember, answer.Remember) {
+		answer.Remember = ""
+	}
+	return answer.Remember, s.verdict(answer, err, DeniedDeclined)
+}
+
+// verdict reads an answer: nothing but a clean acceptance lets a call run.
+func (s *Session) verdict(answer elicitation.Response, err error, declined Denial) error {
+	switch {
+	case errors.Is(err, context.Canceled) || errors.Is(err, elicitation.ErrAbandoned):
+		return &DeniedError{Denial: DeniedCancelled}
+	case err != nil:
+		s.m.logger.Warn("asking for approval failed", "error", err)
+		return &DeniedError{Denial: DeniedReviewFailed}
+	case answer.Action == elicitation.Accept:
+		return nil
+	case answer.Action == elicitation.Decline:
+		return &DeniedError{Denial: declined, Reason: answer.Reason}
+	case answer.Action == elicitation.Cancel:
+		return &DeniedError{Denial: DeniedCancelled, Reason: answer.Reason}
+	}
+	return &DeniedError{Denial: DeniedNobodyToAsk}
+}
+
+func (x *execution) approvalRequest(e *entry) *elicitation.Request {
+	t := &e.tool
+	approval := &elicitation.Approval{
+		Name: t.Name, Tool: t.Tool, Title: t.Title, Description: e.def.description,
+		ConnectorID: t.Connector.ID, ConnectorName: t.Connector.Name, PluginID: t.Source.PluginID,
+		Annotations: slices.Clone(e.def.annotations),
+	}
+	for name, value := range rawjson.Members(x.call.Arguments) {
+		approval.Arguments = append(approval.Arguments, elicitation.Argument{Name: name, Value: slices.Clone(value)})
+	}
+	slices.SortFunc(approval.Arguments, func(a, b elicitation.Argument) int { return cmp.Compare(a.Name, b.Name) })
+	for _, f := range namedFiles(e.files, x.call.Arguments) {
+		approval.Files = append(approval.Files, elicitation.File{Argument: f.argument, Path: f.path})
+	}
+
+	message := fmt.Sprintf("Allow %q to run?", t.Tool)
+	if t.Server != "" {
+		message = fmt.Sprintf("Allow %q to run %q?", cmp.Or(t.Connector.Name, t.Server), t.Tool)
+	}
+	return &elicitation.Request{
+		Kind: elicitation.KindApproval, Message: message, Server: t.Server,
+		CallID: x.call.ID, TurnID: x.call.TurnID, Approval: approval,
+	}
+}

@@ -1,0 +1,139 @@
+package mcpruntime
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// ToolExecutor runs tool calls. A [Session] is one, and so is the
+// implementation of a [HostTool].
+type ToolExecutor interface {
+	CallTool(context.Context, *Call) (*Result, error)
+}
+
+// ToolExecutorFunc adapts a function to a [ToolExecutor].
+type ToolExecutorFunc func(context.Context, *Call) (*Result, error)
+
+// CallTool calls f.
+func (f ToolExecutorFunc) CallTool(ctx context.Context, call *Call) (*Result, error) {
+	return f(ctx, call)
+}
+
+// Hook wraps validation, approval and sending. It may change the call's
+// Arguments and Meta, answer or refuse without calling next (see [Deny]), and
+// change the result. It gets the call with its names resolved and its arguments
+// in the server's own schema, and the result whole, before it is shaped for the
+// model. It cannot redirect the call to another tool. An error stops the turn.
+type Hook func(ctx context.Context, call *Call, next ToolExecutor) (*Result, error)
+
+// Call is a request to run one tool. The Session works on a copy.
+type Call struct {
+	// ID is the provider's id for the call. Empty means a generated one.
+	ID string
+	// Name is the tool's catalog name, as the model gave it. Arguments then
+	// follow the catalog's schema.
+	Name string
+	// Server and Tool name the tool when Name is empty, and Arguments then
+	// follow the server's own schema. This form is for the host's own calls: it
+	// also reaches tools that are hidden from the model.
+	Server, Tool string
+	// Arguments is a JSON object. Blank and null mean no arguments.
+	Arguments json.RawMessage
+	// TurnID names the conversation turn. Empty means the turn of the Session's
+	// previous call, or "initial".
+	TurnID string
+	// Meta is added to the request's _meta.
+	Meta map[string]json.RawMessage
+	// Model describes the model that issued the call, for a [MetaFunc].
+	Model Model
+
+	run *run
+}
+
+// Model describes the model that issued a call.
+type Model struct {
+	// Name is the provider's name for it.
+	Name string
+	// Settings holds whatever the host's [MetaFunc] or [Profile] reads.
+	Settings map[string]json.RawMessage
+}
+
+// Target describes the tool that a call resolved to.
+type Target struct {
+	// Name, Server, Tool, Title, Source, Connector and Widget are the [Tool]'s.
+	// For a call that named no known tool, only the names it gave are set.
+	Name, Server, Tool, Title string
+	Source                    Source
+	Connector                 Connector
+	Widget                    string
+	// Origin, Transport and ProtocolVersion are the [ServerStatus]'s.
+	Origin          string
+	Transport       TransportKind
+	ProtocolVersion string
+}
+
+// Result is the outcome of a call, good or bad.
+type Result struct {
+	// CallID and Name are the call's.
+	CallID, Name string
+	// Content is what the model should get: text within the budget, and the
+	// media that it can take. A failed call has Content too.
+	Content []mcp.Content
+	// Err is nil on success. Otherwise it matches one of this package's
+	// sentinel errors, and [ErrorKind] names it.
+	Err error
+	// MayHaveRun is false only when the tool certainly did not run.
+	MayHaveRun bool
+
+	// Full is Content before it was shaped for the model.
+	Full []mcp.Content
+	// Structured is the result's structuredContent. Content holds it too, as
+	// text, unless the tool's own text already does.
+	Structured json.RawMessage
+	// Meta is the result's _meta object, which the model never sees.
+	Meta json.RawMessage
+	// Raw is the server's result, byte for byte. It is nil if none arrived.
+	Raw json.RawMessage
+	// Found lists the catalog names that a call of the search tool found.
+	Found []string
+}
+
+// Text returns the text blocks of Content, joined by newlines.
+func (r *Result) Text() string {
+	var texts []string
+	for _, block := range r.Content {
+		if t, ok := block.(*mcp.TextContent); ok {
+			texts = append(texts, t.Text)
+		}
+	}
+	return strings.Join(texts, "\n")
+}
+
+// TextResult returns a successful Result with one text block, for a host tool
+// or a hook.
+func TextResult(text string) *Result {
+	return &Result{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
+}
+
+// Deny returns the Result with which a hook refuses a call. The model is told
+// the reason.
+func Deny(reason string) *Result {
+	return failure(&DeniedError{Denial: DeniedByHook, Reason: reason})
+}
+
+// failure is a Result that tells the model of err.
+func failure(err error) *Result {
+	res := TextResult(err.Error())
+	res.Err = err
+	return res
+}
+
+// Progress is a server's report on a running call.
+type Progress struct {
+	// Done is the work done so far, out of Total. Total is zero when unknown.
+	Done, Total float64
+	Message     string
+}

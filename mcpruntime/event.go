@@ -1,0 +1,102 @@
+package mcpruntime
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+)
+
+// ExtensionSink receives events. Emit is called for one event at a time, in
+// order, on a goroutine of the Session's own and with no lock held, so it may
+// call any method of the Session. It must not change what an event points to.
+// A sink that serves several Sessions, subagents included, is called by each
+// independently.
+type ExtensionSink interface {
+	Emit(Event)
+}
+
+// SinkFunc adapts a function to an [ExtensionSink].
+type SinkFunc func(Event)
+
+// Emit calls f.
+func (f SinkFunc) Emit(e Event) { f(e) }
+
+// EventKind says what happened, and so which fields of an [Event] are set.
+type EventKind string
+
+// A Session's events. Every start has exactly one end.
+const (
+	EventServerState     EventKind = "server_state"     // Status
+	EventStartupDone     EventKind = "startup_done"     // Startup; once after NewSession, and after each SetServers that starts a server
+	EventCatalogChanged  EventKind = "catalog_changed"  // CatalogVersion
+	EventLog             EventKind = "log"              // Log
+	EventResourceUpdated EventKind = "resource_updated" // URI, of a subscribed resource
+	EventCallStart       EventKind = "call_start"       // Call
+	EventCallProgress    EventKind = "call_progress"    // Call, Progress
+	EventCallEnd         EventKind = "call_end"         // Call, Duration, Err; Result unless the turn was stopped
+	EventQuestionStart   EventKind = "question_start"   // Question, now with a reviewer or the person
+	EventQuestionEnd     EventKind = "question_end"     // Question, Duration; Action, or Err if it was abandoned
+	EventLoginEnd        EventKind = "login_end"        // Err
+)
+
+// A Manager's events.
+const (
+	EventDial       EventKind = "dial"        // Status, Duration, Err: one attempt to connect and list
+	EventCacheWrite EventKind = "cache_write" // Duration, Err
+)
+
+// Event is one thing that happened. Kind says which fields are set.
+type Event struct {
+	Kind EventKind
+	Time time.Time
+	// Session is nil in a Manager's event.
+	Session *Session
+	Tenant  string
+	// Server is the server concerned, if there is one.
+	Server string
+
+	Status         *ServerStatus
+	Startup        *StartupSummary
+	CatalogVersion uint64
+	Log            *LogMessage
+	URI            string
+
+	Call     *CallInfo
+	Progress Progress
+	// Result holds at most 1 MiB. Of a larger result it keeps only Err and the
+	// text that the model got, and Truncated is set.
+	Result    *Result
+	Truncated bool
+
+	Question *elicitation.Request
+	// Action is the answer; empty means that the one asked abstained.
+	Action elicitation.Action
+
+	Duration time.Duration
+	Err      error
+}
+
+// CallInfo describes a call in its events.
+type CallInfo struct {
+	ID, TurnID string
+	Target     Target
+	// Arguments are as the caller gave them, so they may not be valid JSON.
+	Arguments json.RawMessage
+}
+
+// StartupSummary names the servers by how their start-up ended. Lazy and
+// disabled servers that were never started are not listed.
+type StartupSummary struct {
+	Ready, Failed, Cancelled []string
+}
+
+// LogMessage is a server's log message. Its text is the server's own.
+type LogMessage struct {
+	// Level is a syslog level name, such as "warning".
+	Level string
+	// Logger names the part of the server that spoke. It may be empty.
+	Logger string
+	// Data is any JSON value.
+	Data json.RawMessage
+}

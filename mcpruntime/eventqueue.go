@@ -1,0 +1,188 @@
+package mcpruntime
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// maxQueuedBytes bounds the arguments, results and log text in one queue.
+const maxQueuedBytes = 32 << 20
+
+// eventQueue delivers events to a sink in order. It has a goroutine only while
+// it has events. A nil queue discards them.
+type eventQueue struct {
+	m       *Manager
+	sink    ExtensionSink
+	session *Session // nil for the Manager's queue
+	busy    tally    // the delivering goroutine
+
+	mu           sync.Mutex // a leaf: nothing is called under it
+	head, tail   *queued
+	count, bytes int
+	delivering   bool
+	room         chan struct{}        // non-nil while a call waits for room
+	mergeable    map[mergeKey]*queued // events that were queued over the limit
+	catalogDirty bool
+}
+
+type queued struct {
+	event Event
+	bytes int
+	next  *queued
+}
+
+// mergeKey identifies events of which only the latest matters.
+type mergeKey struct {
+	kind        EventKind
+	call        *CallInfo
+	server, uri string
+}
+
+func (e *Event) mergeKey() mergeKey { return mergeKey{e.Kind, e.Call, e.Server, e.URI} }
+
+func (q *eventQueue) fullLocked() bool {
+	return q.count >= q.m.limits.QueuedEvents || q.bytes >= maxQueuedBytes
+}
+
+// push never blocks. Bytes is the size of what the event keeps alive.
+func (q *eventQueue) push(e Event, bytes int) {
+	if q == nil {
+		return
+	}
+	e.Time = time.Now()
+	if s := q.session; s != nil {
+		e.Session, e.Tenant = s, s.tenant
+	}
+	item := &queued{event: e, bytes: bytes}
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.admitLocked(item) {
+		return
+	}
+	if q.tail == nil {
+		q.head = item
+	} else {
+		q.tail.next = item
+	}
+	q.tail = item
+	q.count++
+	q.bytes += bytes
+	if !q.delivering {
+		q.delivering = true
+		q.busy.add()
+		go q.deliver()
+	}
+}
+
+// admitLocked reports whether item needs a place of its own in the queue.
+func (q *eventQueue) admitLocked(item *queued) bool {
+	switch item.event.Kind {
+	case EventCatalogChanged:
+		waiting := q.catalogDirty
+		q.catalogDirty = true
+		return !waiting
+	case EventLog, EventDial, EventCacheWrite:
+		if q.fullLocked() {
+			q.m.counters.droppedEvents.Add(1)
+			return false
+		}
+	case EventCallProgress, EventResourceUpdated:
+		key := item.event.mergeKey()
+		if earlier := q.mergeable[key]; earlier != nil {
+			earlier.event = item.event
+			return false
+		}
+		if q.fullLocked() {
+			if q.mergeable == nil {
+				q.mergeable = map[mergeKey]*queued{}
+			}
+			q.mergeable[key] = item
+		}
+	}
+	return true
+}
+
+func (q *eventQueue) pop() (Event, bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	item := q.head
+	if item == nil {
+		q.delivering, q.mergeable = false, nil
+		return Event{}, false
+	}
+	if q.head = item.next; q.head == nil {
+		q.tail = nil
+	}
+	q.count--
+	q.bytes -= item.bytes
+	if key := item.event.mergeKey(); len(q.mergeable) > 0 && q.mergeable[key] == item {
+		delete(q.mergeable, key)
+	}
+	if item.event.Kind == EventCatalogChanged {
+		q.catalogDirty = false
+	}
+	if q.room != nil && !q.fullLocked() {
+		close(q.room)
+		q.room = nil
+	}
+	return item.event, true
+}
+
+func (q *eventQueue) deliver() {
+	defer q.busy.done()
+	for {
+		e, ok := q.pop()
+		if !ok {
+			return
+		}
+		if e.Kind == EventCatalogChanged {
+			// Whether the model would see a difference is only known once the
+			// catalog is built, which no connection should wait for.
+			if e.CatalogVersion, ok = q.session.unannouncedVersion(); !ok {
+				continue
+			}
+		}
+		_ = callHost(q.m.logger, "the event sink", func() error { q.sink.Emit(e); return nil })
+	}
+}
+
+// waitForRoom holds back a new call while the sink is behind, since a call's
+// events may not be dropped. A call made by the sink itself goes ahead.
+func (q *eventQueue) waitForRoom(ctx context.Context) error {
+	for q != nil {
+		q.mu.Lock()
+		if !q.fullLocked() {
+			q.mu.Unlock()
+			break
+		}
+		if q.room == nil {
+			q.room = make(chan struct{})
+		}
+		room := q.room
+		q.mu.Unlock()
+		if insideHostCode() {
+			break
+		}
+		if err := await(ctx, room); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// flush waits until the sink has had every event.
+func (q *eventQueue) flush(ctx context.Context) error {
+	if q == nil {
+		return nil
+	}
+	return q.busy.wait(ctx)
+}
+
+func newEventQueue(m *Manager, s *Session, sink ExtensionSink) *eventQueue {
+	if sink == nil {
+		return nil
+	}
+	return &eventQueue{m: m, session: s, sink: sink}
+}

@@ -1,0 +1,139 @@
+package mcpruntime
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/oauth"
+)
+
+// maxErrorBytes bounds a server's words in an error message.
+const maxErrorBytes = 16 << 10
+
+func kindOf(err error) (kind client.Kind) {
+	if e, ok := errors.AsType[*client.Error](err); ok {
+		kind = e.Kind
+	}
+	return kind
+}
+
+// rpcCode returns the code of the server's JSON-RPC error, or zero.
+func rpcCode(err error) int64 {
+	if e, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return e.Code
+	}
+	return 0
+}
+
+// mayHaveRun is false only when the client proves that a request did not run.
+func mayHaveRun(err error) bool {
+	e, ok := errors.AsType[*client.Error](err)
+	return !ok || e.Sent
+}
+
+// costsNoAttempt reports whether a failed start is cured elsewhere, by a login
+// or a free slot, and must then work at once.
+func costsNoAttempt(err error) bool {
+	return needsLogin(err) || errors.Is(err, oauth.ErrUnavailable) || errors.Is(err, errNoSlot)
+}
+
+func needsLogin(err error) bool {
+	e, ok := errors.AsType[*client.Error](err)
+	return errors.Is(err, oauth.ErrLoginRequired) || ok && e.Status == http.StatusUnauthorized
+}
+
+// explained is a client's error with its secrets masked, and with this
+// package's typed errors added to its chain.
+type explained struct {
+	message string
+	causes  []error
+}
+
+func (e *explained) Error() string   { return e.message }
+func (e *explained) Unwrap() []error { return e.causes }
+
+func (c *conn) explain(err error) error {
+	if err == nil {
+		return errors.New("the connection closed")
+	}
+	e := &explained{message: clip(c.secret.mask(err.Error()), maxErrorBytes), causes: []error{err}}
+	if exit, ok := errors.AsType[*client.ExitError](err); ok {
+		public := &ExitError{Code: exit.Code, Stderr: exit.Stderr}
+		if !strings.Contains(e.message, strings.TrimSpace(exit.Stderr)) {
+			e.message = public.Error()
+		}
+		e.causes = append(e.causes, public)
+	}
+	if ce, ok := errors.AsType[*client.Error](err); ok && ce.Status != 0 {
+		e.causes = append(e.causes, &HTTPError{StatusCode: ce.Status, RetryAfter: ce.RetryAfter})
+	}
+	return e
+}
+
+// startFailure words a failed attempt to connect.
+func (c *conn) startFailure(err error) error {
+	if needsLogin(err) {
+		return c.loginFailure(err)
+	}
+	return failf(ErrUnavailable, "server %q did not start: %w", c.spec.Load().Name, c.explain(err))
+}
+
+func (c *conn) loginFailure(err error) error {
+	server := c.spec.Load()
+	if c.auth == nil {
+		return failf(ErrLoginRequired, "server %q wants credentials and refused what it was sent; check its token or headers: %w", server.Name, c.explain(err))
+	}
+	return failf(ErrLoginRequired, "server %q needs a login; ask the user to log in to it: %w", server.Name, c.explain(err))
+}
+
+// requestFailure gives a failed request its kind. Acts says that the request
+// may change something, so that a lost reply leaves its outcome unknown.
+func (c *conn) requestFailure(err error, acts bool) error {
+	name, cause := c.spec.Load().Name, c.explain(err)
+	if timeout, ok := errors.AsType[*TimeoutError](err); ok {
+		return failf(ErrTimeout, "the request to server %q was cancelled: %w", name, timeout)
+	}
+	switch kind := kindOf(err); {
+	case needsLogin(err):
+		return c.loginFailure(err)
+	case kind == client.KindTooLarge:
+		return failf(ErrTooLarge, "the reply of server %q was too large, so ask for less: %w", name, cause)
+	case kind == client.KindRPC || kind == client.KindHTTP:
+		return failf(ErrServer, "server %q answered with an error: %w", name, cause)
+	case acts && mayHaveRun(err):
+		return failf(ErrOutcomeUnknown, "the connection to server %q broke after the call was sent, so it may or may not have run; check before trying again: %w", name, cause)
+	}
+	return failf(ErrUnavailable, "server %q could not be reached: %w", name, cause)
+}
+
+// visibleTo takes a Global process's stderr out of an error for a tenant.
+func (c *conn) visibleTo(s *Session, err error) error {
+	if err == nil || c.confidesIn(s) {
+		return err
+	}
+	exit, ok := errors.AsType[*ExitError](err)
+	if !ok {
+		return err
+	}
+	kind := ErrUnavailable
+	if errors.Is(err, ErrOutcomeUnknown) {
+		kind = ErrOutcomeUnknown
+	}
+	return failf(kind, "server %q stopped (%v): %w", c.spec.Load().Name, kind, &ExitError{Code: exit.Code})
+}
+
+// clip cuts text to about n bytes at a character boundary.
+func clip(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	for n > 0 && !utf8.RuneStart(text[n]) {
+		n--
+	}
+	return text[:n] + "…"
+}

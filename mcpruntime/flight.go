@@ -1,0 +1,138 @@
+package mcpruntime
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/mcpmoor/mcpmoor/internal/client"
+)
+
+const (
+	// maxResends bounds the sendings again of a request that provably did not run.
+	maxResends = 2
+
+	codeHeaderMismatch = -32020
+	codeLinksRequired  = -32042
+)
+
+// flight is one request to a server, from its sending to its final result,
+// through every round of questions and every poll of a task.
+type flight struct {
+	lease
+	s     *Session
+	run   *run   // the call that it is, or that it serves; nil for the host's own request
+	entry *entry // set for a tool call
+	acts  bool   // it may change something, so it must not run twice
+
+	ctx    context.Context // ends when it lands or times out
+	cancel context.CancelCauseFunc
+	clock  clock
+
+	reached  bool  // an earlier round got to the server
+	answered bool  // the server has answered it
+	failed   error // how it failed, for the connection's state
+	landed   bool
+
+	// Guarded by conn.mu.
+	linkVisited chan struct{} // non-nil while it waits for the person to finish with a link
+	onLanding   []func()
+}
+
+// takeOff registers the flight, so that questions can find it, and starts its clock.
+func (f *flight) takeOff(ctx context.Context) error {
+	c := f.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.askers.admits(f.s.root) {
+		return errMoved
+	}
+	f.ctx, f.cancel = context.WithCancelCause(ctx)
+	f.clock.start(f.binding.server, f.cancel)
+	f.live.senders.add(f.s)
+	f.live.calls.add()
+	if c.askers.flights == nil {
+		c.askers.flights = map[*flight]struct{}{}
+	}
+	c.askers.flights[f] = struct{}{}
+	return nil
+}
+
+// land ends the flight, and the questions that came with it.
+func (f *flight) land() {
+	if f.ctx == nil || f.landed {
+		return
+	}
+	f.landed = true
+	f.clock.stop()
+	f.cancel(nil)
+	c := f.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.askers.flights, f)
+	for _, landed := range f.onLanding {
+		landed()
+	}
+	f.live.calls.done()
+	c.noteOutcomeLocked(f.live, f.answered, f.failed)
+}
+
+func (f *flight) release() {
+	f.land()
+	f.conn.release()
+}
+
+// send sends one request of the flight.
+func (f *flight) send(req *client.Request) (json.RawMessage, error) {
+	req.Tag = f
+	result, err := f.live.client.Call(f.ctx, req)
+	f.answered = err == nil || kindOf(err) == client.KindRPC && !needsLogin(err)
+	return result, err
+}
+
+func (f *flight) progressed(p client.Progress) {
+	f.clock.progress()
+	if f.run != nil && f.s.events != nil {
+		progress := Progress{Done: p.Progress, Total: p.Total, Message: clip(p.Message, 4<<10)}
+		f.run.s.events.push(Event{Kind: EventCallProgress, Server: f.run.info.Target.Server, Call: &f.run.info, Progress: progress}, 0)
+	}
+}
+
+// safeToResend names every case in which a request is sent again. In each the
+// server provably did not run it, or it changes nothing.
+func (f *flight) safeToResend(err error) bool {
+	if f.reached || f.ctx.Err() != nil {
+		return false
+	}
+	if rpcCode(err) == codeHeaderMismatch { // Refused at the door: our copy of the tool is old.
+		f.conn.refreshSoon(true)
+		return true
+	}
+	_, passing := client.IsTransient(err)
+	switch kindOf(err) {
+	case client.KindExpired:
+		return true
+	case client.KindUnreachable:
+		return passing || f.live.client.Err() != nil
+	case client.KindBroken:
+		return !f.acts && (passing || f.live.client.Err() != nil)
+	}
+	return false
+}
+
+// failure words the error that ended the flight.
+func (f *flight) failure(err error) error {
+	if _, ours := errors.AsType[*kindError](err); ours && kindOf(err) == "" || errors.Is(err, ErrDenied) {
+		return err
+	}
+	if timeout, ok := errors.AsType[*TimeoutError](context.Cause(f.ctx)); ok {
+		err = timeout
+	}
+	failed := f.conn.requestFailure(err, f.acts)
+	if f.acts && f.reached && errors.Is(failed, ErrUnavailable) {
+		failed = failf(ErrOutcomeUnknown, "server %q was lost while it worked on the call, which may or may not have finished: %w",
+			f.binding.server.Name, f.conn.explain(err))
+	}
+	f.failed = failed
+	return f.conn.visibleTo(f.s, failed)
+}

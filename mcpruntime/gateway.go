@@ -1,0 +1,132 @@
+package mcpruntime
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Gateway configures a trusted server that fronts many apps, called connectors.
+// The Session's [Profile] says which metadata names a tool's connector.
+type Gateway struct {
+	// Allow lists the usable connector ids. Nil allows all; otherwise tools
+	// without a connector are left out too.
+	Allow []string
+	// Default applies where a connector's own policy is silent. Its
+	// ToolsEnabled and Tools are not used.
+	Default ConnectorPolicy
+	// Connectors holds policies by connector id.
+	Connectors map[string]ConnectorPolicy
+	// SignInLink returns the link to offer when a connector needs signing in.
+	// Nil, or an empty URL, offers none.
+	SignInLink func(connectorID string) Link `json:"-"`
+}
+
+// Link is a page that the person may open.
+type Link struct {
+	// Name says what the page is for, such as an app's name.
+	Name string
+	// URL is its http or https address.
+	URL string
+}
+
+// ConnectorPolicy says which of a connector's tools are usable, and how they are
+// approved. The first that applies decides: Enabled is false; the tool's own
+// Enabled; ToolsEnabled; Destructive and OpenWorld.
+type ConnectorPolicy struct {
+	// Enabled switches the connector. Nil means the default policy's, else on.
+	Enabled *bool
+	// Destructive and OpenWorld, when false, leave out the tools that have that
+	// hint or lack it. Nil means the default policy's, else true.
+	Destructive, OpenWorld *bool
+	// ToolsEnabled switches all tools without a setting of their own. Nil goes
+	// by their hints.
+	ToolsEnabled *bool
+	// Approval is the tools' mode. Empty means the default policy's, else the server's.
+	Approval ApprovalMode
+	// AutoReview is like Server.AutoReview. Nil means the default policy's, else
+	// the server's.
+	AutoReview *bool
+	// Tools holds settings by the tool's name, else its title.
+	Tools map[string]ConnectorTool
+}
+
+// ConnectorTool adjusts one tool of a connector.
+type ConnectorTool struct {
+	// Enabled switches the tool. Nil leaves it to the connector's policy.
+	Enabled *bool
+	// Approval is the tool's mode. Empty means its connector's.
+	Approval ApprovalMode
+}
+
+// Connector is the app and account behind a gateway's tool.
+type Connector struct {
+	ID, Name, Description string
+	// Account identifies the linked account, if the gateway names one.
+	Account string
+}
+
+// connectorRule is a gateway's policy, resolved for one tool.
+type connectorRule struct {
+	enabled    bool
+	approval   ApprovalMode
+	autoReview *bool
+}
+
+func (g *Gateway) rule(connectorID, name, title string, h hints) connectorRule {
+	own := g.Connectors[connectorID]
+	tool, ok := own.Tools[name]
+	if !ok && title != "" {
+		tool = own.Tools[title]
+	}
+	rule := connectorRule{
+		approval:   cmp.Or(tool.Approval, own.Approval, g.Default.Approval),
+		autoReview: cmp.Or(own.AutoReview, g.Default.AutoReview),
+	}
+	switch {
+	case g.Allow != nil && !slices.Contains(g.Allow, connectorID):
+	case !valueOr(cmp.Or(own.Enabled, g.Default.Enabled), true):
+	case tool.Enabled != nil:
+		rule.enabled = *tool.Enabled
+	case own.ToolsEnabled != nil:
+		rule.enabled = *own.ToolsEnabled
+	default:
+		destructive := valueOr(cmp.Or(own.Destructive, g.Default.Destructive), true)
+		openWorld := valueOr(cmp.Or(own.OpenWorld, g.Default.OpenWorld), true)
+		rule.enabled = (destructive || h.destructive == hintFalse) && (openWorld || h.openWorld == hintFalse)
+	}
+	return rule
+}
+
+func (g *Gateway) clone() *Gateway {
+	if g == nil {
+		return nil
+	}
+	c := *g
+	c.Allow = slices.Clone(g.Allow)
+	c.Default = g.Default.clone()
+	c.Connectors = maps.Clone(g.Connectors)
+	for id, p := range c.Connectors {
+		c.Connectors[id] = p.clone()
+	}
+	return &c
+}
+
+func (p ConnectorPolicy) clone() ConnectorPolicy {
+	for _, flag := range []**bool{&p.Enabled, &p.Destructive, &p.OpenWorld, &p.ToolsEnabled, &p.AutoReview} {
+		*flag = clonePointer(*flag)
+	}
+	p.Tools = maps.Clone(p.Tools)
+	for name, tool := range p.Tools {
+		tool.Enabled = clonePointer(tool.Enabled)
+		p.Tools[name] = tool
+	}
+	return p
+}
+
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
+}

@@ -1,0 +1,69 @@
+package mcpruntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/mcpmoor/mcpmoor/internal/proc"
+)
+
+// Launcher starts a stdio server. A sandbox changes the request and passes it
+// to [LaunchLocal]; a remote environment returns a Process of its own. The
+// context bounds the launch, not the process's life.
+type Launcher func(context.Context, *LaunchRequest) (*Process, error)
+
+// LaunchRequest describes a process to start.
+type LaunchRequest struct {
+	// Tenant is empty for a Global server.
+	Tenant string
+	// Server is the server's name.
+	Server string
+	// Stdio is a copy of its declaration. Env holds only what that names;
+	// LaunchLocal adds the base environment.
+	Stdio
+}
+
+// Process is a running stdio server.
+type Process struct {
+	// Stdin and Stdout carry the protocol.
+	Stdin  io.WriteCloser
+	Stdout io.Reader
+	// Stderr is drained, and its tail kept for errors. It may be nil.
+	Stderr io.Reader
+	// Wait blocks until the process has exited, and may be called many times.
+	// An error with an ExitCode method gives the exit code.
+	Wait func() error
+	// Stop ends the process and its children within 4 seconds, and unblocks
+	// the streams. It may be called many times.
+	Stop func()
+}
+
+// LaunchLocal starts a process on this machine, with a small base environment,
+// and owns its whole process tree. It refuses an Environment other than "local".
+func LaunchLocal(_ context.Context, req *LaunchRequest) (*Process, error) {
+	if req.Environment != "" && req.Environment != "local" {
+		return nil, fmt.Errorf("it is to run in the environment %q, and the host has no Launcher for that", req.Environment)
+	}
+	p, err := proc.Start(proc.Spec{Command: req.Command, Args: req.Args, Dir: req.Dir, Env: proc.Environ(req.Env)})
+	if err != nil {
+		return nil, err
+	}
+	return &Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}, nil
+}
+
+func (m *Manager) launch(ctx context.Context, tenant string, server *Server) (*proc.Process, error) {
+	var p *Process
+	err := callHost(m.logger, "the Launcher", func() (err error) {
+		p, err = m.opts.Launcher(ctx, &LaunchRequest{Tenant: tenant, Server: server.Name, Stdio: *server.Stdio.clone()})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if p == nil || p.Stdin == nil || p.Stdout == nil || p.Wait == nil || p.Stop == nil {
+		return nil, errors.New("the Launcher returned a Process without Stdin, Stdout, Wait or Stop")
+	}
+	return &proc.Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}, nil
+}

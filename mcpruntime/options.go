@@ -1,0 +1,146 @@
+package mcpruntime
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/toolnames"
+)
+
+// ElicitationReviewer answers questions: approvals, forms and links. The zero
+// Response abstains. It may be asked several questions at once, and should
+// return when its context ends.
+type ElicitationReviewer = elicitation.Reviewer
+
+// SessionOptions configures a [Session]. Nil means the defaults.
+type SessionOptions struct {
+	// ID names the conversation in questions and request metadata. Empty means
+	// a generated one.
+	ID string
+	// Tenant is whose conversation it is. Connections, logins, caches and
+	// approvals never cross tenants. Empty is a tenant like any other.
+	Tenant string
+	// Servers are the MCP servers to use.
+	Servers []Server
+	// Tools are the host's own tools.
+	Tools []HostTool
+	// Sink receives the Session's events. Nil discards them.
+	Sink ExtensionSink
+
+	// Policy is the initial policy.
+	Policy Policy
+	// Prompter reaches the person. Nil means that nobody is there, so whatever
+	// needs the person is refused.
+	Prompter ElicitationReviewer
+	// Reviewer is the automatic reviewer. It sees servers' questions before the
+	// person does, and the approvals of servers with AutoReview. Nil means none.
+	Reviewer ElicitationReviewer
+	// ReviewTimeout bounds each asking of Reviewer. Zero means 90 s.
+	ReviewTimeout time.Duration
+	// Permission is the permission hook: the host's own rules, asked first about
+	// every approval, even under NeverAsk. Nil, or an abstention, passes it on.
+	Permission ElicitationReviewer
+	// Approvals keeps lasting approvals. With nil, "always" is not offered.
+	Approvals ApprovalStore
+
+	// Hooks wrap every call, the first outermost.
+	Hooks []Hook
+	// Meta adds to the _meta of calls. Later functions win, and Call.Meta last.
+	Meta []MetaFunc
+	// Profile holds the protocol extensions. Nil means plain MCP.
+	Profile *Profile
+	// Files enables file arguments. Nil leaves such parameters as declared.
+	Files *FileOptions
+	// Roots are the directories that servers are told of. Nil advertises none.
+	Roots []Root
+	// Sampler serves servers' requests for a model completion. Nil advertises none.
+	Sampler Sampler
+
+	// Names names the tools. The zero value gives mcp__server__tool.
+	Names toolnames.Normalizer
+	// Dialect fits schemas and results to a provider. Nil leaves schemas as the
+	// servers gave them, and accepts all media.
+	Dialect Dialect
+	// MaxResultBytes is the text budget of a result. Zero means 64 KiB.
+	MaxResultBytes int
+	// Deferral says when tools go behind the search tool.
+	Deferral Deferral
+	// Ranker ranks tool search. Nil means keyword ranking.
+	Ranker Ranker
+}
+
+// Deferral says when a catalog is too big to show the model whole. Past either
+// bound, or the Dialect's limit, all servers' tools are deferred.
+type Deferral struct {
+	// MaxTools bounds the number of servers' tools. Zero means 100, and a
+	// negative value no bound.
+	MaxTools int
+	// MaxBytes bounds their descriptions and schemas together. Zero means no bound.
+	MaxBytes int
+}
+
+// Root is a directory that servers may work in.
+type Root struct {
+	// URI is a file: URI.
+	URI string `json:"uri"`
+	// Name is for display. It may be empty.
+	Name string `json:"name,omitempty"`
+}
+
+// Sampler answers a server's sampling/createMessage request with the JSON of its
+// result. Asking the person for leave is up to it.
+type Sampler func(context.Context, *ServerQuestion) (json.RawMessage, error)
+
+var hostToolName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
+
+// checked returns a copy that the caller can no longer change, without Servers.
+func (o SessionOptions) checked() (*SessionOptions, error) {
+	errs := []error{o.Names.Validate(), validateServers(o.Servers), checkHostTools(o.Tools)}
+	if f := o.Files; f != nil && (f.Root == "" || f.Upload == nil) {
+		errs = append(errs, errors.New("the Files option needs a Root and an Upload function"))
+	}
+	if slices.ContainsFunc(o.Hooks, func(h Hook) bool { return h == nil }) || slices.ContainsFunc(o.Meta, func(f MetaFunc) bool { return f == nil }) {
+		errs = append(errs, errors.New("a hook or a Meta function is nil"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("mcpruntime: %w", err)
+	}
+
+	o.Servers = nil
+	o.Tools, o.Hooks, o.Meta = slices.Clone(o.Tools), slices.Clone(o.Hooks), slices.Clone(o.Meta)
+	o.Profile, o.Files = o.Profile.clone(), clonePointer(o.Files)
+	o.ReviewTimeout = positiveOr(o.ReviewTimeout, 90*time.Second)
+	o.MaxResultBytes = positiveOr(o.MaxResultBytes, 64<<10)
+	return &o, nil
+}
+
+func checkHostTools(tools []HostTool) error {
+	var errs []error
+	taken := map[string]bool{SearchToolName: true, PageToolName: true}
+	for _, t := range tools {
+		var problem string
+		switch {
+		case !hostToolName.MatchString(t.Name):
+			problem = "its name does not match " + hostToolName.String()
+		case taken[t.Name]:
+			problem = "its name is taken"
+		case t.Executor == nil:
+			problem = "it has no Executor"
+		case t.InputSchema != nil && (!json.Valid(t.InputSchema) || !rawjson.IsObject(t.InputSchema)):
+			problem = "its InputSchema is not a JSON object"
+		case !t.Settings.Approval.valid():
+			problem = fmt.Sprintf("unknown approval mode %q", t.Settings.Approval)
+		}
+		if taken[t.Name] = true; problem != "" {
+			errs = append(errs, fmt.Errorf("host tool %q: %s", t.Name, problem))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,248 @@
+package mcpruntime
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+)
+
+// run is one pass of a call through the pipeline.
+type run struct {
+	activity
+	info  CallInfo // immutable once the start event is out
+	entry *entry   // as resolved; approval and sending look the tool up again
+	call  Call
+	began time.Time
+}
+
+type runKey struct{}
+
+// runFrom returns the call inside which a host tool is running, or nil.
+func runFrom(ctx context.Context) *run {
+	r, _ := ctx.Value(runKey{}).(*run)
+	return r
+}
+
+// Session returns the Session that is running the call. It is set for the Call
+// that a hook, a host tool or a MetaFunc is given, and is otherwise nil.
+func (c *Call) Session() *Session {
+	if c.run == nil {
+		return nil
+	}
+	return c.run.s
+}
+
+// Target describes the tool that the call resolved to. It is set when
+// [Call.Session] is.
+func (c *Call) Target() Target {
+	if c.run == nil {
+		return Target{}
+	}
+	return c.run.info.Target
+}
+
+// CallTool runs one call:
+//
+//	resolve the name -> restore the arguments -> hooks( validate -> approve ->
+//	upload files -> send, answering questions and following tasks ) -> shape
+//
+// Whatever the model should hear is a Result, with Err set if the call failed.
+// A Go error means that the turn should stop: ctx ended, the Session closed, or
+// a hook, a MetaFunc or a host tool failed. A call that may have run is never
+// sent again.
+func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
+	if call == nil {
+		return nil, errors.New("mcpruntime: CallTool needs a Call")
+	}
+	r := &run{call: *call, began: time.Now()}
+	ctx, err := s.begin(ctx, &r.activity, true)
+	if err != nil {
+		return nil, err
+	}
+	defer r.end()
+	r.adopt()
+
+	refusal := s.events.waitForRoom(ctx)
+	if refusal == nil {
+		refusal = r.resolve(ctx)
+	}
+	s.events.push(Event{Kind: EventCallStart, Server: r.info.Target.Server, Call: &r.info}, len(r.info.Arguments))
+	if refusal == nil {
+		refusal = r.restoreArguments()
+	}
+
+	var res *Result
+	switch {
+	case ctx.Err() != nil || errors.Is(refusal, ErrClosed):
+		err = cmp.Or(stopReason(ctx), ErrClosed)
+	case refusal != nil:
+		res = failure(refusal)
+	default:
+		res, err = r.runHooks(ctx, 0, &r.call)
+	}
+	if err != nil {
+		r.finish(nil, err)
+		return nil, err
+	}
+	res.CallID, res.Name = r.info.ID, r.info.Target.Name
+	s.shape(res, r.budget())
+	r.finish(res, res.Err)
+	return res, nil
+}
+
+// adopt makes the call the run's own, so that nothing the caller does later can
+// change what was approved.
+func (r *run) adopt() {
+	s, c := r.s, &r.call
+	c.run = r
+	c.Arguments, c.Meta, c.Model.Settings = slices.Clone(c.Arguments), cloneMeta(c.Meta), cloneMeta(c.Model.Settings)
+	if c.ID == "" {
+		c.ID = s.newID("call")
+	}
+	c.TurnID = s.enterTurn(c.TurnID)
+	r.info = CallInfo{ID: c.ID, TurnID: c.TurnID, Arguments: c.Arguments, Target: Target{Name: c.Name}}
+	if c.Name == "" {
+		r.info.Target.Server, r.info.Target.Tool = c.Server, c.Tool
+	}
+}
+
+func (s *Session) newID(kind string) string {
+	return kind + "_" + s.nonce + "_" + strconv.FormatUint(s.callSerial.Add(1), 10)
+}
+
+func cloneMeta(meta map[string]json.RawMessage) map[string]json.RawMessage {
+	meta = maps.Clone(meta)
+	for key, value := range meta {
+		meta[key] = slices.Clone(value)
+	}
+	return meta
+}
+
+// restoreArguments puts the call in the server's own terms.
+func (r *run) restoreArguments() error {
+	c, e := &r.call, r.entry
+	arguments, err := r.s.checkArguments(c.Arguments)
+	if err == nil && c.Name != "" && e.restore != nil {
+		err = callHost(r.s.m.logger, "the Dialect", func() (err error) {
+			arguments, err = e.restore(arguments)
+			return err
+		})
+	}
+	if err != nil {
+		return invalidArguments(e, err)
+	}
+	if len(r.s.opts.Hooks) > 0 || e.tool.Server == "" {
+		arguments = slices.Clone(arguments) // Host code may write to them, and the sink has the original.
+	}
+	c.Name, c.Server, c.Tool, c.Arguments = e.tool.Name, e.tool.Server, e.tool.Tool, arguments
+	return nil
+}
+
+// checkArguments returns arguments as a JSON object that every parser reads alike.
+func (s *Session) checkArguments(arguments json.RawMessage) (json.RawMessage, error) {
+	if arguments = bytes.TrimSpace(arguments); len(arguments) == 0 || string(arguments) == "null" {
+		return json.RawMessage(`{}`), nil
+	}
+	if err := rawjson.Check(arguments, s.m.limits.JSONDepth); err != nil {
+		return nil, err
+	}
+	if !rawjson.IsObject(arguments) {
+		return nil, errors.New("they must be a JSON object")
+	}
+	if key, found := rawjson.DuplicateKey(arguments); found {
+		return nil, fmt.Errorf("the key %q is given twice", clip(key, 256))
+	}
+	return arguments, nil
+}
+
+func invalidArguments(e *entry, err error) error {
+	return failf(ErrInvalidArguments, "invalid arguments for %s: %w", e.tool.Name, err)
+}
+
+// runHooks runs the hooks from the i-th inwards. A Result that it returns is
+// never nil, and is the caller's to change.
+func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) {
+	hooks := r.s.opts.Hooks
+	if i == len(hooks) {
+		return r.execute(ctx, call)
+	}
+	var res *Result
+	var ran atomic.Bool
+	next := ToolExecutorFunc(func(ctx context.Context, call *Call) (*Result, error) {
+		inner, err := r.passedOn(call)
+		if err != nil {
+			return nil, err
+		}
+		res, err := r.runHooks(ctx, i+1, inner)
+		if err != nil || res.MayHaveRun {
+			ran.Store(true)
+		}
+		return res, err
+	})
+	err := callHost(r.s.m.logger, "a hook", func() (err error) {
+		res, err = hooks[i](ctx, call, next)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if res == nil {
+		return nil, errors.New("mcpruntime: a hook returned neither a Result nor an error")
+	}
+	own := *res // A hook may hand out one Result many times.
+	own.MayHaveRun = own.MayHaveRun || ran.Load()
+	return &own, nil
+}
+
+// passedOn takes from a hook's call the parts that a hook may change.
+func (r *run) passedOn(call *Call) (*Call, error) {
+	t := &r.info.Target
+	if call == nil || call.Name != t.Name || call.Server != t.Server || call.Tool != t.Tool {
+		return nil, errors.New("mcpruntime: a hook changed which tool is called; call the Session instead")
+	}
+	inner := *call
+	inner.ID, inner.TurnID, inner.run = r.info.ID, r.info.TurnID, r
+	inner.Arguments, inner.Meta = slices.Clone(call.Arguments), cloneMeta(call.Meta)
+	return &inner, nil
+}
+
+func (r *run) budget() int {
+	s, t := r.s, &r.info.Target
+	var settings ToolSettings
+	if t.Server == "" {
+		settings = s.hostTool(t.Tool).Settings
+	} else if b := s.binding(t.Server); b != nil {
+		settings = b.server.Tools[t.Tool]
+	}
+	return positiveOr(settings.MaxResultBytes, s.opts.MaxResultBytes)
+}
+
+func (r *run) finish(res *Result, err error) {
+	s := r.s
+	s.m.counters.calls.Add(1)
+	if err != nil {
+		s.m.counters.failedCalls.Add(1)
+	}
+	if res != nil && res.MayHaveRun {
+		s.keepEvidence(&r.info, res)
+	}
+	if s.events == nil {
+		return
+	}
+	e := Event{Kind: EventCallEnd, Server: r.info.Target.Server, Call: &r.info, Duration: time.Since(r.began), Err: err}
+	size := 0
+	if res != nil {
+		e.Result, size, e.Truncated = resultForEvent(res)
+	}
+	s.events.push(e, size)
+}

@@ -1,0 +1,70 @@
+package mcpruntime
+
+// Policy holds a Session's three independent switches. The zero Policy asks for
+// approval where a tool needs it, and lets servers ask questions.
+type Policy struct {
+	// FullAccess runs every tool without approval, and accepts a server's
+	// yes/no confirmations.
+	FullAccess bool
+	// NeverAsk interrupts nobody: whatever would need a reviewer or the person
+	// is refused. An unattended run sets it.
+	NeverAsk bool
+	// NoElicitation declines servers' questions.
+	NoElicitation bool
+}
+
+// PolicyOverride replaces parts of a [Policy] for one server. A nil field keeps
+// the Session's value.
+type PolicyOverride struct {
+	FullAccess, NeverAsk, NoElicitation *bool
+}
+
+func (p Policy) overriddenBy(o PolicyOverride) Policy {
+	return Policy{
+		FullAccess:    valueOr(o.FullAccess, p.FullAccess),
+		NeverAsk:      valueOr(o.NeverAsk, p.NeverAsk),
+		NoElicitation: valueOr(o.NoElicitation, p.NoElicitation),
+	}
+}
+
+// narrowedBy allows only what both policies allow.
+func (p Policy) narrowedBy(o Policy) Policy {
+	return Policy{
+		FullAccess:    p.FullAccess && o.FullAccess,
+		NeverAsk:      p.NeverAsk || o.NeverAsk,
+		NoElicitation: p.NoElicitation || o.NoElicitation,
+	}
+}
+
+func valueOr(p *bool, fallback bool) bool {
+	if p == nil {
+		return fallback
+	}
+	return *p
+}
+
+// ApprovalMode says when a tool's calls need approval.
+type ApprovalMode string
+
+// The approval modes.
+const (
+	// ApprovalAuto goes by the tool's annotations. A destructive tool asks; a
+	// read-only one does not, nor does one that is explicitly neither
+	// destructive nor open-world; any other asks. Only this mode's approvals
+	// can be remembered.
+	ApprovalAuto ApprovalMode = "auto"
+	// ApprovalWrites asks unless the tool is read-only.
+	ApprovalWrites ApprovalMode = "writes"
+	// ApprovalPrompt always asks.
+	ApprovalPrompt ApprovalMode = "prompt"
+	// ApprovalApprove never asks.
+	ApprovalApprove ApprovalMode = "approve"
+)
+
+func (m ApprovalMode) valid() bool {
+	switch m {
+	case "", ApprovalAuto, ApprovalWrites, ApprovalPrompt, ApprovalApprove:
+		return true
+	}
+	return false
+}

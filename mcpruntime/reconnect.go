@@ -1,0 +1,324 @@
+package mcpruntime
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/client"
+)
+
+// startReason says why a connection is wanted.
+type startReason int
+
+const (
+	startForUse   startReason = iota
+	startForList              // a cached tool list will do
+	startForRetry             // in the background: the state stays failed until it works
+)
+
+// attempt is one try to connect. It runs under the connection's life, so an
+// impatient caller cannot starve a slow start.
+type attempt struct {
+	reason startReason // guarded by conn.mu
+	cancel context.CancelCauseFunc
+	done   chan struct{}
+	err    error // set before done closes
+}
+
+// startLocked returns the attempt in progress, beginning one if need be. It
+// returns nil while the connection is backing off. There must be no live client.
+func (c *conn) startLocked(reason startReason) *attempt {
+	if a := c.attempt; a != nil {
+		if reason == startForUse && a.reason != startForUse {
+			a.reason = startForUse
+			c.publishLocked(func(st *connState) { st.state, st.err = StateStarting, nil })
+		}
+		return a
+	}
+	delay := time.Until(c.backoff.until)
+	if c.closed || delay > patience {
+		return nil
+	}
+
+	ctx, cancel := context.WithCancelCause(c.ctx)
+	a := &attempt{reason: reason, cancel: cancel, done: make(chan struct{})}
+	c.attempt = a
+	readCache := !c.cacheRead && c.cacheable()
+	c.cacheRead = true
+	if reason != startForRetry {
+		c.publishLocked(func(st *connState) {
+			if st.loading = readCache; reason == startForUse || !readCache {
+				st.state, st.err = StateStarting, nil
+			}
+		})
+	}
+	c.spawn(func() {
+		defer cancel(nil)
+		if readCache && !c.adoptCached(a, c.readCache(ctx)) {
+			return
+		}
+		if sleep(ctx, delay) == nil {
+			c.connect(ctx, a)
+		}
+	})
+	return a
+}
+
+// start connects in the background. It returns false if the connection is up or
+// backing off.
+func (c *conn) start(reason startReason) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.liveClientLocked() == nil && c.startLocked(reason) != nil
+}
+
+// adoptCached publishes what the cache held, and reports whether to go on and connect.
+func (c *conn) adoptCached(a *attempt, entry *cached) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.attempt != a {
+		return false
+	}
+	enough := entry != nil && a.reason == startForList
+	c.publishLocked(func(st *connState) {
+		st.loading = false
+		if entry != nil {
+			st.info, st.list, st.account = entry.info, entry.list, entry.account
+		}
+		if !enough {
+			st.state, st.err = StateStarting, nil
+		}
+	})
+	if enough {
+		c.finishAttemptLocked(nil)
+	}
+	return !enough
+}
+
+// connect dials, publishes the outcome, and then looks after the client for as
+// long as it lives.
+func (c *conn) connect(ctx context.Context, a *attempt) {
+	began := time.Now()
+	live, err := c.dial(ctx)
+	account := c.account(c.ctx)
+
+	c.mu.Lock()
+	if c.attempt != a { // It was aborted.
+		c.mu.Unlock()
+		if live != nil {
+			c.m.slots.give(c.key.tenant)
+			live.close()
+		}
+		return
+	}
+	server := c.spec.Load()
+	c.hintTimedOut = errors.Is(err, ErrTimeout)
+	if err != nil {
+		retryAfter, _ := client.IsTransient(err)
+		if !costsNoAttempt(err) {
+			c.backoff.fail(server.HTTP == nil, retryAfter)
+		}
+		state := StateFailed
+		if err = c.startFailure(err); errors.Is(err, ErrLoginRequired) {
+			state = StateAuthenticationRequired
+		}
+		c.publishLocked(func(st *connState) { st.state, st.err, st.account, st.listErr = state, err, account, nil })
+	} else {
+		c.live, c.lastUsed = live, time.Now()
+		c.armIdleLocked(c.m.limits.IdleTimeout)
+		c.publishLocked(func(st *connState) {
+			*st = connState{
+				state: StateConnected, client: live.client, info: live.client.Info(),
+				list: live.list.orSame(st.list), account: account, epoch: c.m.serial.Add(1),
+			}
+		})
+		c.spawn(c.writeCache)
+	}
+	c.reportDial(server, time.Since(began), err)
+	c.finishAttemptLocked(err)
+	c.mu.Unlock()
+
+	if live != nil {
+		c.supervise(live)
+	}
+}
+
+func (c *conn) reportDial(server *Server, took time.Duration, err error) {
+	c.m.counters.dials.Add(1)
+	if err != nil {
+		c.m.counters.failedDials.Add(1)
+	}
+	if c.m.events != nil {
+		status := c.status(server, c.state())
+		c.m.events.push(Event{Kind: EventDial, Tenant: c.key.tenant, Server: server.Name, Status: &status, Duration: took, Err: err}, 0)
+	}
+}
+
+func (c *conn) finishAttemptLocked(err error) {
+	c.attempt.err = err
+	close(c.attempt.done)
+	c.attempt = nil
+}
+
+// abortAttemptLocked ends the attempt in progress, if any. Its waiters get err.
+// The caller publishes the new state.
+func (c *conn) abortAttemptLocked(err error) {
+	if c.attempt != nil {
+		c.attempt.cancel(err)
+		c.finishAttemptLocked(err)
+	}
+}
+
+// supervise lists again when asked to, and ends the client when it dies or is
+// no longer wanted.
+func (c *conn) supervise(live *liveClient) {
+	var pause time.Duration
+	for live.ctx.Err() == nil {
+		select {
+		case <-c.relist:
+			pause = c.refreshList(live, pause)
+		case <-live.client.Done():
+			c.mu.Lock()
+			c.liveClientLocked()
+			c.mu.Unlock()
+			live.hangUp(nil)
+		case <-live.ctx.Done():
+		}
+	}
+	if errors.Is(context.Cause(live.ctx), errSuperseded) {
+		_ = live.calls.wait(c.ctx)
+	}
+	live.close()
+}
+
+// errSuperseded lets a client finish its calls before it closes. A server may
+// still answer what it took before the session expired, or the login changed.
+var errSuperseded = errors.New("the session was superseded")
+
+// liveClientLocked returns the client if it is usable. One that has died is let
+// go here, so whoever notices first reports it.
+func (c *conn) liveClientLocked() *client.Client {
+	st := c.state()
+	if st.client == nil {
+		return nil
+	}
+	select {
+	case <-st.client.Done():
+	default:
+		return st.client
+	}
+
+	c.m.counters.lost.Add(1)
+	cause := st.client.Err()
+	if kindOf(cause) == client.KindExpired {
+		c.live.hangUp(errSuperseded)
+		c.disconnectLocked(StateNotStarted, nil)
+		return nil
+	}
+	if time.Since(st.since) > healthyUptime {
+		c.backoff = backoff{}
+	}
+	server := c.spec.Load()
+	c.backoff.fail(server.HTTP == nil, 0)
+	c.disconnectLocked(StateFailed, failf(ErrUnavailable, "server %q stopped: %w", server.Name, c.explain(cause)))
+	return nil
+}
+
+// disconnectLocked drops the live client, if any, and publishes a state.
+func (c *conn) disconnectLocked(state State, err error) {
+	if c.live != nil {
+		c.live.hangUp(nil)
+		c.live = nil
+		c.m.slots.give(c.key.tenant)
+	}
+	c.abandonRefreshesLocked()
+	c.publishLocked(func(st *connState) {
+		st.state, st.err, st.client, st.loading, st.listErr = state, err, nil, false, nil
+	})
+}
+
+// restart drops the client and any backoff, and connects again. After a change
+// of login the calls in flight may finish, and the old login's tools are forgotten.
+func (c *conn) restart(loginChanged bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	if loginChanged && c.live != nil {
+		c.live.hangUp(errSuperseded)
+	}
+	c.abortAttemptLocked(errMoved)
+	c.backoff = backoff{}
+	c.disconnectLocked(StateStarting, nil)
+	if loginChanged {
+		c.publishLocked(func(st *connState) { st.list, st.epoch = nil, c.m.serial.Add(1) })
+	}
+	c.startLocked(startForUse)
+}
+
+// noteOutcomeLocked keeps the state truthful while a client lives: an HTTP
+// server can go away, or want a login, and come back with its session intact.
+func (c *conn) noteOutcomeLocked(live *liveClient, answered bool, failure error) {
+	if c.live != live {
+		return
+	}
+	switch was := c.state().state; {
+	case answered:
+		c.backoff = backoff{}
+		if was != StateConnected {
+			c.publishLocked(func(st *connState) { st.state, st.err = StateConnected, nil })
+			c.refreshSoonLocked(false)
+		}
+	case errors.Is(failure, ErrLoginRequired):
+		c.publishLocked(func(st *connState) { st.state, st.err = StateAuthenticationRequired, failure })
+	case errors.Is(failure, ErrUnavailable):
+		c.publishLocked(func(st *connState) { st.state, st.err = StateFailed, failure })
+	}
+}
+
+// cancelStartup aborts the attempt in progress, unless a Session still wants it.
+func (c *conn) cancelStartup() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for b := range c.users {
+		if !b.cancelled.Load() {
+			return
+		}
+	}
+	if c.attempt != nil {
+		err := cancelledError(c.spec.Load())
+		c.abortAttemptLocked(err)
+		c.disconnectLocked(StateCancelled, err)
+	}
+}
+
+func cancelledError(server *Server) error {
+	return failf(ErrUnavailable, "server %q: its start-up was cancelled", server.Name)
+}
+
+// retryInterval spaces the retries that reading the catalog sets off.
+const retryInterval = 5 * time.Second
+
+// nudge does what a reader of the catalog is owed: a server whose tools the
+// model has never seen gets no call, so nothing else would bring it back.
+func (c *conn) nudge(ctx context.Context) {
+	switch st := c.state(); {
+	case st.state == StateAuthenticationRequired:
+		if account := c.account(context.WithoutCancel(ctx)); account != st.account && account != "" {
+			c.restart(true)
+		} else if c.auth == nil && st.client == nil && time.Since(st.since) > retryInterval {
+			c.start(startForRetry) // The host's Token may have been renewed.
+		}
+	case st.client != nil:
+		if st.outdated() {
+			c.refreshSoon(false)
+		}
+	case st.list != nil:
+	case st.state == StateNotStarted:
+		c.start(startForList)
+	case st.state == StateFailed && time.Since(st.since) > retryInterval:
+		c.start(startForRetry)
+	}
+}

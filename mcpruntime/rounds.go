@@ -1,0 +1,178 @@
+package mcpruntime
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+)
+
+// maxInputRequests bounds the questions of one round.
+const maxInputRequests = 32
+
+// exchange sends a request and follows it to its final result: through rounds
+// of input, links that must be visited first, and tasks.
+func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
+	info := f.live.client.Info()
+	oldTask := f.entry != nil && f.entry.def.needsTask && !info.Modern
+	if oldTask {
+		req.Params = rawjson.Set(req.Params, "task", fmt.Appendf(nil, `{"ttl":%d}`, f.binding.server.maxCallDuration().Milliseconds()))
+	}
+	req.Progress = f.progressed
+	first, pause := req.Params, time.Duration(0)
+	var visited map[string]bool
+
+	for round, limit := 0, f.s.m.limits.Rounds; round <= limit; round++ {
+		result, err := f.send(req)
+		if rpcCode(err) == codeLinksRequired {
+			if visited == nil {
+				visited = map[string]bool{}
+			}
+			pause = min(max(2*pause, 250*time.Millisecond), 10*time.Second)
+			if err := f.visitLinks(err, visited, pause); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+
+		switch kind := resultType(result); {
+		case kind == "task":
+			f.reached = true
+			return f.followTask(result, req.Meta)
+		case oldTask && rawjson.IsObject(rawjson.Get(result, "task")):
+			f.reached = true
+			return f.followOldTask(rawjson.Get(result, "task"))
+		case kind == "" || kind == "complete":
+			return result, nil
+		case kind != "input_required":
+			return nil, f.misbehaved("sent a result of the unknown type %q", clip(kind, 64))
+		}
+
+		f.reached = true
+		if round == limit {
+			break
+		}
+		answers, err := f.answerInputs(rawjson.Get(result, "inputRequests"), nil)
+		if err != nil {
+			return nil, err
+		}
+		if answers == nil { // It only wants to be asked again.
+			pause = min(max(2*pause, 20*time.Millisecond), time.Second)
+			if err := sleep(f.ctx, jitter(pause)); err != nil {
+				return nil, err
+			}
+		}
+		req.Params = rawjson.Set(rawjson.Set(first, "inputResponses", answers), "requestState", rawjson.Get(result, "requestState"))
+	}
+	return nil, f.misbehaved("still wanted more input after %d rounds (Limits.Rounds)", f.s.m.limits.Rounds)
+}
+
+// resultType avoids walking a big result that cannot hold the key.
+func resultType(result json.RawMessage) string {
+	if len(result) > 4<<10 && !bytes.Contains(result, []byte(`"input_required"`)) && !bytes.Contains(result, []byte(`"task"`)) {
+		return ""
+	}
+	return stringAt(result, "resultType")
+}
+
+func (f *flight) misbehaved(format string, args ...any) error {
+	return failf(ErrServer, "server %q %s", f.binding.server.Name, fmt.Sprintf(format, args...))
+}
+
+// answerInputs answers a round's requests in order, and returns the responses by
+// key, or nil if there were none. Keys in done are skipped, and new ones added.
+func (f *flight) answerInputs(requests json.RawMessage, done map[string]bool) (json.RawMessage, error) {
+	var answers json.RawMessage
+	count := 0
+	for key, request := range rawjson.Members(requests) {
+		if done[key] {
+			continue
+		}
+		if count++; count > maxInputRequests {
+			return nil, f.misbehaved("asked more than %d questions at once", maxInputRequests)
+		}
+		method := stringAt(request, "method")
+		answer, err := f.asker().answer(f.ctx, method, rawjson.Get(request, "params"))
+		switch {
+		case f.ctx.Err() != nil:
+			return nil, f.ctx.Err()
+		case err != nil:
+			return nil, f.misbehaved("needs input (%s) that this host cannot give: %v", clip(method, 64), err)
+		case done != nil:
+			done[key] = true
+		}
+		answers = rawjson.Set(answers, key, answer)
+	}
+	return answers, nil
+}
+
+// visitLinks shows the person the links that a server requires before it will
+// run a request. Then it waits for the server's word that they are done, or for
+// pause, since that word is optional.
+func (f *flight) visitLinks(refusal error, visited map[string]bool, pause time.Duration) error {
+	rpc, _ := errors.AsType[*jsonrpc.Error](refusal)
+	done := make(chan struct{}, 1)
+	f.conn.mu.Lock()
+	f.linkVisited = done
+	f.conn.mu.Unlock()
+
+	count := 0
+	for params := range rawjson.Elements(rawjson.Get(rpc.Data, "elicitations")) {
+		if count++; count > maxInputRequests || stringAt(params, "mode") != "url" {
+			return refusal
+		}
+		link := stringAt(params, "url")
+		if visited[link] {
+			continue
+		}
+		_, outcome, err := f.asker().resolve(f.ctx, methodElicit, params)
+		switch {
+		case f.ctx.Err() != nil:
+			return f.ctx.Err()
+		case err != nil:
+			return refusal
+		case outcome.Action != elicitation.Accept:
+			return &client.Error{Kind: client.KindRPC, Sent: false, Err: linkRefused(outcome, rpc.Message)}
+		}
+		visited[link] = true
+	}
+	if count == 0 {
+		return refusal
+	}
+
+	f.clock.pause()
+	defer f.clock.resume()
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	select {
+	case <-done:
+	case <-timer.C:
+	case <-f.ctx.Done():
+	}
+	return f.ctx.Err()
+}
+
+func linkRefused(outcome elicitation.Outcome, message string) error {
+	denial := DeniedDeclined
+	switch {
+	case outcome.By == elicitation.ByPolicy:
+		denial = DeniedByPolicy
+	case outcome.By == elicitation.ByReviewer:
+		denial = DeniedByReviewer
+	case outcome.By == elicitation.ByNobody:
+		denial = DeniedNobodyToAsk
+	case outcome.Action == elicitation.Cancel:
+		denial = DeniedCancelled
+	}
+	return &DeniedError{Denial: denial, Reason: "the server needs the user to visit a link first: " + clip(message, 1<<10)}
+}
