@@ -21,8 +21,8 @@ type OAuthSettings struct {
 	// Zero means that no file says.
 	CallbackURL  string
 	CallbackPort int
-	// IdP is the identity provider of servers whose auth is "ema_auth".
-	IdP oauth.IdentityProvider
+	// IdentityProvider serves the servers whose auth is "ema_auth".
+	IdentityProvider oauth.IdentityProvider
 }
 
 // readOAuthSettings lets a file override each setting that it has.
@@ -44,8 +44,8 @@ func (l *loader) readOAuthSettings(src *source) {
 		{names: "mcp_oauth_callback_url", read: set(&s.CallbackURL, asString)},
 		{names: "mcp_oauth_callback_port", read: set(&s.CallbackPort, asPort)},
 		{names: "mcp_enterprise_managed_auth", read: e.object(field{names: "idp", read: e.object(
-			field{names: "issuer", read: set(&s.IdP.Issuer, asString)},
-			field{names: "client_id", read: set(&s.IdP.ClientID, asString)},
+			field{names: "issuer", read: set(&s.IdentityProvider.Issuer, asString)},
+			field{names: "client_id", read: set(&s.IdentityProvider.ClientID, asString)},
 		)})},
 	})
 }
@@ -83,7 +83,7 @@ func (t *transport) readAuth(v *configdoc.Value) error {
 	}
 	choice, err := asChoice(v, "oauth", "ema_auth")
 	if choice == "ema_auth" {
-		t.oauth.Grant, t.oauth.IdP = oauth.GrantEnterprise, t.config.OAuth.IdP
+		t.oauth.Grant, t.oauth.IdP = oauth.GrantEnterprise, t.config.OAuth.IdentityProvider
 	}
 	return err
 }

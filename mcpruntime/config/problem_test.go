@@ -64,9 +64,9 @@ func TestABadEntryCostsOnlyItself(t *testing.T) {
 		{"a.json", srv + `"enabled_tools": {"a": true}}`, "must be a list"},
 		{"a.json", srv + `"default_tools_approval_mode": "ask"}`, "must be one of"},
 		{"a.json", srv + `"tools": {"x": {"approval_mode": "never"}}}`, `"tools.x.approval_mode"`},
-		{"a.json", srv + `"tools": {"x": {"aproval_mode": "prompt"}}}`, `did you mean "approval_mode"`},
+		{"a.json", srv + `"tools": {"x": {"approval_mod": "prompt"}}}`, `did you mean "approval_mode"`},
 		{"a.json", srv + `"tools": {"x": false}}`, "must be an object"},
-		{"a.json", srv + `"disabeld_tools": ["x"]}`, `did you mean "disabled_tools"`},
+		{"a.json", srv + `"disablde_tools": ["x"]}`, `did you mean "disabled_tools"`},
 		{"a.json", srv + `"enabled_tool": []}`, "restriction"},
 		{"a.json", srv + `"allowedTools": []}`, "restriction"},
 		{"a.json", srv + `"blockedTools": ["x"]}`, "restriction"},
@@ -97,7 +97,7 @@ func TestABadEntryCostsOnlyItself(t *testing.T) {
 func TestUnknownKeysAreReported(t *testing.T) {
 	l := newLab(t)
 	c := l.load("a.json", `{"mcpServers": {"s": {"command": "old", "command": "srv", "// why": "x",
-		"tool_timout_sec": 5, "agrs": [], "colour": "red", "disabeld": false, "sharing": "global", "gateway": {}, "file_arguments": true}}}`)
+		"tool_timout_sec": 5, "agrs": [], "colour": "red", "disablde": false, "sharing": "global", "gateway": {}, "file_arguments": true}}}`)
 	l.wantServers(c, server{Name: "s", Stdio: &stdio{Command: "srv"}})
 	l.wantProblems(c, `a.json:2: server "s": unknown key "tool_timout_sec"; did you mean "tool_timeout_sec"?`,
 		`did you mean "args"`, `"colour"`, `did you mean "disabled"`, `"sharing"`, `"gateway"`, `"file_arguments"`, `"command" is ignored`)
