@@ -32,7 +32,12 @@ func (e *entry) id() toolnames.ID {
 
 func (e *entry) validate(arguments json.RawMessage) error {
 	e.compileOnce.Do(func() { e.compiled = validate.Compile(e.schema) })
-	return e.compiled.Validate(arguments)
+	err := e.compiled.Validate(arguments)
+	// The protocol lets a parameter that is mirrored in a header be null, to mean absent.
+	if err != nil && e.def.headers != nil && e.compiled.Validate(e.def.headers.WithoutNulls(arguments)) == nil {
+		return nil
+	}
+	return err
 }
 
 // describe fills the entry for a server's tool, without its names, and reports

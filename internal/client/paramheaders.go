@@ -159,3 +159,36 @@ func headerText(value json.RawMessage) (string, bool) {
 	}
 	return strconv.FormatInt(int64(n), 10), true
 }
+
+// WithoutNulls returns arguments less the mirrored parameters that are null.
+// Arguments that are not valid JSON come back unchanged.
+func (p *ParamHeaders) WithoutNulls(arguments json.RawMessage) json.RawMessage {
+	if !json.Valid(arguments) {
+		return arguments
+	}
+	for _, param := range p.params {
+		if rawjson.IsNull(rawjson.Get(arguments, param.path...)) {
+			arguments = withoutNull(arguments, param.path)
+		}
+	}
+	return arguments
+}
+
+func withoutNull(obj json.RawMessage, path []string) json.RawMessage {
+	if !rawjson.IsObject(obj) {
+		return obj
+	}
+	out := []byte{'{'}
+	for key, value := range rawjson.Members(obj) {
+		if key == path[0] && len(path) > 1 {
+			value = withoutNull(value, path[1:])
+		} else if key == path[0] && rawjson.IsNull(value) {
+			continue
+		}
+		if len(out) > 1 {
+			out = append(out, ',')
+		}
+		out = append(append(rawjson.AppendQuote(out, key), ':'), value...)
+	}
+	return append(out, '}')
+}

@@ -78,3 +78,22 @@ func FuzzParamHeaders(f *testing.F) {
 		}
 	})
 }
+
+func TestParamHeadersWithoutNulls(t *testing.T) {
+	p, err := ParseParamHeaders([]byte(`{"properties":{
+		"a":{"type":"boolean","x-mcp-header":"A"},
+		"o":{"properties":{"b":{"type":"string","x-mcp-header":"B"}}}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for arguments, want := range map[string]string{
+		` {"a": null,"plain":null}`:       `{"plain":null}`,
+		`{"a":true,"o":{"b":null,"c":1}}`: `{"a":true,"o":{"c":1}}`,
+		`{"o":null,"b":null}`:             `{"o":null,"b":null}`,
+		`{"a":null,`:                      `{"a":null,`,
+	} {
+		if got := p.WithoutNulls([]byte(arguments)); string(got) != want {
+			t.Errorf("WithoutNulls(%s) = %s, want %s", arguments, got, want)
+		}
+	}
+}
