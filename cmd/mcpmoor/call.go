@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// resultJSON is the answer to a call in the batch protocol.
+type resultJSON struct {
+	Text      string         `json:"text"`
+	Content   []mcp.Content  `json:"content"`
+	Questions []questionJSON `json:"questions"`
+	Error     *errorJSON     `json:"error,omitempty"`
+}
+
+type questionJSON struct {
+	Kind    elicitation.Kind `json:"kind"`
+	Message string           `json:"message"`
+}
+
+type errorJSON struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+}
+
+// callTool runs one call, whose questions go to answerer.
+func (h *host) callTool(ctx context.Context, call *mcpruntime.Call, answerer elicitation.Reviewer) (*mcpruntime.Result, resultJSON, error) {
+	call.ID = h.questions.begin(answerer)
+	result, err := h.CallTool(ctx, call)
+	asked := h.questions.end()
+	if err != nil {
+		return nil, resultJSON{}, err
+	}
+	answer := resultJSON{Text: result.Text(), Content: orEmpty(result.Content), Questions: orEmpty(asked)}
+	if result.Err != nil {
+		answer.Error = &errorJSON{mcpruntime.ErrorKind(result.Err), result.Err.Error()}
+	}
+	return result, answer, nil
+}
+
+func (a *app) call(ctx context.Context, operands []string) error {
+	arguments, err := a.arguments(ctx, operands[1:])
+	if err != nil {
+		return err
+	}
+	call := &mcpruntime.Call{Arguments: arguments}
+	var h *host
+	if a.server != "" {
+		call.Server, call.Tool = a.server, operands[0]
+		h, err = a.openOne(ctx, a.server)
+	} else {
+		call.Name = operands[0]
+		h, err = a.openAll(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	defer h.close()
+
+	if a.stderrTTY {
+		h.progress.start()
+	}
+	result, answer, err := h.callTool(ctx, call, a.person())
+	h.progress.stop()
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		if err := a.printJSON(answer); err != nil || result.Err == nil {
+			return err
+		}
+		return errReported
+	case result.Err == nil:
+		a.printContent(result.Content)
+		return nil
+	case errors.Is(result.Err, mcpruntime.ErrTool):
+		a.printContent(result.Content)
+		return fmt.Errorf("%s: %w", operands[0], mcpruntime.ErrTool)
+	}
+	a.notef("%s", explain(result.Err, h.serverOf(ctx, call)))
+	if errors.Is(result.Err, mcpruntime.ErrNotFound) {
+		a.notef(`"mcpmoor tools" lists the names, and the servers that failed`)
+	}
+	return errReported
+}
+
+// arguments returns the JSON operand, if there is one. The Session judges it.
+func (a *app) arguments(ctx context.Context, operands []string) (json.RawMessage, error) {
+	switch {
+	case len(operands) == 0:
+		return nil, nil
+	case operands[0] != "-":
+		return json.RawMessage(operands[0]), nil
+	}
+	data, err := interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.stdin, maxInputBytes+1)) })
+	if len(data) > maxInputBytes {
+		return nil, errInputTooLong
+	}
+	return data, err
+}
+
+// serverOf names the server of a call that has ended, or returns "".
+func (h *host) serverOf(ctx context.Context, call *mcpruntime.Call) string {
+	if call.Server != "" {
+		return call.Server
+	}
+	now, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+	catalog, err := h.Catalog(now)
+	if err != nil {
+		return ""
+	}
+	tool, _ := catalog.Lookup(call.Name)
+	return tool.Server
+}
+
+// printContent writes text as it is, and a line about each other block.
+func (a *app) printContent(blocks []mcp.Content) {
+	for _, block := range blocks {
+		switch b := block.(type) {
+		case *mcp.TextContent:
+			a.printText(b.Text)
+		case *mcp.ImageContent:
+			a.printf("[image: %s, %d bytes]", b.MIMEType, len(b.Data))
+		case *mcp.AudioContent:
+			a.printf("[audio: %s, %d bytes]", b.MIMEType, len(b.Data))
+		case *mcp.ResourceLink:
+			a.printf("[link: %s]", b.URI)
+		case *mcp.EmbeddedResource:
+			if b.Resource != nil {
+				a.printResource(b.Resource)
+			}
+		default:
+			a.printf("[other content; --json shows it]")
+		}
+	}
+}
+
+func (a *app) printResource(r *mcp.ResourceContents) {
+	if len(r.Blob) > 0 {
+		a.printf("[resource %s: %s, %d bytes]", r.URI, r.MIMEType, len(r.Blob))
+	}
+	a.printText(r.Text)
+}

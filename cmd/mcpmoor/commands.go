@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"runtime/debug"
+)
+
+// command is one verb of the command line.
+type command struct {
+	name     string
+	operands string // as shown in the usage line
+	summary  string
+	// fewest and most bound the operands. A negative most is no bound.
+	fewest, most int
+	// flags declares the command's own flags. It may be nil.
+	flags func(*flags, *flag.FlagSet)
+	run   func(*app, context.Context, []string) error
+}
+
+// commands lists the commands in the order of the help text.
+func commands() []*command {
+	return []*command{
+		{name: "status", summary: "Connect to the servers and show how each is doing", run: (*app).status},
+		{name: "tools", summary: "List the catalog, and what was left out of it", flags: (*flags).forTools, run: (*app).tools},
+		{name: "search", operands: "QUERY", summary: "Find tools as the model would", fewest: 1, most: -1, flags: (*flags).forSearch, run: (*app).search},
+		{name: "call", operands: "NAME [JSON]", summary: "Call a tool; - as JSON reads standard input", fewest: 1, most: 2, flags: (*flags).forCall, run: (*app).call},
+		{name: "login", operands: "SERVER", summary: "Log in with OAuth", fewest: 1, most: 1, flags: (*flags).forLogin, run: (*app).login},
+		{name: "logout", operands: "SERVER", summary: "Forget a login, and revoke it if possible", fewest: 1, most: 1, run: (*app).logout},
+		{name: "config", summary: "Show the resolved servers and every problem, starting nothing", run: (*app).showConfig},
+		{name: "add", operands: "NAME (--url URL | -- COMMAND...)", summary: "Add a server to the config file", fewest: 1, most: -1, flags: (*flags).forAdd, run: (*app).add},
+		{name: "remove", operands: "NAME", summary: "Remove a server from the config file", fewest: 1, most: 1, run: (*app).remove},
+		{name: "approvals", operands: "[revoke ID...]", summary: "List or revoke lasting approvals", most: -1, flags: (*flags).forApprovals, run: (*app).approvals},
+		{name: "batch", summary: "Answer JSON lines with JSON lines, over one session", run: (*app).batch},
+		{name: "version", summary: "Show the version", run: (*app).showVersion},
+		{name: "help", operands: "[COMMAND]", summary: "Show this text, or a command's flags", most: 1, run: (*app).showHelp},
+	}
+}
+
+func findCommand(name string) (*command, error) {
+	for _, cmd := range commands() {
+		if cmd.name == name {
+			return cmd, nil
+		}
+	}
+	return nil, usagef("unknown command %q", name)
+}
+
+// version is the module's version, as far as the build recorded one.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func (a *app) showVersion(context.Context, []string) error {
+	if a.json {
+		return a.printJSON(map[string]string{"version": version()})
+	}
+	_, err := fmt.Fprintln(a.stdout, "mcpmoor", version())
+	return err
+}

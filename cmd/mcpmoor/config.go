@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
+)
+
+type configJSON struct {
+	Files      []string             `json:"files"`
+	Servers    []config.Description `json:"servers"`
+	Problems   []string             `json:"problems"`
+	OtherFiles []otherFileJSON      `json:"otherFiles"`
+}
+
+type otherFileJSON struct {
+	Path    string         `json:"path"`
+	Dialect config.Dialect `json:"dialect"`
+}
+
+// editJSON is what add and remove did.
+type editJSON struct {
+	Server string `json:"server"`
+	File   string `json:"file"`
+}
+
+func configProblems(cfg *config.Config) []string {
+	problems := []string{}
+	for _, problem := range cfg.Problems {
+		problems = append(problems, problem.String())
+	}
+	return problems
+}
+
+func (a *app) showConfig(context.Context, []string) error {
+	files, err := a.configFiles()
+	if err != nil {
+		return err
+	}
+	cfg, err := a.load(nil)
+	if err != nil {
+		return err
+	}
+	others := a.otherHostsFiles()
+	report := configJSON{Files: files, Servers: orEmpty(cfg.Describe()), Problems: configProblems(cfg), OtherFiles: []otherFileJSON{}}
+	for _, file := range others {
+		report.OtherFiles = append(report.OtherFiles, otherFileJSON{file.Path, file.Dialect})
+	}
+	if a.json {
+		return a.printJSON(report)
+	}
+	if len(report.Servers) == 0 {
+		a.printf("No servers in %s.", strings.Join(files, ", "))
+	}
+	for _, server := range report.Servers {
+		a.printText(server.String())
+	}
+	if len(report.Problems) > 0 {
+		a.printText("\nProblems:\n  " + strings.Join(report.Problems, "\n  "))
+	}
+	if len(others) > 0 {
+		a.printText("\n" + offerFiles(others))
+	}
+	return nil
+}
+
+// entry returns the server that the arguments of add describe.
+func (f *flags) entry(name string, command []string) (entry config.Entry, err error) {
+	// The user typed these values, so they may refer to the user's variables.
+	entry = config.Entry{Name: name, URL: f.url, Dir: f.dir, BearerTokenEnvVar: f.tokenVariable, Variables: true}
+	switch {
+	case (f.url == "") == (len(command) == 0):
+		return entry, usagef("add needs either --url or a command")
+	case f.url != "" && (f.dir != "" || f.env != nil):
+		return entry, usagef("--env and --cwd go with a command, not with --url")
+	case f.url == "" && (f.tokenVariable != "" || f.headers != nil):
+		return entry, usagef("--header and --bearer-token-env-var go with --url, not with a command")
+	case f.url == "":
+		entry.Command, entry.Args = command[0], command[1:]
+	}
+	if entry.Env, err = pairs("--env", f.env, "="); err != nil {
+		return entry, err
+	}
+	entry.Headers, err = pairs("--header", f.headers, ":")
+	for name, value := range entry.Headers {
+		entry.Headers[name] = strings.TrimSpace(value)
+	}
+	return entry, err
+}
+
+// pairs splits a flag's values. Its error quotes none, since they may be secrets.
+func pairs(flagName string, values []string, separator string) (map[string]string, error) {
+	split := map[string]string{}
+	for _, pair := range values {
+		name, value, ok := strings.Cut(pair, separator)
+		if !ok || name == "" {
+			return nil, usagef("%s takes NAME%sVALUE", flagName, separator)
+		}
+		split[name] = value
+	}
+	return split, nil
+}
+
+// add writes to the last file, whose entries win.
+func (a *app) add(ctx context.Context, operands []string) error {
+	entry, err := a.entry(operands[0], operands[1:])
+	if err != nil {
+		return err
+	}
+	files, err := a.configFiles()
+	if err != nil {
+		return err
+	}
+	file := files[len(files)-1]
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	if err := config.Add(ctx, file, entry); err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(editJSON{entry.Name, file})
+	}
+	a.printf("Added %s to %s.", entry.Name, file)
+	return nil
+}
+
+// remove deletes the entry that wins: the one in the last file that has the name.
+func (a *app) remove(ctx context.Context, operands []string) error {
+	name := operands[0]
+	files, err := a.configFiles()
+	if err != nil {
+		return err
+	}
+	if _, err := a.load(nil); err != nil {
+		return err
+	}
+	for _, file := range slices.Backward(files) {
+		switch err := config.Remove(ctx, file, name); {
+		case errors.Is(err, config.ErrNotFound), errors.Is(err, os.ErrNotExist):
+			continue
+		case err != nil:
+			return err
+		case a.json:
+			return a.printJSON(editJSON{name, file})
+		}
+		a.printf("Removed %s from %s.", name, file)
+		return nil
+	}
+	return fmt.Errorf("there is no server %q in %s", name, strings.Join(files, ", "))
+}

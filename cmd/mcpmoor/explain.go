@@ -1,0 +1,53 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// explain returns an error's text, followed by what the command's user can do
+// about it. The library's own advice is for a programmer. Server may be empty.
+func explain(err error, server string) string {
+	var required *mcpruntime.RequiredError
+	if errors.As(err, &required) {
+		lines := []string{"required servers did not start:"}
+		for _, status := range required.Servers {
+			lines = append(lines, explain(status.Err, status.Name))
+		}
+		return strings.Join(lines, "\n")
+	}
+	if advice := advise(err, server); advice != "" {
+		return fmt.Sprintf("%v (%s)", err, advice)
+	}
+	return err.Error()
+}
+
+func advise(err error, server string) string {
+	var timeout *mcpruntime.TimeoutError
+	var denied *mcpruntime.DeniedError
+	switch {
+	case errors.Is(err, mcpruntime.ErrLoginRequired) && server != "":
+		return "run: mcpmoor login " + shellWord(server)
+	case errors.As(err, &timeout) && timeout.Setting == "StartupTimeout":
+		return "in a config file: startup_timeout_sec"
+	case errors.As(err, &timeout):
+		return "in a config file: tool_timeout_sec"
+	case errors.As(err, &denied) && denied.Denial == mcpruntime.DeniedNobodyToAsk:
+		return "approve it at a terminal, or pass --yes"
+	}
+	return ""
+}
+
+var plainWord = regexp.MustCompile(`^[\w@+=:,./-]+$`)
+
+// shellWord quotes a word of a command that the user may paste into a shell.
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

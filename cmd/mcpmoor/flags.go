@@ -1,0 +1,148 @@
+package main
+
+import (
+	"flag"
+	"strings"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
+)
+
+// flags holds the value of every flag.
+type flags struct {
+	configs            []string
+	home               string
+	dialect            mcpruntime.Dialect
+	yes, json, verbose bool
+
+	refresh bool // tools, search
+	limit   int  // search
+
+	server string // call
+
+	noBrowser bool // login
+	scopes    []string
+	timeout   time.Duration
+
+	url, dir, tokenVariable string // add
+	env, headers            []string
+
+	all bool // approvals
+}
+
+// repeated is a flag that may be given many times.
+func repeated(set *flag.FlagSet, values *[]string, name, usage string) {
+	set.Func(name, usage, func(value string) error {
+		*values = append(*values, value)
+		return nil
+	})
+}
+
+func (f *flags) forAll(set *flag.FlagSet) {
+	repeated(set, &f.configs, "config", "Read servers from `FILE`, and trust it. Repeatable; later files win")
+	set.StringVar(&f.home, "home", "", "Keep the cache, tokens and lasting approvals in `DIR`")
+	set.BoolVar(&f.yes, "yes", false, "Full access: ask for no approval, and accept yes/no confirmations")
+	set.Func("provider", "Fit schemas and results to provider `P`", func(name string) error {
+		dialect, err := provider.Named(name)
+		if err == nil {
+			f.dialect = dialect
+		}
+		return err
+	})
+	set.BoolVar(&f.json, "json", false, "Write machine-readable output")
+	set.BoolVar(&f.verbose, "verbose", false, "Write diagnostics and servers' log messages to standard error")
+}
+
+func (f *flags) forTools(set *flag.FlagSet) {
+	set.BoolVar(&f.refresh, "refresh", false, "Wait for each server's own list, never a cached one")
+}
+
+func (f *flags) forSearch(set *flag.FlagSet) {
+	f.forTools(set)
+	set.IntVar(&f.limit, "limit", 0, "Show at most `N` tools (default 8)")
+}
+
+func (f *flags) forCall(set *flag.FlagSet) {
+	set.StringVar(&f.server, "server", "", "Take NAME and JSON as `SERVER` defines them, and start no other server")
+}
+
+func (f *flags) forLogin(set *flag.FlagSet) {
+	set.BoolVar(&f.noBrowser, "no-browser", false, "Print the URL without opening it")
+	repeated(set, &f.scopes, "scope", "Ask for `SCOPE` in place of the usual ones. Repeatable")
+	set.DurationVar(&f.timeout, "timeout", 0, "Give up after `DURATION` (default 5m)")
+}
+
+func (f *flags) forAdd(set *flag.FlagSet) {
+	set.StringVar(&f.url, "url", "", "Reach the server at `URL`")
+	repeated(set, &f.headers, "header", "Send the header `NAME:VALUE`. Repeatable")
+	set.StringVar(&f.tokenVariable, "bearer-token-env-var", "", "Send the value of `VARIABLE` as a bearer token")
+	repeated(set, &f.env, "env", "Give the command the variable `NAME=VALUE`. Repeatable")
+	set.StringVar(&f.dir, "cwd", "", "Run the command in `DIR`")
+}
+
+func (f *flags) forApprovals(set *flag.FlagSet) {
+	set.BoolVar(&f.all, "all", false, "With revoke, revoke every approval")
+}
+
+// parse sets the flags, which may stand anywhere before a "--", and returns the
+// command with its operands. A command's own flags follow its name. The command
+// is returned with an error too, if the line got that far.
+func (f *flags) parse(args []string) (cmd *command, operands []string, err error) {
+	set := flag.NewFlagSet("", flag.ContinueOnError)
+	f.forAll(set)
+	for onlyOperands := false; len(args) > 0; {
+		arg := args[0]
+		args = args[1:]
+		switch {
+		case !onlyOperands && arg == "--":
+			onlyOperands = true
+		case !onlyOperands && len(arg) > 1 && arg[0] == '-':
+			if args, err = setFlag(set, arg, args); err != nil {
+				return cmd, nil, err
+			}
+		case cmd != nil:
+			operands = append(operands, arg)
+		default:
+			if cmd, err = findCommand(arg); err != nil {
+				return nil, nil, err
+			}
+			if cmd.flags != nil {
+				cmd.flags(f, set)
+			}
+		}
+	}
+	switch {
+	case cmd == nil:
+		return nil, nil, usagef("no command was given")
+	case len(operands) < cmd.fewest:
+		return cmd, nil, usagef("%s needs %s", cmd.name, cmd.operands)
+	case cmd.most >= 0 && len(operands) > cmd.most:
+		return cmd, nil, usagef("too many arguments for %s", cmd.name)
+	}
+	return cmd, operands, nil
+}
+
+// setFlag sets one flag, whose value may be the first of rest, and returns what remains.
+func setFlag(set *flag.FlagSet, arg string, rest []string) ([]string, error) {
+	name, value, hasValue := strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	if name == "h" || name == "help" {
+		return nil, flag.ErrHelp
+	}
+	known := set.Lookup(name)
+	if known == nil {
+		return nil, usagef("unknown flag --%s", name)
+	}
+	if placeholder, _ := flag.UnquoteUsage(known); !hasValue && placeholder == "" {
+		value = "true"
+	} else if !hasValue && len(rest) > 0 && rest[0] != "--" {
+		value, rest = rest[0], rest[1:]
+	}
+	if value == "" {
+		return nil, usagef("--%s needs a value", name)
+	}
+	if err := set.Set(name, value); err != nil {
+		return nil, usagef("--%s: %w", name, err)
+	}
+	return rest, nil
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/cache"
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
+	"github.com/mcpmoor/mcpmoor/oauth"
+	"github.com/mcpmoor/mcpmoor/oauth/keyring"
+)
+
+// host is the command's one Session, and what it runs on.
+type host struct {
+	*mcpruntime.Session
+	config    *config.Config
+	progress  *progressBar
+	questions *questions
+	close     func()
+}
+
+// userDir returns the command's own directory within one of the user's.
+func userDir(locate func() (string, error)) (string, error) {
+	dir, err := locate()
+	if err != nil {
+		return "", usagef("%w; pass --home and --config", err)
+	}
+	return filepath.Join(dir, "mcpmoor"), nil
+}
+
+// dirs returns where tokens and approvals go, and where the cache does.
+func (a *app) dirs() (state, cached string, err error) {
+	if a.home != "" {
+		return a.home, filepath.Join(a.home, "cache"), nil
+	}
+	if state, err = userDir(os.UserConfigDir); err == nil {
+		cached, err = userDir(os.UserCacheDir)
+	}
+	return state, cached, err
+}
+
+func (a *app) tokenStore(dir, wanted string) oauth.Store {
+	switch {
+	case a.home != "" || wanted == "file":
+		return oauth.NewFileStore(dir)
+	case wanted == "keyring":
+		return keyring.New(dir, nil)
+	}
+	return keyring.Auto(dir, nil)
+}
+
+// person returns the way to the person, which abstains without a terminal. It is
+// never nil: that would change the capabilities that servers are told, and with
+// them the cache's key, from one command to the next.
+func (a *app) person() elicitation.Reviewer {
+	if a.stdinTTY {
+		return a.console
+	}
+	return scripted()
+}
+
+// open starts a Session on the servers of cfg. The caller closes the host.
+func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.Reviewer) (*host, error) {
+	state, cached, err := a.dirs()
+	if err != nil {
+		return nil, err
+	}
+	logger := slog.New(slog.DiscardHandler)
+	if a.verbose {
+		logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
+	logins := oauth.NewClient(&oauth.Options{
+		Store:  a.tokenStore(filepath.Join(state, "tokens"), cfg.OAuth.Store),
+		Logger: logger,
+	})
+	manager := mcpruntime.NewManager(&mcpruntime.ManagerOptions{
+		ClientVersion: version(),
+		Cache:         cache.NewDir(cached, nil),
+		OAuth:         logins,
+		Logger:        logger,
+	})
+	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}}
+	h.close = func() {
+		if err := manager.Close(); err != nil {
+			a.notef("%v", err)
+		}
+		logins.Close()
+	}
+	h.Session, err = manager.NewSession(ctx, &mcpruntime.SessionOptions{
+		Servers:   cfg.Servers,
+		Policy:    mcpruntime.Policy{FullAccess: a.yes},
+		Prompter:  h.progress.hiddenDuring(h.questions),
+		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
+		Dialect:   a.dialect,
+		Sink: mcpruntime.SinkFunc(func(e mcpruntime.Event) {
+			switch e.Kind {
+			case mcpruntime.EventCallProgress:
+				h.progress.update(e.Progress)
+			case mcpruntime.EventLog:
+				logger.Info("server log", "server", e.Server, "severity", e.Log.Level, "data", string(e.Log.Data))
+			}
+		}),
+	})
+	if err != nil {
+		h.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// openAll starts a Session on every configured server.
+func (a *app) openAll(ctx context.Context) (*host, error) {
+	cfg, err := a.loadForUse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.open(ctx, cfg, a.person())
+}
+
+// openOne starts a Session on one server, which connects only when it is used.
+func (a *app) openOne(ctx context.Context, name string) (*host, error) {
+	cfg, err := a.loadForUse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, server := range cfg.Servers {
+		if server.Name == name {
+			server.Required, server.Lazy = false, true
+			cfg.Servers = []mcpruntime.Server{server}
+			return a.open(ctx, cfg, a.person())
+		}
+		names = append(names, server.Name)
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("server %q: %w", name, mcpruntime.ErrNotFound)
+	}
+	return nil, fmt.Errorf("server %q: %w; the servers are %s", name, mcpruntime.ErrNotFound, strings.Join(names, ", "))
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// stateJSON is a server in the batch protocol.
+type stateJSON struct {
+	Name  string           `json:"name"`
+	State mcpruntime.State `json:"state"`
+	Error string           `json:"error"`
+}
+
+func stateOf(status mcpruntime.ServerStatus) stateJSON {
+	state := stateJSON{Name: status.Name, State: status.State}
+	if status.Err != nil {
+		state.Error = explain(status.Err, status.Name)
+	}
+	return state
+}
+
+type serverJSON struct {
+	stateJSON
+	Transport       mcpruntime.TransportKind `json:"transport"`
+	Origin          string                   `json:"origin"`
+	ProtocolVersion string                   `json:"protocolVersion"`
+	Tools           int                      `json:"tools"`
+	Login           mcpruntime.LoginState    `json:"login"`
+}
+
+type statusJSON struct {
+	Servers  []serverJSON `json:"servers"`
+	Problems []string     `json:"problems"`
+}
+
+// connect waits until each wanted server has connected or failed, or ctx ends.
+func (h *host) connect(ctx context.Context, wanted func(mcpruntime.Server) bool) {
+	var wg sync.WaitGroup
+	for _, server := range h.config.Servers {
+		if !server.Disabled && wanted(server) {
+			wg.Go(func() { _ = h.WaitForServer(ctx, server.Name) }) // its status keeps the error
+		}
+	}
+	wg.Wait()
+}
+
+func everyServer(mcpruntime.Server) bool { return true }
+
+func (a *app) status(ctx context.Context, _ []string) error {
+	cfg, err := a.loadForUse(ctx)
+	if err != nil {
+		return err
+	}
+	// A required server that fails belongs in the table, so it must not fail the Session.
+	var required []string
+	for i := range cfg.Servers {
+		if server := &cfg.Servers[i]; server.Required && !server.Disabled {
+			server.Required = false
+			required = append(required, server.Name)
+		}
+	}
+	h, err := a.open(ctx, cfg, a.person())
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	h.connect(ctx, everyServer)
+
+	report := statusJSON{Servers: []serverJSON{}, Problems: configProblems(cfg)}
+	var outcome error
+	for _, s := range h.Status() {
+		report.Servers = append(report.Servers, serverJSON{stateOf(s), s.Transport, s.Origin, s.ProtocolVersion, s.Tools, s.Login})
+		if s.State != mcpruntime.StateConnected && slices.Contains(required, s.Name) {
+			outcome = errReported
+		}
+	}
+	if a.json {
+		return cmp.Or(a.printJSON(report), outcome)
+	}
+	a.printStatus(report)
+	return outcome
+}
+
+func (a *app) printStatus(report statusJSON) {
+	var rows [][]string
+	var failures string
+	for _, s := range report.Servers {
+		tools := "-"
+		if s.State == mcpruntime.StateConnected {
+			tools = strconv.Itoa(s.Tools)
+		}
+		rows = append(rows, []string{s.Name, string(s.State), cmp.Or(string(s.Transport), "-"), cmp.Or(s.ProtocolVersion, "-"), tools, string(s.Login)})
+		if s.Error != "" {
+			failures += "\n" + hanging(s.Error)
+		}
+	}
+	if len(rows) > 0 {
+		a.printTable("servers", []string{"SERVER", "STATE", "TRANSPORT", "PROTOCOL", "TOOLS", "LOGIN"}, rows)
+	}
+	a.printText(failures)
+	a.noteProblems(report.Problems)
+}
