@@ -19,11 +19,11 @@ const maxSteps = 25
 
 var dialect = provider.Anthropic(nil)
 
-func main() { launch.Main(dialect, string(anthropic.ModelClaudeSonnet5_5), agent) }
+func main() { launch.Main(dialect, anthropic.ModelClaudeSonnet5_5, agent) }
 
 func agent(ctx context.Context, session *mcpruntime.Session, model, prompt string) (string, error) {
 	client := anthropic.NewClient()
-	request := anthropic.MessageNewParams{Model: anthropic.Model(model), MaxTokens: 4096}
+	request := anthropic.MessageNewParams{Model: model, MaxTokens: 4096}
 	request.Messages = append(request.Messages, anthropic.NewUserMessage(anthropic.NewTextBlock(prompt)))
 	for range maxSteps {
 		catalog, err := session.Catalog(ctx)
