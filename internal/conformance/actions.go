@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/skills"
 )
 
 // act does what the scenario asks of a connected client.
@@ -19,6 +20,11 @@ func (sc *scenario) act(ctx context.Context, s *mcpruntime.Session) error {
 	switch sc.name {
 	case "json-schema-ref-no-deref": // Its server lists a tool, and cannot run one.
 		return nil
+	case "sep-2640-client-no-prefetch":
+		_, err := skills.List(ctx, s, serverName)
+		return err
+	case "sep-2640-client-verify-digest", "sep-2640-client-verify-size", "sep-2640-client-verify-frontmatter":
+		return useSkills(ctx, s)
 	case "tools_call":
 		calls = []call{{"add_numbers", json.RawMessage(`{"a":2,"b":3}`)}}
 	case "json-schema-2020-12-preservation":
@@ -93,6 +99,26 @@ func useResourcesAndPrompts(ctx context.Context, s *mcpruntime.Session) error {
 		}
 		if _, err := s.Request(ctx, &mcpruntime.Request{Server: serverName, Method: get, Params: params}); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// useSkills loads each skill and reads its files, as far as the library lets it.
+func useSkills(ctx context.Context, s *mcpruntime.Session) error {
+	listed, err := skills.List(ctx, s, serverName)
+	if err != nil {
+		return err
+	}
+	for _, skill := range listed {
+		loaded, err := skills.Load(ctx, s, &skill, nil)
+		if err != nil {
+			return err
+		}
+		for _, file := range skill.Files {
+			if _, err := loaded.ReadFile(ctx, file.Path); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
