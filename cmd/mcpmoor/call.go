@@ -70,22 +70,23 @@ func (a *app) call(ctx context.Context, operands []string) error {
 	}
 	result, answer, err := h.callTool(ctx, call, a.person())
 	h.progress.stop()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	switch {
 	case a.json:
 		if err := a.printJSON(answer); err != nil || result.Err == nil {
 			return err
 		}
 		return errReported
 	case result.Err == nil:
-		a.printContent(result.Content)
+		a.printResult(result)
 		return nil
 	case errors.Is(result.Err, mcpruntime.ErrTool):
-		a.printContent(result.Content)
+		a.printResult(result)
 		return fmt.Errorf("%s: %w", operands[0], mcpruntime.ErrTool)
 	}
-	a.notef("%s", explain(result.Err, h.serverOf(ctx, call)))
+	a.notef("%s", explain(result.Err, a.server))
 	if errors.Is(result.Err, mcpruntime.ErrNotFound) {
 		a.notef(`"mcpmoor tools" lists the names, and the servers that failed`)
 	}
@@ -107,19 +108,14 @@ func (a *app) arguments(ctx context.Context, operands []string) (json.RawMessage
 	return data, err
 }
 
-// serverOf names the server of a call that has ended, or returns "".
-func (h *host) serverOf(ctx context.Context, call *mcpruntime.Call) string {
-	if call.Server != "" {
-		return call.Server
+// printResult writes the whole result, since a person has no way to page through
+// the rest. With --provider it writes what that model would get.
+func (a *app) printResult(result *mcpruntime.Result) {
+	if a.dialect != nil {
+		a.printContent(result.Content)
+		return
 	}
-	now, cancel := context.WithTimeout(ctx, 0)
-	defer cancel()
-	catalog, err := h.Catalog(now)
-	if err != nil {
-		return ""
-	}
-	tool, _ := catalog.Lookup(call.Name)
-	return tool.Server
+	a.printContent(result.Full)
 }
 
 // printContent writes text as it is, and a line about each other block.

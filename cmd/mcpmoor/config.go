@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -118,9 +117,6 @@ func (a *app) add(ctx context.Context, operands []string) error {
 		return err
 	}
 	file := files[len(files)-1]
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
 	if err := config.Add(ctx, file, entry); err != nil {
 		return err
 	}

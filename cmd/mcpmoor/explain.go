@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
 // explain returns an error's text, followed by what the command's user can do
-// about it. The library's own advice is for a programmer. Server may be empty.
+// about it. Server may be empty.
 func explain(err error, server string) string {
 	var required *mcpruntime.RequiredError
 	if errors.As(err, &required) {
@@ -27,15 +28,13 @@ func explain(err error, server string) string {
 }
 
 func advise(err error, server string) string {
-	var timeout *mcpruntime.TimeoutError
+	if failure, ok := errors.AsType[*oauth.Error](err); ok {
+		server = failure.Server
+	}
 	var denied *mcpruntime.DeniedError
 	switch {
 	case errors.Is(err, mcpruntime.ErrLoginRequired) && server != "":
 		return "run: mcpmoor login " + shellWord(server)
-	case errors.As(err, &timeout) && timeout.Setting == "StartupTimeout":
-		return "in a config file: startup_timeout_sec"
-	case errors.As(err, &timeout):
-		return "in a config file: tool_timeout_sec"
 	case errors.As(err, &denied) && denied.Denial == mcpruntime.DeniedNobodyToAsk:
 		return "approve it at a terminal, or pass --yes"
 	}

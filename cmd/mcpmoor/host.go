@@ -11,6 +11,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/cache"
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codex"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 	"github.com/mcpmoor/mcpmoor/oauth"
 	"github.com/mcpmoor/mcpmoor/oauth/keyring"
@@ -65,6 +66,15 @@ func (a *app) person() elicitation.Reviewer {
 	return scripted()
 }
 
+// profile lets servers that were written for Codex be tried as they are. Its ids
+// are made up for each run, so every server may have them.
+func profile() *mcpruntime.Profile {
+	return codex.Profile(&codex.Options{
+		Extensions: codex.Extensions{Form: true, Elicitation: true},
+		Identify:   func(*mcpruntime.MetaRequest) bool { return true },
+	})
+}
+
 // open starts a Session on the servers of cfg. The caller closes the host.
 func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.Reviewer) (*host, error) {
 	state, cached, err := a.dirs()
@@ -97,6 +107,8 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		Policy:    mcpruntime.Policy{FullAccess: a.yes},
 		Prompter:  h.progress.hiddenDuring(h.questions),
 		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
+		Meta:      []mcpruntime.MetaFunc{h.questions.sending},
+		Profile:   profile(),
 		Dialect:   a.dialect,
 		Sink: mcpruntime.SinkFunc(func(e mcpruntime.Event) {
 			switch e.Kind {

@@ -2,11 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
-	"strconv"
 	"sync"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
 // questions is the Session's Prompter. The command makes one call at a time.
@@ -17,8 +18,8 @@ type questions struct {
 	others elicitation.Reviewer
 
 	mu       sync.Mutex
-	calls    int
 	callID   string // empty between calls
+	sentTo   string // the call's server, once the call is on its way
 	answerer elicitation.Reviewer
 	asked    []questionJSON
 }
@@ -27,28 +28,46 @@ type questions struct {
 func (q *questions) begin(answerer elicitation.Reviewer) string {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.calls++
-	q.callID, q.answerer, q.asked = "call-"+strconv.Itoa(q.calls), answerer, nil
+	q.callID, q.answerer, q.asked = "call_"+rand.Text(), answerer, nil
 	return q.callID
+}
+
+// sending is a MetaFunc, since those run just before a request is sent. It adds nothing.
+func (q *questions) sending(_ context.Context, req *mcpruntime.MetaRequest) (map[string]json.RawMessage, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if req.Call.ID == q.callID {
+		q.sentTo = req.Call.Target().Server
+	}
+	return nil, nil
 }
 
 // end returns what the call asked.
 func (q *questions) end() []questionJSON {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.callID = ""
+	q.callID, q.sentTo = "", ""
 	return q.asked
 }
 
 func (q *questions) Review(ctx context.Context, req *elicitation.Request) (elicitation.Response, error) {
 	q.mu.Lock()
 	who := q.others
-	if q.callID != "" && req.CallID == q.callID {
+	if ctx.Err() == nil && q.fromRunningCall(req) {
 		who = q.answerer
 		q.asked = append(q.asked, questionJSON{req.Kind, req.Message})
 	}
 	q.mu.Unlock()
 	return who.Review(ctx, req)
+}
+
+// fromRunningCall needs q.mu. Before 2026-07-28 a stdio server cannot say which
+// call its question is for, so that one counts if the server has the running call.
+func (q *questions) fromRunningCall(req *elicitation.Request) bool {
+	if req.CallID != "" {
+		return req.CallID == q.callID
+	}
+	return q.sentTo != "" && req.Server == q.sentTo
 }
 
 // answerJSON is an answer that comes with a call in the batch protocol.

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mcpmoor/mcpmoor/internal/testserver"
+)
+
+// browse is a browser whose user always consents.
+func browse(address string) int {
+	response, err := http.Get(address)
+	if err != nil {
+		return 1
+	}
+	defer response.Body.Close()
+	_, _ = io.Copy(io.Discard, response.Body)
+	return 0
+}
+
+// callback is where the authorization server sends the browser.
+func callback(authorization *url.URL) string {
+	query := authorization.Query()
+	return query.Get("redirect_uri") + "?" + url.Values{"code": {"c"}, "state": {query.Get("state")}}.Encode()
+}
+
+// protectedLab has a server, s, that is its own authorization server. Another,
+// which is required and broken, must not stand in the way of logging in.
+func protectedLab(t *testing.T) (l *lab, onlyS func()) {
+	l = newLab(t, nil)
+	server := &testserver.Server{HTTP: func(x *testserver.Exchange) bool {
+		base := "http://" + x.R.Host
+		send := func(status int, body object) bool { return x.Send(status, "application/json", marshal(body)) }
+		switch path := x.R.URL.Path; {
+		case strings.HasPrefix(path, "/.well-known/oauth-protected-resource"):
+			return send(http.StatusOK, object{"resource": base + "/mcp", "authorization_servers": []string{base}})
+		case path == "/.well-known/oauth-authorization-server":
+			return send(http.StatusOK, object{
+				"issuer": base, "authorization_endpoint": base + "/authorize", "token_endpoint": base + "/token",
+				"response_types_supported": []string{"code"}, "code_challenge_methods_supported": []string{"S256"},
+			})
+		case path == "/authorize":
+			http.Redirect(x.W, x.R, callback(x.R.URL), http.StatusFound)
+			return true
+		case path == "/token":
+			return send(http.StatusOK, object{"access_token": "hush-token", "token_type": "Bearer", "expires_in": 3600})
+		case x.R.Header.Get("Authorization") != "Bearer hush-token":
+			x.W.Header().Set("WWW-Authenticate", "Bearer")
+			return x.Send(http.StatusUnauthorized, "text/plain", "")
+		}
+		return false
+	}}
+	s := object{"url": server.Listen(t), "oauth": object{"client_id": "mine"}}
+	l.configure(object{"s": s, "gone": object{"command": "no-such-program", "required": true}})
+	return l, func() { l.configure(object{"s": s}) }
+}
+
+func TestLoginLastsUntilLogout(t *testing.T) {
+	l, onlyS := protectedLab(t)
+	l.env = []string{"BROWSER=" + self()}
+	out, errs := l.run(0, "login", "s", "--scope", "read", "--verbose")
+	equal(t, out, "Logged in to s.\n")
+	contains(t, errs, "/authorize?", "scope=read")
+	lacks(t, errs, "hush")
+
+	onlyS()
+	l.run(0, "call", "mcp__s__echo", "--yes")
+	out, _ = l.run(0, "logout", "s", "--json")
+	equal(t, out, `{"server":"s","loggedIn":false}`+"\n")
+	_, errs = l.run(exitFailed, "call", "mcp__s__echo", "--yes")
+	contains(t, errs, "mcpmoor login s")
+	out, _ = l.run(0, "status")
+	contains(t, out, "authentication_required", "not_logged_in", "mcpmoor login s")
+}
+
+func TestLoginByPasting(t *testing.T) {
+	l, _ := protectedLab(t)
+	l.env = []string{"BROWSER=no-such-browser"}
+	cmd := l.command("login", "s")
+	stdin, err := cmd.StdinPipe()
+	must(t, err)
+	stderr, err := cmd.StderrPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	for lines := bufio.NewScanner(stderr); lines.Scan(); {
+		if address, err := url.Parse(strings.TrimSpace(lines.Text())); err == nil && address.Path == "/authorize" {
+			fmt.Fprintf(stdin, "\noops\n%s\n", callback(address))
+		}
+	}
+	equal(t, exitStatus(t, cmd.Wait()), 0)
+	l.run(0, "call", "echo", "--server", "s", "--yes")
+}
+
+func TestLoginFails(t *testing.T) {
+	l, _ := protectedLab(t)
+	l.env = []string{"BROWSER=" + self()}
+	l.run(exitFailed, "login", "s", "--no-browser", "--timeout", "200ms")
+	_, errs := l.run(exitFailed, "login", "gone")
+	contains(t, errs, "does not use OAuth")
+}
+
+func TestBrowserCommand(t *testing.T) {
+	const address = "https://example.com/?a=1&b=$(x) y"
+	exists := func(program string) bool { return slices.Contains([]string{"fox", "/my apps/fox"}, program) }
+	for _, c := range []struct {
+		setting, goos string
+		want          []string
+	}{
+		{"", "linux", []string{"xdg-open", address}},
+		{"", "darwin", []string{"open", address}},
+		{"", "windows", []string{"rundll32", "url.dll,FileProtocolHandler", address}},
+		{"/my apps/fox", "linux", []string{"/my apps/fox", address}},
+		{"fox --private", "linux", []string{"fox", "--private", address}},
+		{"gone" + string(os.PathListSeparator) + "fox %s --new", "linux", []string{"fox", address, "--new"}},
+		{"gone", "linux", []string{"gone", address}},
+	} {
+		equal(t, browserCommand(c.setting, c.goos, address, exists), c.want)
+	}
+}

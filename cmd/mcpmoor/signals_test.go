@@ -1,0 +1,72 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/mcpmoor/mcpmoor/internal/testserver"
+)
+
+// allEnded checks that the command, which has exited, waited for its servers.
+func allEnded(t *testing.T, server *testserver.Child) {
+	t.Helper()
+	for _, line := range server.Await(t, "pids", 1) {
+		pid, err := strconv.Atoi(line)
+		must(t, err)
+		if err := syscall.Kill(pid, 0); !errors.Is(err, syscall.ESRCH) {
+			t.Errorf("server process %d outlived the command", pid)
+		}
+	}
+}
+
+func TestASignalEndsEveryServer(t *testing.T) {
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		t.Run(sig.String(), func(t *testing.T) {
+			if sig == syscall.SIGHUP && signal.Ignored(sig) {
+				t.Skip("the tests run under nohup")
+			}
+			l, server := labWith(t, "stubborn")
+			cmd := l.command("batch", "--yes")
+			stdin, err := cmd.StdinPipe()
+			must(t, err)
+			must(t, cmd.Start())
+			if sig != syscall.SIGHUP { // which finds it waiting for a line
+				fmt.Fprintln(stdin, callLine("act", "{}"))
+				server.Await(t, "acts", 1)
+			}
+			server.Await(t, "handshakes", 1)
+			must(t, cmd.Process.Signal(sig))
+			equal(t, exitStatus(t, cmd.Wait()), exitFailed)
+			allEnded(t, server)
+		})
+	}
+}
+
+func TestAStuckOrBrokenStdoutEndsEveryServer(t *testing.T) {
+	for _, fault := range []string{"stuck", "broken"} {
+		t.Run(fault, func(t *testing.T) {
+			l, server := labWith(t, "stubborn")
+			cmd := l.command("batch", "--yes")
+			cmd.Stdin = strings.NewReader(strings.Repeat(callLine("echo", `{"v":"`+strings.Repeat("x", 60<<10)+`"}`)+"\n", 4))
+			stdout, err := cmd.StdoutPipe()
+			must(t, err)
+			must(t, cmd.Start())
+			_, err = stdout.Read(make([]byte, 1)) // the first answer is more than a pipe holds
+			must(t, err)
+			if fault == "stuck" {
+				must(t, cmd.Process.Signal(syscall.SIGTERM))
+			} else {
+				must(t, stdout.Close())
+			}
+			equal(t, exitStatus(t, cmd.Wait()), exitFailed)
+			allEnded(t, server)
+		})
+	}
+}
