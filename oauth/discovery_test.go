@@ -23,14 +23,16 @@ func TestDiscoveryRefuses(t *testing.T) {
 			l.target.Config.Issuer = "https://pinned.example"
 			l.issuer.publish(object{"issuer": "https://pinned.example"})
 		}, "not the configured"},
-		"a file to open":      {func(l *lab) { l.issuer.publish(object{"authorization_endpoint": "file://127.0.0.1/x"}) }, "authorization_endpoint"},
-		"plain http":          {func(l *lab) { l.issuer.publish(object{"token_endpoint": "http://plain.example/token"}) }, "must use https"},
-		"no PKCE":             {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": nil}) }, "AssumePKCE"},
-		"only plain PKCE":     {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": []string{"plain"}}) }, "S256"},
-		"a huge document":     {func(l *lab) { l.advertise(object{"padding": strings.Repeat("x", maxBody)}) }, "over 1048576 bytes"},
-		"a failing document":  {func(l *lab) { l.mcp.handle(resourcePath, answer(503, nil)) }, "temporarily unavailable"},
-		"a malformed one":     {func(l *lab) { l.advertise(object{"authorization_servers": 1}) }, "authorization_servers"},
-		"a redirect outwards": {func(l *lab) { l.mcp.handle(resourcePath, http.RedirectHandler(l.issuer.URL, http.StatusFound).ServeHTTP) }, "another origin"},
+		"a file to open":     {func(l *lab) { l.issuer.publish(object{"authorization_endpoint": "file://127.0.0.1/x"}) }, "authorization_endpoint"},
+		"plain http":         {func(l *lab) { l.issuer.publish(object{"token_endpoint": "http://plain.example/token"}) }, "must use https"},
+		"no PKCE":            {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": nil}) }, "AssumePKCE"},
+		"only plain PKCE":    {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": []string{"plain"}}) }, "S256"},
+		"a huge document":    {func(l *lab) { l.advertise(object{"padding": strings.Repeat("x", maxBody)}) }, "over 1048576 bytes"},
+		"a failing document": {func(l *lab) { l.mcp.handle(resourcePath, answer(503, nil)) }, "temporarily unavailable"},
+		"a malformed one":    {func(l *lab) { l.advertise(object{"authorization_servers": 1}) }, "authorization_servers"},
+		"a redirect outwards": {func(l *lab) {
+			l.mcp.handle(resourcePath, http.RedirectHandler(l.issuer.URL, http.StatusFound).ServeHTTP)
+		}, "another origin"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t)

@@ -240,12 +240,8 @@ func (l *lab) client(opts *Options) *Client {
 	return c
 }
 
-func browse(ctx context.Context, address string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return err
-	}
-	resp, err := http.DefaultClient.Do(req)
+func browse(_ context.Context, address string) error {
+	resp, err := http.Get(address)
 	if err != nil {
 		return err
 	}
