@@ -223,6 +223,24 @@ func TestALateQuestionTakesNoLaterAnswer(t *testing.T) {
 	equal(t, r[1].asked(), []string{"form"})
 }
 
+func TestCodexKeys(t *testing.T) {
+	_, meta := child(t, "meta")
+	_, nested := child(t, "nested")
+	_, form := child(t, "custom form")
+	r := newLab(t, object{"meta": meta, "s": nested, "form": form}).batch("",
+		`{"op":"call","name":"mcp__meta__act","answers":[`+accept+`]}`,
+		callLine("act", "{}", accept, accept),
+		callLine("act", `{"codex_strict_auto_review":true}`, accept, accept),
+		`{"op":"call","name":"mcp__form__act","answers":[`+accept+`,{"action":"accept","content":{"pick":[1]}}]}`,
+	)
+	contains(t, r[0].Text, `"callId":"call_`, `"threadId"`)
+	equal(t, r[1].asked(), []string{"approval", "confirm"})
+	contains(t, r[1].Text, `"action":"accept"`)
+	equal(t, r[2].asked(), []string{"approval"})
+	contains(t, r[2].Text, `"action":"decline"`)
+	contains(t, r[3].Text, `"content":{"pick":[1]}`)
+}
+
 func FuzzReadLine(f *testing.F) {
 	f.Add("a\n\n"+strings.Repeat("b", 20)+"\n"+strings.Repeat("c", 21)+"\nd", uint8(20))
 	f.Add(strings.Repeat("e", 32), uint8(3))

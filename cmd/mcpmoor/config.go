@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 )
@@ -117,10 +118,12 @@ func (a *app) add(ctx context.Context, operands []string) error {
 		return err
 	}
 	file := files[len(files)-1]
-	if err := config.Add(ctx, file, entry); err != nil {
+	switch err := config.Add(ctx, file, entry); {
+	case errors.Is(err, config.ErrExists), errors.As(err, new(syscall.Errno)):
 		return err
-	}
-	if a.json {
+	case err != nil: // the entry or the file is invalid
+		return configError{err}
+	case a.json:
 		return a.printJSON(editJSON{entry.Name, file})
 	}
 	a.printf("Added %s to %s.", entry.Name, file)

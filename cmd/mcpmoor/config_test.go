@@ -54,6 +54,7 @@ func TestAddAndRemoveInTheUsersOwnFile(t *testing.T) {
 	l.run(exitFailed, "remove", "lib")
 	l.run(0, "add", "lib", "--env", roleVariable+"=library", "--", self())
 	l.run(exitFailed, "add", "lib", "--", "other")
+	l.run(exitUsage, "add", "old", "--url", "ftp://example.com")
 	out, _ := l.run(0, "call", "mcp__lib__borrow", `{"title":"Emma"}`, "--yes")
 	equal(t, out, "lent Emma\n")
 	l.run(0, "remove", "lib")

@@ -55,7 +55,7 @@ func (f *flags) forAll(set *flag.FlagSet) {
 }
 
 func (f *flags) forTools(set *flag.FlagSet) {
-	set.BoolVar(&f.refresh, "refresh", false, "Wait for each server's own list, never a cached one")
+	set.BoolVar(&f.refresh, "refresh", false, "Wait for each server's own list, even if one is cached")
 }
 
 func (f *flags) forSearch(set *flag.FlagSet) {

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mcpmoor/mcpmoor/elicitation/terminal"
-	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 )
 
 // The exit statuses.
@@ -59,7 +58,7 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// configError is a config file that cannot be read.
+// configError is a config file that cannot be read, or an entry that cannot go in one.
 type configError struct{ error }
 
 // errReported is a failure that the command's output has explained already.
@@ -114,12 +113,11 @@ func (a *app) report(cmd *command, err error) int {
 		return exitFailed
 	}
 	a.notef("%s", explain(err, ""))
-	var syntax *config.SyntaxError
 	switch {
 	case errors.As(err, new(usageError)):
 		fmt.Fprint(a.stderr, shortHelp(cmd))
 		return exitUsage
-	case errors.As(err, new(configError)), errors.As(err, &syntax):
+	case errors.As(err, new(configError)):
 		return exitUsage
 	}
 	return exitFailed

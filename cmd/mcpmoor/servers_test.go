@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 
@@ -31,6 +32,19 @@ func scenarios() map[string]*testserver.Server {
 		"asks": {Act: func(r *testserver.Request) (string, error) {
 			r.Progress(1, 4, "asking")
 			answer, err := r.Ask("elicitation/create", string(r.Arguments))
+			return testserver.Text(answer), err
+		}},
+		// It asks for approval of an action within the running call, with the arguments added to _meta.
+		"nested": {Act: func(r *testserver.Request) (string, error) {
+			meta := object{"codex_request_type": "approval_request", "codex_approval_kind": "mcp_tool_call", "tool_name": "inner", "callId": r.Meta["callId"]}
+			if err := json.Unmarshal(r.Arguments, &meta); err != nil {
+				return "", err
+			}
+			answer, err := r.Ask("elicitation/create", marshal(object{"message": "Run inner?", "requestedSchema": object{"type": "object"}, "_meta": meta}))
+			return testserver.Text(answer), err
+		}},
+		"custom form": {Act: func(r *testserver.Request) (string, error) {
+			answer, err := r.Ask("openai/form", `{"message":"Pick","requestedSchema":{"type":"picker"}}`)
 			return testserver.Text(answer), err
 		}},
 		// It works until it is told to stop, and outlives its input.
