@@ -172,6 +172,9 @@ func (b *binding) retire(linger bool) {
 
 // connChanged runs under the connection's lock.
 func (b *binding) connChanged(old, next *connState) {
+	if next.state == StateConnected {
+		b.cancelled.Store(false) // Another Session saw the start-up through.
+	}
 	if next.list != old.list && (next.list == nil || old.list == nil || next.list.serial != old.list.serial) ||
 		next.info.Instructions != old.info.Instructions {
 		b.session.catalogMayHaveChanged()

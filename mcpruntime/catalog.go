@@ -17,6 +17,7 @@ type Catalog struct {
 	appended   []*entry // found by search, and the paging tool
 	version    uint64
 	generation uint64
+	bindings   *[]*binding // what it was built from
 	starting   []string
 	problems   []Problem
 }
@@ -134,24 +135,30 @@ func (s *Session) Catalog(ctx context.Context) (*Catalog, error) {
 }
 
 func (s *Session) anyPending() bool {
-	return slices.ContainsFunc(s.visibleBindings(), func(b *binding) bool { return b.state().pending() })
+	for {
+		before := s.root.bindings.Load()
+		pending := slices.ContainsFunc(s.visibleBindings(), func(b *binding) bool { return b.state().pending() })
+		if before == s.root.bindings.Load() { // Or else we may have seen a replaced server end.
+			return pending
+		}
+	}
 }
 
 // snapshot returns the catalog as it is now, without waiting for any server.
 func (s *Session) snapshot() *Catalog {
-	if c := s.catalog.Load(); c != nil && c.generation == s.root.generation.Load() {
+	if c := s.catalog.Load(); c != nil && c.generation == s.root.generation.Load() && c.bindings == s.root.bindings.Load() {
 		return c
 	}
 	s.catalogMu.Lock()
 	defer s.catalogMu.Unlock()
-	old, c := s.catalog.Load(), &Catalog{generation: s.root.generation.Load(), version: 1}
-	if old != nil && old.generation == c.generation {
+	old, c := s.catalog.Load(), &Catalog{generation: s.root.generation.Load(), bindings: s.root.bindings.Load(), version: 1}
+	if old != nil && old.generation == c.generation && old.bindings == c.bindings {
 		return old
 	}
 
 	var lists []listed
 	key := digester(slices.Clone(s.viewSum[:]))
-	for _, b := range *s.root.bindings.Load() {
+	for _, b := range *c.bindings {
 		st := b.state()
 		if s.narrowing.allowsServer(b.server.Name) {
 			c.note(b, st)

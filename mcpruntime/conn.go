@@ -53,6 +53,7 @@ type conn struct {
 	cacheRead    bool
 	hintTimedOut bool
 	backoff      backoff
+	reviving     bool // a reconnect for subscribers is due
 
 	nextRefresh, refreshing *refresh
 	churning                bool          // the server announces changes faster than we list
@@ -93,7 +94,7 @@ func newConn(m *Manager, key connKey, server *Server, hello *handshake) *conn {
 	if key.tenant != "" {
 		c.logger = c.logger.With("tenant", key.tenant)
 	}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.ctx, c.cancel = context.WithCancel(m.life)
 	c.spec.Store(server)
 	c.snapshot.Store(&connState{state: StateNotStarted, epoch: m.serial.Add(1)})
 	c.secret.learn(server)

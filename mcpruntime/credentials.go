@@ -19,7 +19,7 @@ func (c *conn) newRoundTripper(server *Server) (http.RoundTripper, *oauth.Transp
 		return headerTransport{c}, nil
 	}
 	auth := c.m.oauth.Transport(c.oauthTarget(server))
-	return auth, auth
+	return guardedRoundTripper{c.logger, "the token store", auth}, auth
 }
 
 func (c *conn) oauthTarget(server *Server) oauth.Target {
@@ -51,13 +51,17 @@ func (c *conn) account(ctx context.Context) string {
 	if c.auth == nil {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	account, err := c.auth.Account(ctx)
+	account, err := c.readAccount(ctx)
 	if err != nil {
 		c.logger.Debug("the token store cannot be read", "error", err)
 	}
 	return account
+}
+
+func (c *conn) readAccount(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	return fromHost(c.logger, "the token store", func() (string, error) { return c.auth.Account(ctx) })
 }
 
 // headerTransport adds a server's configured headers and token to requests for
@@ -67,6 +71,9 @@ type headerTransport struct{ conn *conn }
 func (t headerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := t.conn
 	h := c.spec.Load().HTTP
+	if fromLogin := req.Header["Authorization"]; len(fromLogin) > 0 {
+		c.secret.add(credentialOf(fromLogin[0]))
+	}
 	if (len(h.Header) > 0 || h.HeaderFunc != nil || h.Token != nil) && originOf(req.URL) == c.origin {
 		req = req.Clone(req.Context())
 		if err := callHost(c.logger, "the server's Token or HeaderFunc", func() error { return t.addHeaders(req, h) }); err != nil {
@@ -83,12 +90,7 @@ func (t headerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if base == nil {
 		base = c.m.opts.RoundTripper
 	}
-	var resp *http.Response
-	err := callHost(c.logger, "the RoundTripper", func() (err error) {
-		resp, err = base.RoundTrip(req) //nolint:bodyclose // The response is returned.
-		return err
-	})
-	return resp, err
+	return guardedRoundTripper{c.logger, "the RoundTripper", base}.RoundTrip(req)
 }
 
 func (t headerTransport) addHeaders(req *http.Request, h *HTTP) error {

@@ -67,7 +67,7 @@ func (c *conn) dialOnce(ctx context.Context, server *Server) (*liveClient, error
 	c.mu.Lock()
 	c.abandonRefreshesLocked() // The listing below covers every change announced so far.
 	c.mu.Unlock()
-	if live.list, err = c.fetchTools(ctx, live.client); live.list == nil {
+	if live.list, err = c.fetchTools(ctx, live.client); live.list == nil || err != nil && live.client.Err() != nil {
 		c.spawn(live.close) // Stopping a stalled process takes seconds that no caller should wait.
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (c *conn) clientConfig(server *Server, live *liveClient) *client.Config {
 		Name: m.opts.ClientName, Version: m.opts.ClientVersion, Capabilities: c.hello.capabilities,
 		Pin: server.ProtocolVersion, Hint: c.versionHint(), LogLevel: server.LogLevel,
 		MaxMessageBytes: m.limits.MessageBytes, MaxDepth: m.limits.JSONDepth, StderrTailBytes: m.limits.StderrBytes,
-		Logger: c.logger, Redact: c.secret.mask,
+		Logger: c.logger, Redact: c.secret.mask, Background: c.spawn,
 		OnNotification: c.onNotification,
 		OnRequest: func(ctx context.Context, req *client.ServerRequest) (json.RawMessage, error) {
 			return c.onRequest(ctx, live, req)
@@ -106,7 +106,7 @@ func (c *conn) clientConfig(server *Server, live *liveClient) *client.Config {
 			if err == nil && t == nil {
 				err = errors.New("its Transport function returned nil")
 			}
-			return t, err
+			return guardTransport(c.logger, t), err
 		}
 	}
 	return cfg

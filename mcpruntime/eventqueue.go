@@ -137,14 +137,17 @@ func (q *eventQueue) deliver() {
 		if !ok {
 			return
 		}
-		if e.Kind == EventCatalogChanged {
-			// Whether the model would see a difference is only known once the
-			// catalog is built, which no connection should wait for.
-			if e.CatalogVersion, ok = q.session.unannouncedVersion(); !ok {
-				continue
+		_ = callHost(q.m.logger, "the event sink", func() error {
+			if e.Kind == EventCatalogChanged {
+				// Whether the model would see a difference is only known once the
+				// catalog is built, which no connection should wait for.
+				e.CatalogVersion, ok = q.session.unannouncedVersion()
 			}
-		}
-		_ = callHost(q.m.logger, "the event sink", func() error { q.sink.Emit(e); return nil })
+			if ok {
+				q.sink.Emit(e)
+			}
+			return nil
+		})
 	}
 }
 

@@ -3,10 +3,10 @@ package mcpruntime
 import (
 	"errors"
 	"net/http"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/oauth"
@@ -47,6 +47,17 @@ func needsLogin(err error) bool {
 	return errors.Is(err, oauth.ErrLoginRequired) || ok && e.Status == http.StatusUnauthorized
 }
 
+// suggestsOtherVersion reports whether a modern HTTP server refused a request
+// as one would that has been replaced by a server of another version.
+func suggestsOtherVersion(err error) bool {
+	e, ok := errors.AsType[*client.Error](err)
+	if !ok || e.Status != http.StatusBadRequest || e.Sent {
+		return false
+	}
+	code := rpcCode(err)
+	return code != mcp.CodeHeaderMismatch && code != mcp.CodeMissingRequiredClientCapabilities
+}
+
 // explained is a client's error with its secrets masked, and with this
 // package's typed errors added to its chain.
 type explained struct {
@@ -61,13 +72,9 @@ func (c *conn) explain(err error) error {
 	if err == nil {
 		return errors.New("the connection closed")
 	}
-	e := &explained{message: clip(c.secret.mask(err.Error()), maxErrorBytes), causes: []error{err}}
+	e := &explained{message: clip(c.secret.mask(err.Error()), maxErrorBytes+c.m.limits.StderrBytes), causes: []error{err}}
 	if exit, ok := errors.AsType[*client.ExitError](err); ok {
-		public := &ExitError{Code: exit.Code, Stderr: exit.Stderr}
-		if !strings.Contains(e.message, strings.TrimSpace(exit.Stderr)) {
-			e.message = public.Error()
-		}
-		e.causes = append(e.causes, public)
+		e.causes = append(e.causes, &ExitError{Code: exit.Code, Stderr: exit.Stderr})
 	}
 	if ce, ok := errors.AsType[*client.Error](err); ok && ce.Status != 0 {
 		e.causes = append(e.causes, &HTTPError{StatusCode: ce.Status, RetryAfter: ce.RetryAfter})
@@ -116,15 +123,19 @@ func (c *conn) visibleTo(s *Session, err error) error {
 	if err == nil || c.confidesIn(s) {
 		return err
 	}
-	exit, ok := errors.AsType[*ExitError](err)
-	if !ok {
+	var cause error
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		cause = &ExitError{Code: exit.Code}
+	} else if quoting, ok := errors.AsType[*client.StderrError](err); ok {
+		cause = quoting.Err
+	} else {
 		return err
 	}
 	kind := ErrUnavailable
 	if errors.Is(err, ErrOutcomeUnknown) {
 		kind = ErrOutcomeUnknown
 	}
-	return failf(kind, "server %q stopped (%v): %w", c.spec.Load().Name, kind, &ExitError{Code: exit.Code})
+	return failf(kind, "server %q failed (%v): %w", c.spec.Load().Name, kind, cause)
 }
 
 // clip cuts text to about n bytes at a character boundary.

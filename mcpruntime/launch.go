@@ -65,5 +65,5 @@ func (m *Manager) launch(ctx context.Context, tenant string, server *Server) (*p
 	if p == nil || p.Stdin == nil || p.Stdout == nil || p.Wait == nil || p.Stop == nil {
 		return nil, errors.New("the Launcher returned a Process without Stdin, Stdout, Wait or Stop")
 	}
-	return &proc.Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}, nil
+	return guardProcess(m.logger, p), nil
 }

@@ -5,10 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/cache"
 	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // cacheFormat is part of the key, so an entry of another format is a miss.
@@ -32,6 +35,10 @@ func (c *conn) cacheable() bool { return c.m.opts.Cache != nil && !c.spec.Load()
 func (c *conn) cacheKey(account string) string {
 	var d digester
 	d.add(cacheFormat, c.key.tenant, account, string(c.key.identity[:]), c.m.opts.ClientName)
+	if p := c.spec.Load().Stdio; p != nil && !filepath.IsAbs(p.Dir) {
+		dir, _ := os.Getwd() // The same command in another project may be another server.
+		d.add(dir)
+	}
 	return d.sum().String()
 }
 
@@ -51,7 +58,7 @@ func (c *conn) readCache(ctx context.Context) *cached {
 
 	line, tools, _ := bytes.Cut(data, []byte("\n"))
 	var header cacheHeader
-	if err != nil || json.Unmarshal(line, &header) != nil || !json.Valid(tools) {
+	if err != nil || json.Unmarshal(line, &header) != nil || header.Info.ProtocolVersion == "" || !json.Valid(tools) || !rawjson.IsArray(tools) {
 		c.m.counters.cacheMisses.Add(1)
 		return nil
 	}
@@ -71,7 +78,7 @@ func (c *conn) writeCache() {
 	c.cacheMu.Lock()
 	defer c.cacheMu.Unlock()
 	st := c.state()
-	if st.list == nil || st.list.partial {
+	if st.list == nil || st.list.partial || st.state == StateAuthenticationRequired {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
@@ -79,7 +86,7 @@ func (c *conn) writeCache() {
 	// A list must not be filed under another login than its own, least of all
 	// under "none" because the token store was down.
 	if c.auth != nil {
-		if account, err := c.auth.Account(ctx); err != nil || account != st.account {
+		if account, err := c.readAccount(ctx); err != nil || account != st.account {
 			return
 		}
 	}

@@ -78,7 +78,7 @@ func (c *conn) fetchTools(ctx context.Context, cl *client.Client) (*toolList, er
 }
 
 func (c *conn) newListBuilder(info client.Info) *listBuilder {
-	return &listBuilder{maxTools: c.m.limits.Tools, overHTTP: info.Modern && info.Transport == string(TransportHTTP)}
+	return &listBuilder{maxTools: c.m.limits.Tools, overHTTP: info.Modern && info.Streamable}
 }
 
 // callWithRetries sends a request that is safe to repeat, and retries passing errors.

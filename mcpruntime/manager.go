@@ -66,6 +66,9 @@ type Manager struct {
 	oauth     *oauth.Client
 	transport *http.Transport // nil if the host gave a RoundTripper
 
+	life context.Context // of all connections, those that have left the pool too
+	end  context.CancelFunc
+
 	serial     atomic.Uint64 // numbers sessions, tool lists and epochs
 	draining   atomic.Bool
 	requests   tally // calls and other requests, for Shutdown
@@ -85,6 +88,7 @@ type Manager struct {
 // NewManager returns a Manager. It starts nothing until a Session needs it.
 func NewManager(opts *ManagerOptions) *Manager {
 	m := &Manager{conns: map[connKey]*conn{}, sessions: map[*Session]struct{}{}}
+	m.life, m.end = context.WithCancel(context.Background())
 	if opts != nil {
 		m.opts = *opts
 	}
@@ -130,6 +134,7 @@ func (m *Manager) Close() error {
 	for _, c := range m.allConns() {
 		c.shut()
 	}
+	m.end()
 
 	err := m.goroutines.wait(ctx)
 	if m.transport != nil {

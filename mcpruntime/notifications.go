@@ -22,11 +22,7 @@ func (c *conn) onNotification(method string, params json.RawMessage) {
 	case "notifications/resources/updated":
 		c.resourceUpdated(stringAt(params, "uri"))
 	case "notifications/elicitation/complete":
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		for f := range c.askers.flights {
-			signal(f.linkVisited)
-		}
+		c.linkCompleted(stringAt(params, "elicitationId"))
 	case "notifications/message":
 		c.logged(params)
 	}
@@ -38,14 +34,16 @@ func (c *conn) newEpochLocked() {
 
 func (c *conn) logged(params json.RawMessage) {
 	data := rawjson.Get(params, "data")
-	if len(data) > maxLogBytes {
+	if data == nil {
+		data = json.RawMessage("null")
+	} else if len(data) > maxLogBytes {
 		data = rawjson.Quote(clip(c.secret.mask(string(data)), maxLogBytes))
 	} else if masked := c.secret.mask(string(data)); masked == string(data) || json.Valid([]byte(masked)) {
 		data = slices.Clip([]byte(masked))
 	} else {
 		data = rawjson.Quote(masked)
 	}
-	message := &LogMessage{Level: clip(stringAt(params, "level"), 32), Logger: clip(stringAt(params, "logger"), 256), Data: data}
+	message := &LogMessage{Level: clip(stringAt(params, "level"), 32), Logger: clip(c.secret.mask(stringAt(params, "logger")), 256), Data: data}
 	c.logger.Debug("the server logged a message", "server_level", message.Level, "data", string(data))
 
 	c.mu.Lock()

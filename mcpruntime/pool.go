@@ -60,13 +60,13 @@ func (m *Manager) detach(b *binding, c *conn, linger bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.users, b)
+	if b.hasSubscriptions() {
+		signal(c.resubscribe)
+	}
 	switch {
 	case len(c.users) > 0:
-		if b.hasSubscriptions() {
-			signal(c.resubscribe)
-		}
 	case linger && c.shared():
-		c.armIdleLocked(m.limits.IdleTimeout)
+		c.armIdleLocked(m.limits.IdleTimeout - time.Since(c.lastUsed))
 	default:
 		c.retireLocked()
 	}

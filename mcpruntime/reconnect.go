@@ -124,6 +124,9 @@ func (c *conn) connect(ctx context.Context, a *attempt) {
 			state = StateAuthenticationRequired
 		}
 		c.publishLocked(func(st *connState) { st.state, st.err, st.account, st.listErr = state, err, account, nil })
+		if state == StateFailed {
+			c.reviveLocked()
+		}
 	} else {
 		c.live, c.lastUsed = live, time.Now()
 		c.armIdleLocked(c.m.limits.IdleTimeout)
@@ -210,6 +213,7 @@ func (c *conn) liveClientLocked() *client.Client {
 	}
 
 	c.m.counters.lost.Add(1)
+	defer c.reviveLocked()
 	cause := st.client.Err()
 	if kindOf(cause) == client.KindExpired {
 		c.live.hangUp(errSuperseded)
@@ -223,6 +227,27 @@ func (c *conn) liveClientLocked() *client.Client {
 	c.backoff.fail(server.HTTP == nil, 0)
 	c.disconnectLocked(StateFailed, failf(ErrUnavailable, "server %q stopped: %w", server.Name, c.explain(cause)))
 	return nil
+}
+
+// reviveLocked connects again after the backoff if a Session has subscriptions,
+// since one that only waits for updates makes no call that would.
+func (c *conn) reviveLocked() {
+	if c.closed || c.reviving || len(c.subscribedLocked()) == 0 {
+		return
+	}
+	c.reviving = true
+	delay := max(time.Until(c.backoff.until), time.Second)
+	c.spawn(func() {
+		if sleep(c.ctx, delay) != nil {
+			return
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.reviving = false
+		if c.liveClientLocked() == nil && len(c.subscribedLocked()) > 0 && c.startLocked(startForRetry) == nil {
+			c.reviveLocked()
+		}
+	})
 }
 
 // disconnectLocked drops the live client, if any, and publishes a state.
@@ -246,6 +271,11 @@ func (c *conn) restart(loginChanged bool) {
 	if c.closed {
 		return
 	}
+	if loginChanged && c.attempt == nil && c.state().state == StateNotStarted { // It is lazy, or idle.
+		c.cacheRead = false
+		c.publishLocked(func(st *connState) { st.list, st.epoch = nil, c.m.serial.Add(1) })
+		return
+	}
 	if loginChanged && c.live != nil {
 		c.live.hangUp(errSuperseded)
 	}
@@ -265,6 +295,10 @@ func (c *conn) noteOutcomeLocked(live *liveClient, answered bool, failure error)
 		return
 	}
 	switch was := c.state().state; {
+	case failure != nil && live.client.Info().Modern && suggestsOtherVersion(failure):
+		live.hangUp(errSuperseded) // It holds no state, and the next request detects the version.
+		c.disconnectLocked(StateNotStarted, nil)
+		c.reviveLocked()
 	case answered:
 		c.backoff = backoff{}
 		if was != StateConnected {
@@ -308,15 +342,15 @@ func (c *conn) nudge(ctx context.Context) {
 	case st.state == StateAuthenticationRequired:
 		if account := c.account(context.WithoutCancel(ctx)); account != st.account && account != "" {
 			c.restart(true)
-		} else if c.auth == nil && st.client == nil && time.Since(st.since) > retryInterval {
-			c.start(startForRetry) // The host's Token may have been renewed.
+		} else if (c.auth == nil || account != "") && st.client == nil && time.Since(st.since) > retryInterval {
+			c.start(startForRetry) // The token may have been renewed.
 		}
 	case st.client != nil:
 		if st.outdated() {
 			c.refreshSoon(false)
 		}
 	case st.list != nil:
-	case st.state == StateNotStarted:
+	case st.state == StateNotStarted || st.state == StateCancelled: // The reader is not who cancelled it.
 		c.start(startForList)
 	case st.state == StateFailed && time.Since(st.since) > retryInterval:
 		c.start(startForRetry)

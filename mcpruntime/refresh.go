@@ -114,7 +114,10 @@ func (c *conn) refreshList(live *liveClient, pause time.Duration) time.Duration 
 			st.list, st.listErr = &retried, err
 		})
 	default:
-		c.publishLocked(func(st *connState) { st.list, st.listErr, st.account = list.orSame(st.list), nil, account })
+		c.publishLocked(func(st *connState) {
+			st.state, st.err = StateConnected, nil
+			st.list, st.listErr, st.account = list.orSame(st.list), nil, account
+		})
 		c.spawn(c.writeCache)
 	}
 	if c.refreshing == r {
@@ -133,7 +136,7 @@ func (c *conn) refreshList(live *liveClient, pause time.Duration) time.Duration 
 // outdated reports whether a connected server's tools are due for another listing.
 func (st *connState) outdated() bool {
 	switch {
-	case st.listErr != nil || st.list.partial:
+	case st.listErr != nil || st.list.partial || st.state == StateFailed:
 		return time.Since(st.list.fetched) > retryInterval
 	case st.list.ttl > 0:
 		return time.Since(st.list.fetched) > max(st.list.ttl, time.Second)

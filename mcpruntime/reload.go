@@ -53,7 +53,7 @@ func (s *Session) bind(servers []Server, initial bool) error {
 	starting := map[*binding]bool{}
 	for _, b := range next {
 		c := b.conn.Load()
-		if c == nil || b.server.Lazy && !b.server.Required {
+		if c == nil || b.server.Lazy && !b.server.Required && !b.hasSubscriptions() {
 			continue
 		}
 		if previous := kept[b]; previous == nil || previous.server.Lazy || c.state().state == StateFailed {
@@ -65,19 +65,7 @@ func (s *Session) bind(servers []Server, initial bool) error {
 	s.bindings.Store(&next)
 	s.generation.Add(1)
 	s.startingUp = s.startingUp || initial || len(starting) > 0
-	for _, b := range next {
-		b.announced = StateNotStarted
-		if previous := kept[b]; previous != nil {
-			b.announced = previous.announced
-		} else if starting[b] {
-			// A quick server may be up already. The sink still hears that it started.
-			b.reportLocked(&connState{state: StateStarting})
-		}
-		b.announceLocked()
-	}
-	for _, b := range old {
-		b.announced = "" // Its connection may speak once more before it is retired.
-	}
+	s.announceReloadLocked(old, kept, starting)
 	s.summarizeStartupLocked()
 	s.wakeLocked()
 	s.mu.Unlock()
@@ -89,14 +77,40 @@ func (s *Session) bind(servers []Server, initial bool) error {
 	return nil
 }
 
+// announceReloadLocked ends the start-ups that a reload cuts short, and reports
+// the state of each server that it brings.
+func (s *Session) announceReloadLocked(old []*binding, kept map[*binding]*binding, starting map[*binding]bool) {
+	told := map[string]State{} // what the sink last heard
+	for _, b := range old {
+		successor := s.binding(b.server.Name)
+		if b.announced == StateStarting && kept[successor] == nil {
+			b.reportLocked(&connState{state: StateCancelled, err: cancelledError(b.server)})
+		}
+		told[b.server.Name] = b.announced
+		b.announced = "" // Its connection may speak once more before it is retired.
+	}
+	for _, b := range *s.bindings.Load() {
+		b.announced = cmp.Or(told[b.server.Name], StateNotStarted)
+		if kept[b] == nil && starting[b] {
+			// A quick server may be up already. The sink still hears that it started.
+			b.reportLocked(&connState{state: StateStarting})
+		}
+		if st := b.state(); st.state != b.announced {
+			b.reportLocked(st)
+		}
+	}
+}
+
 // connect attaches a new binding, carrying over what its predecessor had.
 func (b *binding) connect(previous *binding) error {
+	if previous != nil {
+		b.subscriptions.Store(previous.subscriptions.Load())
+	}
 	if b.server.Disabled || b.server.Err != nil {
 		return nil
 	}
 	s, private := b.session, false
 	if previous != nil {
-		b.subscriptions.Store(previous.subscriptions.Load())
 		if c := previous.conn.Load(); c != nil && previous.server.Sharing == b.server.Sharing {
 			private = !c.shared() && c.key.identity == b.server.identity(s.handshakeFor(b.server))
 		}

@@ -1,6 +1,7 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -29,12 +30,11 @@ func (s *Session) Restore(checkpoint []byte) error {
 
 // enterTurn notes a call's turn, and returns the default for an empty one.
 func (s *Session) enterTurn(turnID string) string {
-	s.mu.Lock()
-	if turnID == "" {
-		turnID = s.turnID
+	// The history alone knows of turns that the host began, restored or rolled back.
+	for holder := s; turnID == "" && holder != nil; holder = holder.parent {
+		turnID = holder.history.LatestTurn()
 	}
-	s.turnID = turnID
-	s.mu.Unlock()
+	turnID = cmp.Or(turnID, "initial")
 	s.history.BeginTurn(turnID)
 	return turnID
 }
@@ -83,7 +83,7 @@ func (s *Session) ReadWidget(ctx context.Context, callID, uri string) (json.RawM
 	}
 	defer r.end()
 	origin, known := s.history.Origin(callID)
-	if !known || origin.URI != uri || origin.AmbiguousAccount || s.binding(origin.Server) == nil {
+	if b := s.binding(origin.Server); !known || origin.URI != uri || origin.AmbiguousAccount || b == nil || b.server.Disabled {
 		_, err := s.history.AuthorizeRead(callID, uri, nil) // It refuses, and says why.
 		return nil, err
 	}

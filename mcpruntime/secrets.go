@@ -55,6 +55,8 @@ func (s *secrets) learn(server *Server) {
 			keepFromURL(arg)
 			if name, value, ok := strings.Cut(arg, "="); ok && looksSecret(name) {
 				keep(name, value)
+			} else if name, value, ok := strings.Cut(arg, ":"); ok && looksSecret(name) && !strings.Contains(name, "/") {
+				keep(name, credentialOf(value)) // A header, as a proxy such as mcp-remote takes it.
 			} else if i > 0 && strings.HasPrefix(p.Args[i-1], "-") && looksSecret(p.Args[i-1]) {
 				keep(p.Args[i-1], arg)
 			}
@@ -65,6 +67,11 @@ func (s *secrets) learn(server *Server) {
 		for name, values := range h.Header {
 			for _, v := range values {
 				keep(name, credentialOf(v))
+				if cookies, err := http.ParseCookie(v); err == nil && http.CanonicalHeaderKey(name) == "Cookie" {
+					for _, cookie := range cookies {
+						keep(cookie.Name, cookie.Value)
+					}
+				}
 			}
 		}
 	}

@@ -50,7 +50,6 @@ type Session struct {
 	released   []*conn       // root only; connections that Close waits for
 	children   map[*Session]struct{}
 	activities map[*activity]struct{}
-	turnID     string
 	grants     map[string]Grant
 	evidence   []elicitation.Evidence
 	pages      pageStore
@@ -98,7 +97,7 @@ func (m *Manager) NewSession(ctx context.Context, opts *SessionOptions) (*Sessio
 }
 
 func newSession(m *Manager, opts *SessionOptions, n *narrowing) *Session {
-	s := &Session{m: m, serial: m.serial.Add(1), tenant: opts.Tenant, opts: opts, narrowing: n, turnID: "initial"}
+	s := &Session{m: m, serial: m.serial.Add(1), tenant: opts.Tenant, opts: opts, narrowing: n}
 	s.root, s.id = s, cmp.Or(opts.ID, rand.Text())
 	s.nonce = rand.Text()[:8]
 	s.events = newEventQueue(m, s, opts.Sink)

@@ -3,12 +3,18 @@ package mcpruntime
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 )
 
 func (s *Session) waitForRequired(ctx context.Context) error {
+	for _, b := range s.visibleBindings() {
+		// A shared HTTP server that was away for its last request may be back.
+		if st := b.state(); b.server.Required && st.client != nil && st.err != nil {
+			_ = s.RefreshTools(ctx, b.server.Name) // The state tells the outcome.
+		}
+	}
 	if err := s.waitUntil(ctx, func() bool { return !s.requiredStarting() }); err != nil {
-		return err
+		return fmt.Errorf("mcpruntime: waiting for the required servers %q: %w", s.awaitedServers(), err)
 	}
 	var failed []ServerStatus
 	for _, b := range s.visibleBindings() {
@@ -22,10 +28,16 @@ func (s *Session) waitForRequired(ctx context.Context) error {
 	return nil
 }
 
-func (s *Session) requiredStarting() bool {
-	return slices.ContainsFunc(*s.root.bindings.Load(), func(b *binding) bool {
-		return b.server.Required && b.state().state == StateStarting
-	})
+func (s *Session) requiredStarting() bool { return s.root.awaitedServers() != nil }
+
+// awaitedServers names the required servers that are still starting.
+func (s *Session) awaitedServers() (names []string) {
+	for _, b := range s.visibleBindings() {
+		if b.server.Required && b.state().state == StateStarting {
+			names = append(names, b.server.Name)
+		}
+	}
+	return names
 }
 
 // summarizeStartupLocked emits the summary once no server is starting. It goes

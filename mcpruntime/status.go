@@ -68,12 +68,16 @@ type ServerStatus struct {
 
 // Status returns the state of each server, by name. It never blocks or connects.
 func (s *Session) Status() []ServerStatus {
-	bindings := s.visibleBindings()
-	statuses := make([]ServerStatus, len(bindings))
-	for i, b := range bindings {
-		statuses[i] = b.status(b.state())
+	for {
+		before, bindings := s.root.bindings.Load(), s.visibleBindings()
+		statuses := make([]ServerStatus, len(bindings))
+		for i, b := range bindings {
+			statuses[i] = b.status(b.state())
+		}
+		if before == s.root.bindings.Load() { // Or else we may have seen a replaced server end.
+			return statuses
+		}
 	}
-	return statuses
 }
 
 func (b *binding) status(st *connState) ServerStatus {

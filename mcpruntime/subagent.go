@@ -1,9 +1,6 @@
 package mcpruntime
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 // SubagentOptions narrows a Session for a subagent. Nil inherits everything.
 type SubagentOptions struct {
@@ -72,7 +69,6 @@ func (s *Session) Subagent(opts *SubagentOptions) (*Session, error) {
 		s.children = map[*Session]struct{}{}
 	}
 	s.children[child] = struct{}{}
-	child.turnID = cmp.Or(s.turnID, child.turnID)
 	return child, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -124,13 +125,20 @@ func (c *conn) resourceUpdated(uri string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.newEpochLocked()
-	told := map[*Session]bool{}
+	told := map[subscription]bool{}
 	for b := range c.users {
 		for _, sub := range b.subscribed() {
-			if sub.uri == uri && !told[sub.s] && !sub.s.closed.Load() {
-				told[sub.s] = true
-				sub.s.events.push(Event{Kind: EventResourceUpdated, Server: b.server.Name, URI: uri}, 0)
+			if sub.covers(uri) && !told[*sub] && !sub.s.closed.Load() {
+				told[*sub] = true
+				sub.s.events.push(Event{Kind: EventResourceUpdated, Server: b.server.Name, URI: sub.uri}, 0)
 			}
 		}
 	}
+}
+
+// covers reports whether uri is the subscribed resource or a part of it, which
+// a server may name instead.
+func (s *subscription) covers(uri string) bool {
+	rest, ok := strings.CutPrefix(uri, s.uri)
+	return ok && (rest == "" || strings.HasSuffix(s.uri, "/") || rest[0] == '/' || rest[0] == '#')
 }

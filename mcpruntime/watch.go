@@ -51,16 +51,18 @@ func (c *conn) watch(ctx context.Context, live *liveClient) {
 	}
 }
 
-// wanted takes the URIs to subscribe to, and those who wait for the outcome.
-func (c *conn) wanted() ([]string, []subscribing) {
+// wanted takes the URIs to subscribe to, and those who wait for the outcome. A
+// client that has been let go leaves those to its successor.
+func (c *conn) wanted(live *liveClient) (uris []string, waiters []subscribing) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	select {
-	case <-c.resubscribe:
-	default:
+	if live.ctx.Err() == nil {
+		select {
+		case <-c.resubscribe:
+		default:
+		}
+		waiters, c.subscribing = c.subscribing, nil
 	}
-	waiters := c.subscribing
-	c.subscribing = nil
 	return c.subscribedLocked(), waiters
 }
 
@@ -74,12 +76,15 @@ func (w subscribing) tell(err error) {
 // keepListening holds a modern subscription open, and opens it again when it
 // ends or the wanted resources change. Anything may have changed in between.
 func (c *conn) keepListening(live *liveClient, filter listenFilter, settled chan<- struct{}) {
+	defer signal(c.resubscribe) // We may have taken a signal that was for the next client.
 	var pause time.Duration
+	var waiters []subscribing
 	for opened := false; live.ctx.Err() == nil && live.client.Err() == nil; opened = true {
-		var waiters []subscribing
-		filter.URIs, waiters = c.wanted()
+		uris, more := c.wanted(live)
+		filter.URIs = uris
 		began := time.Now()
-		err := c.listen(live, filter, func() {
+		var err error
+		waiters, err = c.listen(live, filter, append(waiters, more...), func() {
 			if filter.Tools {
 				c.refreshSoon(true)
 			}
@@ -88,21 +93,16 @@ func (c *conn) keepListening(live *liveClient, filter listenFilter, settled chan
 				c.newEpochLocked()
 				c.mu.Unlock()
 			}
-			for _, w := range waiters {
-				w.tell(nil)
-			}
 			signal(settled)
 		})
-		signal(settled)
 		if errors.Is(err, errMoved) {
-			c.mu.Lock()
-			c.subscribing = append(c.subscribing, slices.DeleteFunc(slices.Clone(waiters), func(w subscribing) bool { return len(w.done) > 0 })...)
-			c.mu.Unlock()
 			continue
 		}
+		signal(settled)
 		for _, w := range waiters {
 			w.tell(err)
 		}
+		waiters = nil
 
 		if pause = min(max(2*pause, 100*time.Millisecond), maxRetryDelay); time.Since(began) > healthyUptime {
 			pause = 100 * time.Millisecond
@@ -121,26 +121,45 @@ func (c *conn) keepListening(live *liveClient, filter listenFilter, settled chan
 	}
 }
 
-// listen holds one subscription. It returns errMoved when the filter is out of date.
-func (c *conn) listen(live *liveClient, filter listenFilter, acknowledged func()) error {
+// listen holds one subscription, and tells the waiters once the server has
+// accepted it. It returns those that it has not told, and errMoved when the
+// filter is out of date.
+func (c *conn) listen(live *liveClient, filter listenFilter, waiters []subscribing, acknowledged func()) ([]subscribing, error) {
 	ctx, cancel := context.WithCancel(live.ctx)
 	defer cancel()
-	ended := make(chan error, 1)
+	ended, accepted := make(chan error, 1), make(chan struct{}, 1)
 	go func() {
 		if filter.empty() {
+			signal(accepted)
 			ended <- await(ctx, nil)
 			return
 		}
 		notifications, _ := json.Marshal(filter) // Plain data cannot fail to encode.
-		ended <- live.client.Listen(ctx, notifications, acknowledged)
+		ended <- live.client.Listen(ctx, notifications, func() {
+			acknowledged()
+			signal(accepted)
+		})
 	}()
-	select {
-	case err := <-ended:
-		return err
-	case <-c.resubscribe:
-		cancel()
-		<-ended
-		return errMoved
+	for open := false; ; {
+		select {
+		case err := <-ended:
+			return waiters, err
+		case <-accepted:
+			open = true
+		case <-c.resubscribe:
+			uris, more := c.wanted(live)
+			if waiters = append(waiters, more...); !slices.Equal(uris, filter.URIs) {
+				cancel()
+				<-ended
+				return waiters, errMoved
+			}
+		}
+		if open {
+			for _, w := range waiters {
+				w.tell(nil)
+			}
+			waiters = nil
+		}
 	}
 }
 
@@ -152,9 +171,10 @@ func (c *conn) keepSubscribed(live *liveClient) {
 		_, err := callWithRetries(ctx, live.client, &client.Request{Method: method, Params: rawjson.Set(nil, "uri", rawjson.Quote(uri))})
 		return err
 	}
+	defer signal(c.resubscribe) // We may have taken a signal that was for the next client.
 	active := map[string]bool{}
 	for {
-		uris, waiters := c.wanted()
+		uris, waiters := c.wanted(live)
 		failures := map[string]error{}
 		for _, uri := range uris {
 			if !active[uri] {
@@ -172,7 +192,7 @@ func (c *conn) keepSubscribed(live *liveClient) {
 				}
 			}
 		}
-		if await(live.ctx, c.resubscribe) != nil {
+		if await(live.ctx, c.resubscribe) != nil || live.ctx.Err() != nil {
 			return
 		}
 	}

@@ -49,6 +49,10 @@ type Config struct {
 	// Zero means 64 MiB, 1,000 levels and 8 KiB.
 	MaxMessageBytes, MaxDepth, StderrTailBytes int
 
+	// Background runs the closing of a connection whose handshake ran out of time,
+	// since stopping a stalled process takes seconds. With nil, Dial waits for it.
+	Background func(func())
+
 	// Logger takes stray output. Nil discards it.
 	Logger *slog.Logger
 	// Redact removes secrets from stderr, stray output, HTTP bodies and the
@@ -74,7 +78,9 @@ type Info struct {
 	// Modern reports a version without sessions: 2026-07-28 or later.
 	Modern bool
 	// Transport is "stdio", "http", "sse" or "custom".
-	Transport    string
+	Transport string
+	// Streamable reports streamable HTTP, which a custom transport may be too.
+	Streamable   bool
 	Server       mcp.Implementation
 	Instructions string
 	// Capabilities is the server's capabilities object, and never empty.

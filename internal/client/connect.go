@@ -48,6 +48,7 @@ func connect(ctx context.Context, cfg *Config, via string) (*Client, *Error) {
 		return nil, err
 	}
 	c.conn, c.info.Transport = conn, via
+	_, c.info.Streamable = conn.(*transport.Streamable)
 	close(c.connected)
 	return c, nil
 }

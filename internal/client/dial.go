@@ -167,9 +167,13 @@ func (d *dialer) shake(ctx context.Context, c *Client, p plan) (*Client, *Error)
 	if err == nil {
 		return c, nil
 	}
-	c.Close()
-	if note := transport.StderrNote(c.Stderr()); note != "" && err.Kind == KindCanceled {
-		err.Err = fmt.Errorf("%w%s", err.Err, note)
+	if err.Kind == KindCanceled && d.cfg.Background != nil {
+		d.cfg.Background(c.Close)
+	} else {
+		c.Close()
+	}
+	if tail := c.Stderr(); tail != "" && err.Kind == KindCanceled {
+		err.Err = &StderrError{Err: err.Err, Stderr: tail}
 	}
 	return nil, err
 }

@@ -19,6 +19,8 @@ type (
 	Kind = transport.Kind
 	// ExitError is in the chain whenever a process's exit caused a failure.
 	ExitError = transport.ExitError
+	// StderrError is in the chain of any other failure that quotes a process's stderr.
+	StderrError = transport.StderrError
 )
 
 // The kinds of failure, as package transport describes them.

@@ -93,6 +93,16 @@ func (e *ExitError) Error() string {
 
 func (e *ExitError) Unwrap() error { return e.Err }
 
+// A StderrError is a failure of a process that had not exited, with the redacted
+// tail of its standard error.
+type StderrError struct {
+	Err    error
+	Stderr string
+}
+
+func (e *StderrError) Error() string { return e.Err.Error() + StderrNote(e.Stderr) }
+func (e *StderrError) Unwrap() error { return e.Err }
+
 // StderrNote words a stderr tail for the end of an error message. Characters
 // that could drive a terminal are escaped.
 func StderrNote(tail string) string {

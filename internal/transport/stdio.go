@@ -69,7 +69,7 @@ func NewStdio(p *proc.Process, opts Options) *Stdio {
 			pipe = "input"
 		}
 		if !Await(exited, exitGrace) {
-			s.end(fmt.Errorf("the server closed its standard %s%s", pipe, StderrNote(s.Stderr())))
+			s.end(&StderrError{Err: fmt.Errorf("the server closed its standard %s", pipe), Stderr: s.Stderr()})
 			return
 		}
 		deadline := time.Now().Add(drainGrace)
