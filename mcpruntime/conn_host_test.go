@@ -1,0 +1,224 @@
+package mcpruntime_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/cache"
+	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/oauth"
+)
+
+func TestClientIdentityReachesTheServer(t *testing.T) {
+	backend := &testserver.Server{}
+	m := newManager(t, &mcpruntime.ManagerOptions{ClientName: "my-agent", ClientVersion: "7.1"})
+	newSession(t, m, trusting(asRequired(remote(t, backend))))
+	if hello := backend.Noted("handshakes")[0]; !strings.Contains(hello, `"my-agent"`) || !strings.Contains(hello, `"7.1"`) {
+		t.Errorf("initialize = %s", hello)
+	}
+}
+
+func TestLauncherWrapsLaunching(t *testing.T) {
+	server, _ := child(t, "legacy")
+	server.Stdio.Environment = "sandbox"
+	errorSays(t, open(t, server).WaitForServer(soon(t), "srv"), `"sandbox"`, "Launcher")
+
+	m := newManager(t, &mcpruntime.ManagerOptions{Launcher: func(ctx context.Context, req *mcpruntime.LaunchRequest) (*mcpruntime.Process, error) {
+		if req.Tenant == "" {
+			return &mcpruntime.Process{}, nil
+		}
+		req.Args, req.Environment = append(req.Args, req.Tenant, req.Server, req.Environment), ""
+		p, err := mcpruntime.LaunchLocal(ctx, req)
+		if err == nil { // A remote environment's streams are not files.
+			p.Stdin, p.Stdout, p.Stderr = struct{ io.WriteCloser }{p.Stdin}, io.MultiReader(p.Stdout), nil
+		}
+		return p, err
+	}})
+	s, _ := openAs(t, m, "acme", server)
+	noError(t, s.Reconnect(soon(t), "srv"))
+	sameList(t, "arguments", infoOf(t, s, "srv").Args, "acme", "srv", "sandbox")
+	errorSays(t, newSession(t, m, trusting(server)).WaitForServer(soon(t), "srv"), "without Stdin")
+}
+
+func TestAdmitVetoesLaunchesDialsAndLogins(t *testing.T) {
+	local, c := child(t, "legacy")
+	backend, forbidden := &testserver.Server{}, errors.New("not on this plan")
+	web := named("web", remote(t, backend))
+	m := newManager(t, &mcpruntime.ManagerOptions{Admit: func(_ context.Context, req *mcpruntime.AdmitRequest) error {
+		if req.Tenant == "paying" && req.Server.Name == "srv" {
+			return nil
+		}
+		return forbidden
+	}})
+	s, _ := openAs(t, m, "trial", local, web)
+	failWith(t, forbidden, s, "echo", "")
+	for _, err := range []error{s.WaitForServer(soon(t), "web"), s.Login(soon(t), "web", nil)} {
+		if !errors.Is(err, forbidden) || !errors.Is(err, mcpruntime.ErrUnavailable) {
+			t.Errorf("error = %v", err)
+		}
+	}
+	notedTimes(t, c.Notes, "pids", 0)
+	notedTimes(t, backend.Notes, "http", 0)
+	s, _ = openAs(t, m, "paying", local)
+	echoes(t, s, "srv")
+}
+
+// mine panics at one place, until it is disarmed.
+type mine struct {
+	at       string
+	disarmed atomic.Bool
+	went     atomic.Bool
+}
+
+func (m *mine) step(place string) {
+	if place == m.at && !m.disarmed.Load() {
+		m.went.Store(true)
+		panic("a bug in the host's " + place)
+	}
+}
+
+type minedCache struct {
+	cache.Store
+	*mine
+}
+
+func (c minedCache) Get(ctx context.Context, key string) ([]byte, error) {
+	c.step("cache read")
+	return c.Store.Get(ctx, key)
+}
+
+func (c minedCache) Put(ctx context.Context, key string, value []byte) error {
+	c.step("cache write")
+	return c.Store.Put(ctx, key, value)
+}
+
+type minedTokens struct {
+	oauth.Store
+	*mine
+}
+
+func (s minedTokens) Load(ctx context.Context, key string) ([]byte, error) {
+	s.step("token store")
+	return s.Store.Load(ctx, key)
+}
+
+type minedNetwork struct {
+	*http.Transport
+	*mine
+}
+
+func (n minedNetwork) RoundTrip(req *http.Request) (*http.Response, error) {
+	n.step("RoundTripper")
+	return n.Transport.RoundTrip(req)
+}
+
+type minedTransport struct {
+	mcp.Transport
+	mcp.Connection
+	*mine
+}
+
+func (c minedTransport) Connect(ctx context.Context) (_ mcp.Connection, err error) {
+	c.step("Connect")
+	c.Connection, err = c.Transport.Connect(ctx)
+	return c, err
+}
+
+func (c minedTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
+	c.step("Read")
+	return c.Connection.Read(ctx)
+}
+
+func (c minedTransport) Write(ctx context.Context, msg jsonrpc.Message) error {
+	c.step("Write")
+	return c.Connection.Write(ctx, msg)
+}
+
+type minedStreams struct {
+	io.Reader
+	io.WriteCloser
+	*mine
+}
+
+func (s minedStreams) Read(p []byte) (int, error)  { s.step("Stdout"); return s.Reader.Read(p) }
+func (s minedStreams) Write(p []byte) (int, error) { s.step("Stdin"); return s.WriteCloser.Write(p) }
+
+func (m *mine) launch(ctx context.Context, req *mcpruntime.LaunchRequest) (*mcpruntime.Process, error) {
+	m.step("Launcher")
+	p, err := mcpruntime.LaunchLocal(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	streams := minedStreams{p.Stdout, p.Stdin, m}
+	return &mcpruntime.Process{
+		Stdin: streams, Stdout: streams,
+		Wait: func() error { m.step("Wait"); return p.Wait() },
+		Stop: func() { p.Stop(); m.step("Stop") },
+	}, nil
+}
+
+func (m *mine) server(t *testing.T, kind string) mcpruntime.Server {
+	switch kind {
+	case "stdio":
+		server, _ := child(t, "legacy")
+		return server
+	case "http":
+		server := remote(t, &testserver.Server{})
+		server.HTTP.HeaderFunc = func(context.Context) (http.Header, error) { m.step("HeaderFunc"); return nil, nil }
+		if m.at == "Token" {
+			server.HTTP.Token = func(context.Context) (string, error) { m.step("Token"); return "t", nil }
+		}
+		return server
+	}
+	backend, _ := inMemory()
+	server := backend.Declare("srv")
+	dial := server.Transport
+	server.Transport = func(ctx context.Context) (mcp.Transport, error) {
+		m.step("Transport")
+		transport, err := dial(ctx)
+		t.Cleanup(backend.Drop)
+		return minedTransport{Transport: transport, mine: m}, err
+	}
+	return server
+}
+
+func TestPanicInHostCodeLeavesTheManagerUsable(t *testing.T) {
+	t.Parallel()
+	for kind, places := range map[string][]string{
+		"stdio":  {"Launcher", "Stdin", "Stdout", "Wait", "Stop"},
+		"http":   {"RoundTripper", "Token", "HeaderFunc"},
+		"custom": {"Transport", "Connect", "Read", "Write", "Admit", "cache read", "cache write", "sink", "Manager's sink"},
+	} {
+		for _, place := range places {
+			t.Run(place, func(t *testing.T) {
+				t.Parallel()
+				bug, network := &mine{at: place}, new(http.Transport)
+				logins := oauth.NewClient(&oauth.Options{Store: minedTokens{oauth.NewMemoryStore(), bug}})
+				t.Cleanup(func() { logins.Close(); network.CloseIdleConnections() })
+				opts := trusting(bug.server(t, kind))
+				opts.Sink = mcpruntime.SinkFunc(func(mcpruntime.Event) { bug.step("sink") })
+				s := newSession(t, newManager(t, &mcpruntime.ManagerOptions{
+					Launcher: bug.launch, RoundTripper: minedNetwork{network, bug}, Cache: minedCache{cache.NewMemory(nil), bug}, OAuth: logins,
+					Admit: func(context.Context, *mcpruntime.AdmitRequest) error { bug.step("Admit"); return nil },
+					Sink:  mcpruntime.SinkFunc(func(mcpruntime.Event) { bug.step("Manager's sink") }),
+				}), opts)
+				if res := callTool(t, s, "srv", "echo", ""); res.Err == nil && place == "Stop" {
+					noError(t, s.Reconnect(soon(t), "srv"))
+				}
+				until(t, "it has panicked", bug.went.Load)
+				bug.disarmed.Store(true)
+				noError(t, s.Reconnect(soon(t), "srv"))
+				echoes(t, s, "srv")
+			})
+		}
+	}
+}
