@@ -1,0 +1,97 @@
+package redisstore
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// writeGrant sets the field ARGV[1] of KEYS[1] to ARGV[2], or deletes it if that
+// is empty. It returns 0 if the field is of a newer format.
+const writeGrant = luaNewer + `
+if newer(redis.call('HGET', KEYS[1], ARGV[1])) then return 0 end
+if ARGV[2] == '' then
+	redis.call('HDEL', KEYS[1], ARGV[1])
+else
+	redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+end
+return 1`
+
+// Approvals returns the store for SessionOptions.Approvals. A tenant's approvals
+// are one hash, which never expires. A value that is damaged or newer approves
+// nothing, and List reports it beside the approvals that it could read.
+func (s *Store) Approvals() mcpruntime.ApprovalStore { return approvalStore{s} }
+
+type approvalStore struct{ *Store }
+
+func (a approvalStore) key(tenant string) string { return a.hashedKey("approvals", tenant) }
+
+func (a approvalStore) Has(ctx context.Context, tenant, id string) (bool, error) {
+	var stored []byte
+	err := a.breaker.do(ctx, func(ctx context.Context) (err error) {
+		stored, err = a.client.HGet(ctx, a.key(tenant), id).Bytes()
+		return err
+	})
+	if errors.Is(err, redis.Nil) {
+		return false, nil
+	}
+	if err == nil {
+		_, err = a.decode(stored, tenant, id)
+	}
+	return err == nil, err
+}
+
+func (a approvalStore) Save(ctx context.Context, grant mcpruntime.Grant) error {
+	stored, err := encodeGrant(grant)
+	if err != nil {
+		return err
+	}
+	return a.writeUnlessNewer(ctx, writeGrant, a.key(grant.Tenant), grant.ID, stored)
+}
+
+func (a approvalStore) List(ctx context.Context, tenant string) ([]mcpruntime.Grant, error) {
+	var fields map[string]string
+	err := a.breaker.do(ctx, func(ctx context.Context) (err error) {
+		fields, err = a.client.HGetAll(ctx, a.key(tenant)).Result()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var grants []mcpruntime.Grant
+	for id, stored := range fields {
+		if grant, failed := a.decode([]byte(stored), tenant, id); failed == nil {
+			grants = append(grants, grant)
+		} else {
+			err = errors.Join(err, failed)
+		}
+	}
+	return grants, err
+}
+
+func (a approvalStore) Delete(ctx context.Context, tenant, id string) error {
+	return a.writeUnlessNewer(ctx, writeGrant, a.key(tenant), id, "")
+}
+
+func encodeGrant(grant mcpruntime.Grant) ([]byte, error) {
+	data, err := json.Marshal(grant)
+	return withHeader(data), err
+}
+
+func (a approvalStore) decode(stored []byte, tenant, id string) (mcpruntime.Grant, error) {
+	var grant mcpruntime.Grant
+	data, err := payload(stored)
+	// Going through runes replaces bytes that are not UTF-8, as JSON did.
+	if err == nil && (json.Unmarshal(data, &grant) != nil || grant.ID != id || grant.Tenant != string([]rune(tenant))) {
+		err = errDamaged
+	}
+	if err != nil {
+		return mcpruntime.Grant{}, badValue(a.key(tenant)+" "+id, err)
+	}
+	grant.Tenant = tenant
+	return grant, nil
+}

@@ -1,0 +1,15 @@
+// Package redisstore keeps in Redis what the replicas of a service share: tool
+// lists, logins and lasting approvals.
+//
+// A [Store] wraps a go-redis client, and gives the three stores that mcpruntime
+// and oauth take. Logins are encrypted with the host's keys. Tool lists and
+// approvals are not, and whoever can write to Redis can change them.
+//
+// When Redis cannot be reached, one operation waits for [Options.Timeout] and
+// the next ones fail at once, until a probe gets through. The cache then misses,
+// approvals are asked for, and a token is not refreshed until its lock can be taken.
+//
+// Every value starts with its format version. One of a newer version is refused,
+// and is never replaced or deleted. Each operation touches one Redis key. It
+// needs Redis 6 or later, with scripting.
+package redisstore
