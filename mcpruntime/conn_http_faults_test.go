@@ -79,6 +79,14 @@ func TestPassingErrorsAtStartupAreRetried(t *testing.T) {
 	}
 }
 
+func TestRefusedProbeIsWhatIsReported(t *testing.T) {
+	s := open(t, remote(t, &testserver.Server{Version: testserver.Modern, HTTP: func(x *testserver.Exchange) bool {
+		return x.Message.Method == "server/discover" && x.Send(http.StatusForbidden, "text/plain", "not in your plan") ||
+			x.Send(http.StatusBadRequest, "text/plain", "Missing MCP-Protocol-Version header")
+	}}))
+	errorSays(t, s.WaitForServer(soon(t), "srv"), "403", "not in your plan")
+}
+
 func TestLongRetryAfterIsHonoured(t *testing.T) {
 	server := &testserver.Server{HTTP: func(x *testserver.Exchange) bool {
 		x.W.Header().Set("Retry-After", "120")

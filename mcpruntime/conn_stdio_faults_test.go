@@ -34,6 +34,9 @@ func init() {
 			OnStart: func(s *server) { s.Write("\xef\xbb\xbf") },
 			Frame:   func(m string) string { return m + " \r\n\r\n" },
 		},
+		"fault/no-newline": {Frame: func(m string) string {
+			return "upstream said: " + strings.Replace(m, "llo", "lp", 1) + "\n\x1b[2K\rLoading..." + m + "\n"
+		}},
 		"fault/stderr-flood": {OnStart: func(*server) { fmt.Fprint(os.Stderr, strings.Repeat("x", 8<<20)) }},
 		"fault/deaf": {OnMessage: func(r *testserver.Request) {
 			if r.Name == "act" {
@@ -113,7 +116,7 @@ func TestStdioServerOfEachEra(t *testing.T) {
 }
 
 func TestUntidyStdioServersWork(t *testing.T) {
-	for _, scenario := range []string{"windows-text", "stderr-flood", "string-ids", "answers-twice"} {
+	for _, scenario := range []string{"windows-text", "no-newline", "stderr-flood", "string-ids", "answers-twice"} {
 		t.Run(scenario, func(t *testing.T) {
 			s, c := openChild(t, "fault/"+scenario)
 			echoes(t, s, "srv")

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/testserver"
@@ -119,7 +120,7 @@ func TestUpdateOfAPartCountsForTheWhole(t *testing.T) {
 	backend := &testserver.Server{Capabilities: `{"resources":{"subscribe":true}}`, Handlers: map[string]testserver.Handler{
 		"resources/subscribe": func(r *testserver.Request) (string, error) {
 			if strings.Contains(string(r.Params), "private") {
-				return "", errors.New("not yours")
+				return testserver.Fail(jsonrpc.CodeInvalidParams, "not yours", "")(r)
 			}
 			return "{}", nil
 		},

@@ -65,8 +65,16 @@ func (c *conn) readCache(ctx context.Context) *cached {
 	c.m.counters.cacheHits.Add(1)
 	b := c.newListBuilder(header.Info)
 	b.list.problems = header.Problems
-	b.addPage(tools)
+	b.addPage(rawjson.NewReader(tools))
 	return &cached{info: header.Info, list: b.finish(c.m.serial.Add(1)), account: account}
+}
+
+// yieldToCacheReads briefly holds back a launch whose tools are known, since
+// starting processes take the CPU from the reads that a catalog is waiting for.
+func (m *Manager) yieldToCacheReads(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	_ = m.cacheReads.wait(ctx)
 }
 
 // writeCache stores the current list. It outlasts Close, so that a short run

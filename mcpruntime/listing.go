@@ -32,19 +32,9 @@ func (c *conn) fetchTools(ctx context.Context, cl *client.Client) (*toolList, er
 	cursors, size := map[string]bool{}, 0
 	for page := 1; ; page++ {
 		result, err := callWithRetries(ctx, cl, &client.Request{Method: "tools/list", Params: params})
-		var tools, cursor json.RawMessage
-		for key, value := range rawjson.Members(result) {
-			switch key {
-			case "tools":
-				tools = value
-			case "nextCursor":
-				cursor = value
-			case "ttlMs":
-				b.list.ttl = millis(value)
-			}
-		}
-		if err == nil && !rawjson.IsNull(tools) && !rawjson.IsArray(tools) {
-			err = errors.New("its tool list is not an array")
+		var cursor json.RawMessage
+		if err == nil {
+			cursor, err = b.addResult(result)
 		}
 		switch {
 		case err == nil:
@@ -60,8 +50,8 @@ func (c *conn) fetchTools(ctx context.Context, cl *client.Client) (*toolList, er
 		}
 
 		size += len(result)
-		switch room := b.addPage(tools); {
-		case !room || rawjson.IsNull(cursor) || string(cursor) == `""`:
+		switch {
+		case b.full || rawjson.IsNull(cursor) || string(cursor) == `""`:
 		case cursors[string(cursor)]:
 			b.problem("its tool list repeats a cursor, so listing stopped at page %d", page)
 		case page == limits.ListPages:
@@ -75,6 +65,24 @@ func (c *conn) fetchTools(ctx context.Context, cl *client.Client) (*toolList, er
 		}
 		return b.finish(c.m.serial.Add(1)), nil
 	}
+}
+
+// addResult adds one result of tools/list, and returns its cursor.
+func (b *listBuilder) addResult(result json.RawMessage) (cursor json.RawMessage, err error) {
+	r := rawjson.NewReader(result)
+	for key := range r.Members() {
+		switch {
+		case key == "tools" && rawjson.IsArray(r.Rest()):
+			b.addPage(r)
+		case key == "tools" && !rawjson.IsNull(r.Value()):
+			err = errors.New("its tool list is not an array")
+		case key == "nextCursor":
+			cursor = r.Value()
+		case key == "ttlMs":
+			b.list.ttl = millis(r.Value())
+		}
+	}
+	return cursor, err
 }
 
 func (c *conn) newListBuilder(info client.Info) *listBuilder {

@@ -73,6 +73,7 @@ type Manager struct {
 	draining   atomic.Bool
 	requests   tally // calls and other requests, for Shutdown
 	goroutines tally // of all connections
+	cacheReads tally // see yieldToCacheReads
 	counters   counters
 	slots      slots
 	views      viewCache

@@ -45,7 +45,9 @@ func (c *conn) startLocked(reason startReason) *attempt {
 	a := &attempt{reason: reason, cancel: cancel, done: make(chan struct{})}
 	c.attempt = a
 	readCache := !c.cacheRead && c.cacheable()
-	c.cacheRead = true
+	if c.cacheRead = true; readCache {
+		c.m.cacheReads.add()
+	}
 	if reason != startForRetry {
 		c.publishLocked(func(st *connState) {
 			if st.loading = readCache; reason == startForUse || !readCache {
@@ -55,8 +57,15 @@ func (c *conn) startLocked(reason startReason) *attempt {
 	}
 	c.spawn(func() {
 		defer cancel(nil)
-		if readCache && !c.adoptCached(a, c.readCache(ctx)) {
-			return
+		if readCache {
+			entry := c.readCache(ctx)
+			goOn := c.adoptCached(a, entry)
+			if c.m.cacheReads.done(); !goOn {
+				return
+			}
+			if entry != nil && c.spec.Load().Stdio != nil {
+				c.m.yieldToCacheReads(ctx)
+			}
 		}
 		if sleep(ctx, delay) == nil {
 			c.connect(ctx, a)

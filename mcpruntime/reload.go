@@ -51,6 +51,7 @@ func (s *Session) bind(servers []Server, initial bool) error {
 	slices.SortFunc(next, func(a, b *binding) int { return cmp.Compare(a.server.Name, b.server.Name) })
 
 	starting := map[*binding]bool{}
+	s.m.cacheReads.add() // The first launch should not overtake the last read.
 	for _, b := range next {
 		c := b.conn.Load()
 		if c == nil || b.server.Lazy && !b.server.Required && !b.hasSubscriptions() {
@@ -60,6 +61,7 @@ func (s *Session) bind(servers []Server, initial bool) error {
 			starting[b] = c.start(startForUse)
 		}
 	}
+	s.m.cacheReads.done()
 
 	s.mu.Lock()
 	s.bindings.Store(&next)

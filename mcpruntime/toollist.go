@@ -64,16 +64,20 @@ type listBuilder struct {
 	list     toolList
 	seen     map[string]struct{}
 	maxTools int
+	full     bool
 	overHTTP bool // x-mcp-header applies
 }
 
-// addPage adds a JSON array of tools, and reports whether there is room for more.
-func (b *listBuilder) addPage(tools json.RawMessage) bool {
+// addPage adds a JSON array of tools, and sets full if they did not all fit.
+func (b *listBuilder) addPage(tools *rawjson.Reader) {
 	if b.seen == nil {
 		b.seen = map[string]struct{}{}
 	}
-	for raw := range rawjson.Elements(tools) {
-		def, err := parseTool(raw, b.overHTTP)
+	for range tools.Elements() {
+		if b.full {
+			continue
+		}
+		def, err := parseTool(tools, b.overHTTP)
 		if _, repeated := b.seen[def.name]; repeated {
 			continue
 		}
@@ -84,13 +88,12 @@ func (b *listBuilder) addPage(tools json.RawMessage) bool {
 			b.problem("tool %q was left out: %v", def.name, err)
 		case len(b.list.tools) == b.maxTools:
 			b.list.problems = append(b.list.problems, fmt.Sprintf("only its first %d tools were read; raise Limits.Tools", b.maxTools))
-			return false
+			b.full = true
 		default:
 			b.seen[def.name] = struct{}{}
 			b.list.tools = append(b.list.tools, def)
 		}
 	}
-	return true
 }
 
 func (b *listBuilder) problem(format string, args ...any) {
@@ -108,8 +111,8 @@ func (b *listBuilder) finish(serial uint64) *toolList {
 
 // parseTool reads one definition. A null field counts as absent. The name is
 // set, if there is a usable one, even when the tool is refused.
-func parseTool(raw json.RawMessage, overHTTP bool) (*toolDef, error) {
-	def := &toolDef{raw: raw}
+func parseTool(r *rawjson.Reader, overHTTP bool) (*toolDef, error) {
+	def := &toolDef{}
 	var err error
 	text := func(key string, value json.RawMessage) string {
 		s, ok := rawjson.String(value)
@@ -124,10 +127,7 @@ func parseTool(raw json.RawMessage, overHTTP bool) (*toolDef, error) {
 		}
 		return value
 	}
-	for key, value := range rawjson.Members(raw) {
-		if rawjson.IsNull(value) {
-			continue
-		}
+	field := func(key string, value json.RawMessage) {
 		switch key {
 		case "name":
 			def.name = text(key, value)
@@ -145,6 +145,13 @@ func parseTool(raw json.RawMessage, overHTTP bool) (*toolDef, error) {
 			def.needsTask = stringAt(value, "taskSupport") == "required"
 		}
 	}
+	def.raw = r.Read(func() {
+		for key := range r.Members() {
+			if value := r.Value(); !rawjson.IsNull(value) {
+				field(key, value)
+			}
+		}
+	})
 	switch {
 	case len(def.name) > maxToolNameBytes:
 		def.name = ""

@@ -81,7 +81,7 @@ func (c *Client) handshake(ctx context.Context, p plan) *Error {
 		next = latest()
 		limited, cancel = context.WithTimeout(ctx, lateGrace)
 		defer cancel()
-	case transient:
+	case transient, h.probeErr != nil && isDenied(h.probeErr) && err.Status == http.StatusBadRequest:
 		return h.probeErr
 	default:
 		return err

@@ -49,6 +49,9 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 		}
 		var status int
 		if msgs, status = parseMessages(msgs, data, in.MaxDepth); status != 0 {
+			if answer := in.gluedAnswer(data); answer != nil && len(msgs) == 0 {
+				return append(msgs, answer)
+			}
 			var s skimmer
 			s.write(data)
 			f.heads, fault = s.heads, in.unreadable(status, data)
@@ -70,6 +73,26 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 		in.stray(data, f.oversized)
 	}
 	return msgs
+}
+
+// gluedAnswer recovers a response from behind text that was printed without a
+// newline. Text that introduces JSON, as "upstream said: " does, is a log line
+// whose id may be another conversation's, and is left alone.
+func (in *inbox) gluedAnswer(line []byte) *Message {
+	at := bytes.Index(line, []byte(`{"`))
+	if at <= 0 {
+		return nil
+	}
+	text := line[:at]
+	if bytes.ContainsAny(text[at-1:], " \t:=>[(,'\"") && !bytes.HasSuffix(text, []byte(". ")) {
+		return nil
+	}
+	msgs, status := parseMessages(nil, line[at:], in.MaxDepth)
+	if status != 0 || len(msgs) != 1 || msgs[0].Method != "" {
+		return nil
+	}
+	in.stray(text, false)
+	return msgs[0]
 }
 
 // redactError drops the data if redacting it leaves invalid JSON.
