@@ -80,9 +80,10 @@ func readMarks(req *elicitation.Request, gateway bool) error {
 		if meta.has("codex_approval_kind") && kind != "mcp_tool_call" {
 			return errors.New("a request for approval must have the codex_approval_kind mcp_tool_call")
 		}
-		return readNested(req, meta, gateway)
+		req.Nested, req.CallID = true, meta.text(keyCallID)
+		return readApproval(req, meta, gateway)
 	case meta.has("codex_approval_kind") && req.Kind == elicitation.KindForm:
-		req.Approval = &elicitation.Approval{} // An approval is never form input.
+		return readApproval(req, meta, gateway) // An approval is never form input.
 	}
 	return nil
 }
@@ -100,8 +101,8 @@ func offered(meta object) (choices []elicitation.Remember) {
 	return choices
 }
 
-// readNested reads a request to approve an action inside a running call.
-func readNested(req *elicitation.Request, meta object, gateway bool) error {
+// readApproval reads what a server says of the action that it wants approved.
+func readApproval(req *elicitation.Request, meta object, gateway bool) error {
 	arguments := meta.child("tool_params")
 	if arguments == nil && meta.has("tool_params") {
 		return errors.New("tool_params is not an object")
@@ -118,6 +119,6 @@ func readNested(req *elicitation.Request, meta object, gateway bool) error {
 		}
 		approval.ConnectorID, approval.ConnectorName = meta.text("connector_id"), meta.text("connector_name")
 	}
-	req.Nested, req.CallID, req.Approval = true, meta.text(keyCallID), approval
+	req.Approval = approval
 	return nil
 }
