@@ -23,6 +23,7 @@ const (
 type cacheKey struct {
 	session        weak.Pointer[mcpruntime.Session] // lets a closed Session be collected
 	tool, server   string
+	plugin         string
 	epoch          uint64
 	method, params string
 }

@@ -125,7 +125,7 @@ func (c *Client) fetch(ctx context.Context, server, method string, params json.R
 	if err != nil {
 		return nil, err
 	}
-	key := cacheKey{weak.Make(c.session), c.tool, server, status.Epoch, method, string(params)}
+	key := cacheKey{weak.Make(c.session), c.tool, server, status.Source.PluginID, status.Epoch, method, string(params)}
 	if result, ok := c.cache.get(key, time.Now()); ok {
 		return result, nil
 	}

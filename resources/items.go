@@ -61,10 +61,14 @@ func promptKind() kind[Prompt] {
 	}}
 }
 
-// salvage decodes what it can of an object: encoding/json skips a member of the
-// wrong type, and carries on with the rest.
+// salvage decodes what it can of an object. A member of the wrong type can end a
+// whole decode, so after a failure each member gets its own.
 func salvage[T any](object json.RawMessage) (value T) {
-	_ = json.Unmarshal(object, &value)
+	if json.Unmarshal(object, &value) != nil {
+		for key, member := range rawjson.Members(object) {
+			_ = json.Unmarshal(rawjson.Set(nil, key, member), &value)
+		}
+	}
 	return value
 }
 

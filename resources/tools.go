@@ -76,9 +76,9 @@ func (e *executor) CallTool(ctx context.Context, call *mcpruntime.Call) (*mcprun
 	case errors.Is(err, mcpruntime.ErrClosed):
 		return nil, err
 	case errors.Is(err, mcpruntime.ErrNotFound):
-		return &mcpruntime.Result{Err: fmt.Errorf("%w; the servers are %q", err, c.usableServers())}, nil
+		result = &mcpruntime.Result{Err: fmt.Errorf("%w; the servers are %q", err, c.usableServers())}
 	case err != nil:
-		return &mcpruntime.Result{Err: err}, nil
+		result = &mcpruntime.Result{Err: err}
 	}
 	return result, nil
 }
