@@ -150,7 +150,7 @@ func (h *host) answer(ctx context.Context, req *request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		return catalogJSON{toolsJSON(catalog.All()), h.problems(catalog)}, nil
+		return catalogJSON{toolsJSON(catalog.All()), h.problems(catalog.Problems())}, nil
 	case "search":
 		tools, err := h.Search(ctx, *req.Query, req.Limit)
 		return foundJSON{toolsJSON(tools)}, err

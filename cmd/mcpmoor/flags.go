@@ -20,6 +20,7 @@ type flags struct {
 	limit   int  // search
 
 	server string // call
+	raw    bool   // read
 
 	noBrowser bool // login
 	scopes    []string
@@ -65,6 +66,10 @@ func (f *flags) forSearch(set *flag.FlagSet) {
 
 func (f *flags) forCall(set *flag.FlagSet) {
 	set.StringVar(&f.server, "server", "", "Take NAME and JSON as `SERVER` defines them, and start no other server")
+}
+
+func (f *flags) forRead(set *flag.FlagSet) {
+	set.BoolVar(&f.raw, "raw", false, "Write the exact bytes, to a file or a pipe")
 }
 
 func (f *flags) forLogin(set *flag.FlagSet) {

@@ -102,6 +102,11 @@ func TestATerminalSharesTheCacheWithScripts(t *testing.T) {
 	contains(t, l.onTerminal("tools").finish(0), "mcp__s__echo", "from the cache")
 }
 
+func TestRawBytesNeverReachATerminal(t *testing.T) {
+	l, _ := labWith(t, "hostile")
+	lacks(t, l.onTerminal("read", "s", "x:1", "--raw").finish(exitUsage), "\x1b")
+}
+
 func TestInputsAreAskedOnATerminal(t *testing.T) {
 	_, entry := child(t, "plain", "args", []string{"${input:region}"})
 	l := newLab(t, nil)

@@ -45,15 +45,15 @@ func toolsJSON(tools []mcpruntime.Tool) []toolJSON {
 	return list
 }
 
-// problems lists the config's problems, the servers that failed and the tools
-// that were left out. A broken entry is named once, with its file and line.
-func (h *host) problems(catalog *mcpruntime.Catalog) []string {
-	problems := configProblems(h.config)
-	for _, p := range catalog.Problems() {
+// problems lists the config's problems and those that a listing found.
+// A broken entry is named once, with its file and line.
+func (h *host) problems(found []mcpruntime.Problem) []string {
+	problems, listed := configProblems(h.config), map[string]bool{}
+	for _, p := range found {
 		broken := slices.ContainsFunc(h.config.Servers, func(s mcpruntime.Server) bool { return s.Name == p.Server && s.Err != nil })
 		named := slices.ContainsFunc(h.config.Problems, func(c config.Problem) bool { return c.Server == p.Server && c.Kind == config.ProblemInvalid })
-		if !broken || !named {
-			problems = append(problems, explain(p.Err, p.Server))
+		if text := explain(p.Err, p.Server); (!broken || !named) && !listed[text] {
+			problems, listed[text] = append(problems, text), true
 		}
 	}
 	return problems
@@ -98,7 +98,7 @@ func (a *app) tools(ctx context.Context, _ []string) error {
 	}
 	tools := catalog.All()
 	if a.json {
-		return a.printJSON(catalogJSON{toolsJSON(tools), h.problems(catalog)})
+		return a.printJSON(catalogJSON{toolsJSON(tools), h.problems(catalog.Problems())})
 	}
 	a.printTools(tools)
 	for _, t := range tools {
@@ -110,7 +110,7 @@ func (a *app) tools(ctx context.Context, _ []string) error {
 		a.notef("server %q: tool %q is left out: the server hides it from the model", t.Server, t.Tool)
 	}
 	a.noteFilters(h.config.Servers)
-	a.noteProblems(h.problems(catalog))
+	a.noteProblems(h.problems(catalog.Problems()))
 	return nil
 }
 
@@ -147,7 +147,7 @@ func (a *app) search(ctx context.Context, words []string) error {
 	if err != nil {
 		return err
 	}
-	defer a.noteProblems(h.problems(catalog))
+	defer a.noteProblems(h.problems(catalog.Problems()))
 	if a.json {
 		return a.printJSON(foundJSON{toolsJSON(tools)})
 	}
