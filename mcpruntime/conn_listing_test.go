@@ -214,3 +214,19 @@ func TestCatalogBringsBackAServerThatNeverStarted(t *testing.T) {
 		sameList(t, "tools", toolsOf(t, s), "crash", "echo", "wait")
 	})
 }
+
+func TestListIsReadAgainAfterItsTTL(t *testing.T) {
+	t.Parallel()
+	s := open(t, remote(t, &testserver.Server{Version: testserver.Modern, Capabilities: `{"tools":{}}`, Handlers: map[string]testserver.Handler{
+		"tools/list": func(r *testserver.Request) (string, error) {
+			return fmt.Sprintf(`{"ttlMs":1000,"tools":[{"name":"v%d"}]}`, timesSent(r.Server.Notes, "tools/list")), nil
+		},
+	}}))
+	sameList(t, "tools", toolsOf(t, s), "v1")
+	until(t, "it is listed again", func() bool { return toolsOf(t, s)[0] != "v1" })
+}
+
+func TestListThatIsNotAnArrayFailsTheServer(t *testing.T) {
+	s := open(t, remote(t, &testserver.Server{Handlers: map[string]testserver.Handler{"tools/list": testserver.Reply(`{"tools":{"name":"echo"}}`)}}))
+	errorSays(t, s.WaitForServer(soon(t), "srv"), "not an array")
+}
