@@ -36,18 +36,27 @@ func (s *Session) approvalMode(server *Server, e *entry) ApprovalMode {
 	return cmp.Or(server.Tools[e.tool.Tool].Approval, e.rule.approval, server.Approval, ApprovalAuto)
 }
 
+// acceptance is a yes that was given to one call. It holds when the call starts
+// over, as long as the question would be the same.
+type acceptance struct {
+	grantID string
+	files   []namedFile
+}
+
+func (a acceptance) covers(grant Grant, files []namedFile) bool {
+	return a.grantID == grant.ID && slices.Equal(a.files, files)
+}
+
 // approve returns nil if the call may run, and errMoved if it must be decided again.
 func (x *execution) approve(ctx context.Context, server *Server, e *entry) error {
 	s := x.s
 	mode, policy := s.approvalMode(server, e), s.policyFor(server)
-	granted := x.granted
-	x.granted = ""
-	if !needsApproval(mode, e.def.hints, policy) {
+	if x.approved = false; !needsApproval(mode, e.def.hints, policy) {
 		return nil
 	}
-	grant := s.grantFor(server, e)
-	if granted == grant.ID || mode == ApprovalAuto && s.remembers(ctx, grant) {
-		x.granted = grant.ID
+	grant, files := s.grantFor(server, e), namedFiles(e.files, x.call.Arguments)
+	if x.accepted.covers(grant, files) || mode == ApprovalAuto && s.remembers(ctx, grant) {
+		x.approved = true
 		return nil
 	}
 
@@ -57,42 +66,45 @@ func (x *execution) approve(ctx context.Context, server *Server, e *entry) error
 		return now.FullAccess != policy.FullAccess || now.NeverAsk != policy.NeverAsk
 	}
 	asking, withdraw := context.WithCancel(ctx)
-	watched := make(chan struct{})
+	watched := make(chan bool)
 	go func() {
-		defer close(watched)
-		defer withdraw()
-		_ = s.waitUntil(asking, changed)
+		sawChange := s.waitUntil(asking, changed) == nil
+		withdraw()
+		watched <- sawChange
 	}()
 	remember, err := x.askApproval(asking, server, e, mode, policy)
 	withdraw()
-	<-watched
+	withdrawn := <-watched // The policy may have changed back since.
 
 	var denied *DeniedError
 	refused := errors.As(err, &denied) && denied.Denial != DeniedCancelled
 	switch {
 	case ctx.Err() != nil || s.closed.Load():
 		return cmp.Or(stopReason(ctx), ErrClosed)
-	case changed() && !refused: // A no that was given stands.
+	case (withdrawn || changed()) && !refused: // A no that was given stands.
 		return errMoved
 	case err != nil:
 		return err
 	}
-	x.granted = grant.ID
+	x.approved, x.accepted = true, acceptance{grant.ID, files}
 	s.remember(ctx, grant, remember)
 	return nil
 }
 
 // askApproval asks the permission hook, the automatic reviewer and the person,
 // in that order, until one answers. Only the person can have it remembered.
-func (x *execution) askApproval(ctx context.Context, server *Server, e *entry, mode ApprovalMode, policy Policy) (_ elicitation.Remember, err error) {
+func (x *execution) askApproval(ctx context.Context, server *Server, e *entry, mode ApprovalMode, policy Policy) (elicitation.Remember, error) {
 	s := x.s
 	req := x.approvalRequest(e)
 	q := s.newQuestion(req)
 	var answer elicitation.Response
-	defer func() { q.end(ctx, answer.Action, nil) }()
+	var err error
+	defer func() { q.end(ctx, answer.Action, err) }()
 
 	if hook := s.opts.Permission; hook != nil {
 		answer, err = elicitation.Ask(ctx, elicitation.ReviewerFunc(func(ctx context.Context, req *elicitation.Request) (r elicitation.Response, err error) {
+			s.work.add()
+			defer s.work.done()
 			err = callHost(s.m.logger, "the permission hook", func() (err error) { r, err = hook.Review(ctx, req); return err })
 			return r, err
 		}), req)
@@ -123,9 +135,6 @@ func (x *execution) askApproval(ctx context.Context, server *Server, e *entry, m
 		}
 	}
 	answer, err = elicitation.Ask(ctx, q.via(s.opts.Prompter, false), &forPerson)
-	if !slices.Contains(forPerson.Remember, answer.Remember) {
-		answer.Remember = ""
-	}
 	return answer.Remember, s.verdict(answer, err, DeniedDeclined)
 }
 

@@ -131,7 +131,6 @@ func (a *asker) resolve(ctx context.Context, method string, params json.RawMessa
 	if err != nil {
 		return nil, elicitation.Outcome{}, err
 	}
-	defer a.stopClocks()()
 	if req.Nested {
 		if a.tieNested(req); a.tied != nil {
 			var cancel context.CancelFunc
@@ -140,6 +139,7 @@ func (a *asker) resolve(ctx context.Context, method string, params json.RawMessa
 			defer context.AfterFunc(a.tied.ctx, cancel)()
 		}
 	}
+	defer a.stopClocks()()
 	s := a.s
 	req.ID, req.Server, req.CallID, req.TurnID = "", a.server.Name, "", ""
 	if a.tied != nil && a.tied.run != nil {
@@ -161,19 +161,27 @@ func (a *asker) resolve(ctx context.Context, method string, params json.RawMessa
 
 // tieNested ties a request to approve a nested action to the running call that it names.
 func (a *asker) tieNested(req *elicitation.Request) {
-	f := a.conn.flightOf(a.s.root, req.CallID)
+	f := a.tied // Another call of the family may have the same id.
+	if f == nil || f.entry == nil || f.run.info.ID != req.CallID {
+		f = a.conn.flightOf(a.s.root, req.CallID)
+	}
 	if req.Approval == nil {
 		req.Approval = &elicitation.Approval{}
+	}
+	if req.Approval.PluginID = a.server.Source.PluginID; a.server.Gateway == nil {
+		req.Approval.ConnectorID, req.Approval.ConnectorName = "", ""
 	}
 	problem := ""
 	switch claimed := req.Approval.ConnectorID; {
 	case req.CallID == "" || f == nil:
 		problem = "the approval request names no running call"
-	case claimed != "" && a.server.Gateway != nil && claimed != f.entry.tool.Connector.ID:
+	case claimed != "" && claimed != f.entry.tool.Connector.ID:
 		problem = "the approval request names another connector than its call's"
 	default:
 		a.s, a.tied = f.s, f
-		req.Approval.PluginID = f.entry.tool.Source.PluginID
+		if !slices.Contains(a.flights, f) {
+			a.flights = append(slices.Clip(a.flights), f)
+		}
 	}
 	if problem != "" && req.Strict && req.Malformed == "" {
 		req.Malformed = problem

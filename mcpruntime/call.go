@@ -26,7 +26,8 @@ func (f ToolExecutorFunc) CallTool(ctx context.Context, call *Call) (*Result, er
 // Arguments and Meta, answer or refuse without calling next (see [Deny]), and
 // change the result. It gets the call with its names resolved and its arguments
 // in the server's own schema, and the result whole, before it is shaped for the
-// model. It cannot redirect the call to another tool. An error stops the turn.
+// model. It cannot redirect the call to another tool, nor use next once it has
+// returned. An error stops the turn.
 type Hook func(ctx context.Context, call *Call, next ToolExecutor) (*Result, error)
 
 // Call is a request to run one tool. The Session works on a copy.
@@ -42,8 +43,8 @@ type Call struct {
 	Server, Tool string
 	// Arguments is a JSON object. Blank and null mean no arguments.
 	Arguments json.RawMessage
-	// TurnID names the conversation turn. Empty means the turn of the Session's
-	// previous call, or "initial".
+	// TurnID names the conversation turn. Empty means the latest turn in the
+	// Session's history, else its parent's, else "initial".
 	TurnID string
 	// Meta is added to the request's _meta.
 	Meta map[string]json.RawMessage

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
 // The kinds of failure, for errors.Is on Result.Err and on the errors of other
@@ -167,10 +169,7 @@ func (e *ExitError) Error() string {
 	if e.Code < 0 {
 		message = "the process was ended by a signal"
 	}
-	if tail := strings.TrimSpace(e.Stderr); tail != "" {
-		message += "; its last output: " + tail
-	}
-	return message
+	return message + transport.StderrNote(e.Stderr)
 }
 
 // HTTPError is the HTTP status behind a failure.

@@ -1,6 +1,7 @@
 package mcpruntime
 
 import (
+	"context"
 	"encoding/json"
 	"time"
 
@@ -36,7 +37,7 @@ const (
 	EventCallProgress    EventKind = "call_progress"    // Call, Progress
 	EventCallEnd         EventKind = "call_end"         // Call, Duration, Err; Result unless the turn was stopped
 	EventQuestionStart   EventKind = "question_start"   // Question, now with a reviewer or the person
-	EventQuestionEnd     EventKind = "question_end"     // Question, Duration; Action, or Err if it was abandoned
+	EventQuestionEnd     EventKind = "question_end"     // Question, Duration; Action, and Err if it was abandoned or asking failed
 	EventLoginEnd        EventKind = "login_end"        // Err
 )
 
@@ -62,6 +63,9 @@ type Event struct {
 	Log            *LogMessage
 	URI            string
 
+	// Context has the values of a call's context, such as its trace, and never
+	// ends. It is set at the start and the end of a call.
+	Context  context.Context
 	Call     *CallInfo
 	Progress Progress
 	// Result holds at most 1 MiB. Of a larger result it keeps only Err and the

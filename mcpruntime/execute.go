@@ -20,7 +20,8 @@ type execution struct {
 	*run
 	call *Call
 
-	granted       string          // the id of the Grant that somebody gave this call
+	approved      bool // this attempt needed approval, and has it
+	accepted      acceptance
 	uploaded      json.RawMessage // the arguments with files replaced, once that is done
 	uploadedFiles []namedFile
 	resent        int
@@ -95,10 +96,16 @@ func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 	}
 	own := *res
 	own.Content, own.MayHaveRun = content.WithStructured(slices.Clip(res.Content), res.Structured), true
-	if ErrorKind(own.Err) == "other" {
-		own.Err = failf(ErrTool, "%w", own.Err)
-	}
+	own.Err = withKind(own.Err)
 	return &own, nil
+}
+
+// withKind makes an ErrTool of a failure that host code reports in its own terms.
+func withKind(err error) error {
+	if ErrorKind(err) == "other" {
+		return failf(ErrTool, "%w", err)
+	}
+	return err
 }
 
 // runOnServer returns an error only if nothing that may have run was sent.
@@ -116,7 +123,7 @@ func (x *execution) runOnServer(ctx context.Context) (*Result, error) {
 	switch {
 	case !l.current(s):
 		return nil, errMoved
-	case e == nil:
+	case e == nil || e.hidden && x.byModel:
 		return nil, noSuchTool(call.Server, call.Tool)
 	}
 	if err := e.validate(call.Arguments); err != nil {
@@ -135,6 +142,9 @@ func (x *execution) runOnServer(ctx context.Context) (*Result, error) {
 	req := &client.Request{Method: "tools/call", Name: call.Tool, Params: callParams(call.Tool, arguments), Header: e.def.headers.Header(arguments)}
 	if req.Meta, err = s.requestMeta(ctx, call, l, e); err != nil {
 		return nil, err
+	}
+	if x.approved { // The server may have announced a change while somebody was thinking.
+		l.conn.awaitedRefresh().waitBriefly(ctx)
 	}
 	if !x.stillCleared(l, e) {
 		return nil, errMoved
@@ -172,7 +182,7 @@ func (x *execution) stillCleared(l lease, e *entry) bool {
 		return false
 	}
 	server := l.binding.server
-	return x.granted != "" || !needsApproval(x.s.approvalMode(server, e), e.def.hints, x.s.policyFor(server))
+	return x.approved || !needsApproval(x.s.approvalMode(server, e), e.def.hints, x.s.policyFor(server))
 }
 
 func callParams(tool string, arguments json.RawMessage) []byte {

@@ -36,6 +36,7 @@ type flight struct {
 
 	// Guarded by conn.mu.
 	linkVisited chan struct{} // non-nil while it waits for the person to finish with a link
+	linkIDs     []string      // of the links that it is waiting for
 	onLanding   []func()
 }
 
@@ -44,7 +45,7 @@ func (f *flight) takeOff(ctx context.Context) error {
 	c := f.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.askers.admits(f.s.root) {
+	if c.live != f.live || !c.askers.admits(f.s.root) {
 		return errMoved
 	}
 	f.ctx, f.cancel = context.WithCancelCause(ctx)
@@ -90,6 +91,22 @@ func (f *flight) send(req *client.Request) (json.RawMessage, error) {
 	return result, err
 }
 
+// whileConnected returns a context for the flight's questions, which also ends
+// when no answer could reach the server any more.
+func (f *flight) whileConnected() (context.Context, func()) {
+	ctx, cancel := context.WithCancel(f.ctx)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		defer cancel()
+		select {
+		case <-f.live.client.Done():
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(); <-watched }
+}
+
 func (f *flight) progressed(p client.Progress) {
 	f.clock.progress()
 	if f.run != nil && f.s.events != nil {
@@ -104,7 +121,9 @@ func (f *flight) safeToResend(err error) bool {
 	if f.reached || f.ctx.Err() != nil {
 		return false
 	}
-	if rpcCode(err) == codeHeaderMismatch { // Refused at the door: our copy of the tool is old.
+	// Refused at the door: our copy of the tool is old. From an older server the
+	// code means whatever that server likes, perhaps after the tool has run.
+	if rpcCode(err) == codeHeaderMismatch && f.live.client.Info().Modern && f.binding.server.HTTP != nil {
 		f.conn.refreshSoon(true)
 		return true
 	}

@@ -36,6 +36,9 @@ func (d grantDir) tenantDir(tenant string) string {
 }
 
 func (d grantDir) path(tenant, id string) (string, error) {
+	if d == "" {
+		return "", errors.New("the approval store has no directory")
+	}
 	if raw, err := hex.DecodeString(id); err != nil || len(raw) != sha256.Size {
 		return "", fmt.Errorf("%q is not the id of an approval", clip(id, 80))
 	}
@@ -51,9 +54,10 @@ func (d grantDir) read(tenant, id string) (Grant, error) {
 	if err != nil {
 		return Grant{}, err
 	}
+	// The version is read alone: a newer format's other members may not decode.
 	var file grantFile
 	switch err = json.Unmarshal(data, &file); {
-	case file.Version > grantFormat:
+	case json.Valid(data) && intAt(data, "version") > grantFormat:
 		err = errNewerGrant
 	case err == nil && (file.Version < 1 || file.ID != id || file.Tenant != tenant):
 		err = errors.New("it is not the approval that its name says")

@@ -102,9 +102,9 @@ func (s *Session) withStore(ctx context.Context, use func(context.Context, Appro
 	return callHost(s.m.logger, "the ApprovalStore", func() error { return use(ctx, s.opts.Approvals) })
 }
 
-// Grants lists the remembered approvals that this Session holds and the
-// tenant's lasting ones, by server and tool. If the store fails, it returns
-// what it could read with the error.
+// Grants lists the remembered approvals that this Session and its subagents
+// hold, and the tenant's lasting ones, by server and tool. If the store fails,
+// it returns what it could read with the error.
 func (s *Session) Grants(ctx context.Context) (grants []Grant, err error) {
 	if s.opts.Approvals != nil {
 		if err = s.withStore(ctx, func(ctx context.Context, store ApprovalStore) (err error) {
@@ -114,9 +114,8 @@ func (s *Session) Grants(ctx context.Context) (grants []Grant, err error) {
 			err = fmt.Errorf("mcpruntime: listing lasting approvals: %w", err)
 		}
 	}
-	s.mu.Lock()
-	grants = slices.AppendSeq(slices.Clip(grants), maps.Values(s.grants))
-	s.mu.Unlock()
+	grants = slices.Clip(grants)
+	s.eachGrantHolder(func(held map[string]Grant) { grants = slices.AppendSeq(grants, maps.Values(held)) })
 	slices.SortFunc(grants, func(a, b Grant) int {
 		return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Tool, b.Tool), a.Time.Compare(b.Time))
 	})
@@ -126,7 +125,7 @@ func (s *Session) Grants(ctx context.Context) (grants []Grant, err error) {
 // Revoke forgets a remembered approval, by its ID, in this Session, its
 // subagents and the store.
 func (s *Session) Revoke(ctx context.Context, id string) error {
-	s.forgetGrant(id)
+	s.eachGrantHolder(func(held map[string]Grant) { delete(held, id) })
 	if s.opts.Approvals == nil {
 		return nil
 	}
@@ -136,12 +135,13 @@ func (s *Session) Revoke(ctx context.Context, id string) error {
 	return nil
 }
 
-func (s *Session) forgetGrant(id string) {
+// eachGrantHolder visits the grants of the Session and of each descendant, under its lock.
+func (s *Session) eachGrantHolder(visit func(map[string]Grant)) {
 	s.mu.Lock()
-	delete(s.grants, id)
+	visit(s.grants)
 	children := slices.Collect(maps.Keys(s.children))
 	s.mu.Unlock()
 	for _, child := range children {
-		child.forgetGrant(id)
+		child.eachGrantHolder(visit)
 	}
 }

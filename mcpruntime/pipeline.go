@@ -23,6 +23,9 @@ type run struct {
 	entry *entry   // as resolved; approval and sending look the tool up again
 	call  Call
 	began time.Time
+
+	values  context.Context // for its events
+	byModel bool            // it was called by its catalog name
 }
 
 type runKey struct{}
@@ -64,7 +67,7 @@ func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
 	if call == nil {
 		return nil, errors.New("mcpruntime: CallTool needs a Call")
 	}
-	r := &run{call: *call, began: time.Now()}
+	r := &run{call: *call, began: time.Now(), byModel: call.Name != ""}
 	ctx, err := s.begin(ctx, &r.activity, true)
 	if err != nil {
 		return nil, err
@@ -76,7 +79,10 @@ func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
 	if refusal == nil {
 		refusal = r.resolve(ctx)
 	}
-	s.events.push(Event{Kind: EventCallStart, Server: r.info.Target.Server, Call: &r.info}, len(r.info.Arguments))
+	if s.events != nil {
+		r.values = context.WithoutCancel(ctx)
+		s.events.push(Event{Kind: EventCallStart, Server: r.info.Target.Server, Context: r.values, Call: &r.info}, len(r.info.Arguments))
+	}
 	if refusal == nil {
 		refusal = r.restoreArguments()
 	}
@@ -132,11 +138,15 @@ func cloneMeta(meta map[string]json.RawMessage) map[string]json.RawMessage {
 func (r *run) restoreArguments() error {
 	c, e := &r.call, r.entry
 	arguments, err := r.s.checkArguments(c.Arguments)
-	if err == nil && c.Name != "" && e.restore != nil {
+	if err == nil && r.byModel && e.restore != nil {
+		var restored json.RawMessage
 		err = callHost(r.s.m.logger, "the Dialect", func() (err error) {
-			arguments, err = e.restore(arguments)
+			restored, err = e.restore(arguments)
 			return err
 		})
+		if err == nil && !bytes.Equal(restored, arguments) { // Two keys may have become one.
+			arguments, err = r.s.checkArguments(restored)
+		}
 	}
 	if err != nil {
 		return invalidArguments(e, err)
@@ -177,13 +187,23 @@ func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) 
 		return r.execute(ctx, call)
 	}
 	var res *Result
-	var ran atomic.Bool
-	next := ToolExecutorFunc(func(ctx context.Context, call *Call) (*Result, error) {
+	var ran, returned atomic.Bool
+	next := ToolExecutorFunc(func(passed context.Context, call *Call) (*Result, error) {
+		if returned.Load() { // The call's end has been reported.
+			return nil, errors.New("mcpruntime: a hook called next after it had returned; call the Session instead")
+		}
 		inner, err := r.passedOn(call)
 		if err != nil {
 			return nil, err
 		}
-		res, err := r.runHooks(ctx, i+1, inner)
+		if passed != ctx { // Close must reach it, even if it does not descend from ours.
+			var a activity
+			if passed, err = r.s.begin(passed, &a, false); err != nil {
+				return nil, err
+			}
+			defer a.end()
+		}
+		res, err := r.runHooks(passed, i+1, inner)
 		if err != nil || res.MayHaveRun {
 			ran.Store(true)
 		}
@@ -193,6 +213,7 @@ func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) 
 		res, err = hooks[i](ctx, call, next)
 		return err
 	})
+	returned.Store(true)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +221,7 @@ func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) 
 		return nil, errors.New("mcpruntime: a hook returned neither a Result nor an error")
 	}
 	own := *res // A hook may hand out one Result many times.
-	own.MayHaveRun = own.MayHaveRun || ran.Load()
+	own.MayHaveRun, own.Err = own.MayHaveRun || ran.Load(), withKind(own.Err)
 	return &own, nil
 }
 
@@ -233,13 +254,13 @@ func (r *run) finish(res *Result, err error) {
 	if err != nil {
 		s.m.counters.failedCalls.Add(1)
 	}
-	if res != nil && res.MayHaveRun {
+	if res != nil && res.MayHaveRun && s.opts.Reviewer != nil {
 		s.keepEvidence(&r.info, res)
 	}
 	if s.events == nil {
 		return
 	}
-	e := Event{Kind: EventCallEnd, Server: r.info.Target.Server, Call: &r.info, Duration: time.Since(r.began), Err: err}
+	e := Event{Kind: EventCallEnd, Server: r.info.Target.Server, Context: r.values, Call: &r.info, Duration: time.Since(r.began), Err: err}
 	size := 0
 	if res != nil {
 		e.Result, size, e.Truncated = resultForEvent(res)

@@ -125,7 +125,7 @@ func (s *Session) Policy() Policy { return s.policyFor(nil) }
 func (s *Session) askPerson(ctx context.Context, req *elicitation.Request, server *Server) elicitation.Outcome {
 	q := s.newQuestion(req)
 	resolver := elicitation.Resolver{
-		Policy:   func() elicitation.Policy { return elicitation.Policy{NeverAsk: s.policyFor(server).NeverAsk} },
+		Policy:   func() elicitation.Policy { return elicitation.Policy{NeverAsk: s.policyFor(s.currentOr(server)).NeverAsk} },
 		Prompter: q.via(s.opts.Prompter, false),
 	}
 	outcome := resolver.Resolve(ctx, req)
@@ -134,7 +134,7 @@ func (s *Session) askPerson(ctx context.Context, req *elicitation.Request, serve
 }
 
 func (s *Session) keepEvidence(call *CallInfo, res *Result) {
-	if b := s.binding(call.Target.Server); s.opts.Reviewer == nil || b == nil || !b.server.Evidence {
+	if b := s.binding(call.Target.Server); b == nil || !b.server.Evidence {
 		return
 	}
 	e := elicitation.Evidence{Server: call.Target.Server, Tool: call.Target.Tool, CallID: call.ID, Text: clip(res.Text(), maxEvidenceBytes)}

@@ -33,7 +33,8 @@ var readMethods = map[string]string{
 
 // Request sends a request, answers the questions that it brings, and returns the
 // server's exact result. It starts the server if need be, and is timed like a
-// call. Its errors match this package's sentinels.
+// call. Its errors match this package's sentinels. A result that needed input
+// must not be cached, so its ttlMs becomes 0.
 //
 // A resource or prompt that is read counts in the conversation's attribution,
 // and so does any request that a host tool makes with its context.

@@ -2,9 +2,11 @@ package mcpruntime
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -21,7 +23,8 @@ const maxInputRequests = 32
 // of input, links that must be visited first, and tasks.
 func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
 	info := f.live.client.Info()
-	oldTask := f.entry != nil && f.entry.def.needsTask && !info.Modern
+	oldTask := f.entry != nil && f.entry.def.needsTask && !info.Modern &&
+		rawjson.Get(info.Capabilities, "tasks", "requests", "tools", "call") != nil
 	if oldTask {
 		req.Params = rawjson.Set(req.Params, "task", fmt.Appendf(nil, `{"ttl":%d}`, f.binding.server.maxCallDuration().Milliseconds()))
 	}
@@ -31,7 +34,7 @@ func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
 
 	for round, limit := 0, f.s.m.limits.Rounds; round <= limit; round++ {
 		result, err := f.send(req)
-		if rpcCode(err) == codeLinksRequired {
+		if rpcCode(err) == codeLinksRequired && round < limit {
 			if visited == nil {
 				visited = map[string]bool{}
 			}
@@ -53,6 +56,9 @@ func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
 			f.reached = true
 			return f.followOldTask(rawjson.Get(result, "task"))
 		case kind == "" || kind == "complete":
+			if f.entry == nil && round > 0 && rawjson.Get(result, "ttlMs") != nil { // It depends on the answers.
+				result = rawjson.Set(result, "ttlMs", []byte("0"))
+			}
 			return result, nil
 		case kind != "input_required":
 			return nil, f.misbehaved("sent a result of the unknown type %q", clip(kind, 64))
@@ -90,26 +96,30 @@ func (f *flight) misbehaved(format string, args ...any) error {
 }
 
 // answerInputs answers a round's requests in order, and returns the responses by
-// key, or nil if there were none. Keys in done are skipped, and new ones added.
-func (f *flight) answerInputs(requests json.RawMessage, done map[string]bool) (json.RawMessage, error) {
+// key, or nil if there were none. Keys in answered are skipped, and new ones added.
+func (f *flight) answerInputs(requests json.RawMessage, answered map[string]bool) (json.RawMessage, error) {
 	var answers json.RawMessage
 	count := 0
 	for key, request := range rawjson.Members(requests) {
-		if done[key] {
+		if answered[key] {
 			continue
 		}
 		if count++; count > maxInputRequests {
 			return nil, f.misbehaved("asked more than %d questions at once", maxInputRequests)
 		}
 		method := stringAt(request, "method")
-		answer, err := f.asker().answer(f.ctx, method, rawjson.Get(request, "params"))
-		switch {
+		ctx, done := f.whileConnected()
+		answer, err := f.asker().answer(ctx, method, rawjson.Get(request, "params"))
+		done()
+		switch lost := f.live.client.Err(); {
 		case f.ctx.Err() != nil:
 			return nil, f.ctx.Err()
+		case lost != nil:
+			return nil, lost
 		case err != nil:
 			return nil, f.misbehaved("needs input (%s) that this host cannot give: %v", clip(method, 64), err)
-		case done != nil:
-			done[key] = true
+		case answered != nil:
+			answered[key] = true
 		}
 		answers = rawjson.Set(answers, key, answer)
 	}
@@ -122,22 +132,31 @@ func (f *flight) answerInputs(requests json.RawMessage, done map[string]bool) (j
 func (f *flight) visitLinks(refusal error, visited map[string]bool, pause time.Duration) error {
 	rpc, _ := errors.AsType[*jsonrpc.Error](refusal)
 	done := make(chan struct{}, 1)
-	f.conn.mu.Lock()
-	f.linkVisited = done
-	f.conn.mu.Unlock()
-
-	count := 0
-	for params := range rawjson.Elements(rawjson.Get(rpc.Data, "elicitations")) {
-		if count++; count > maxInputRequests || stringAt(params, "mode") != "url" {
+	links := slices.Collect(rawjson.Elements(rawjson.Get(rpc.Data, "elicitations")))
+	if len(links) == 0 || len(links) > maxInputRequests {
+		return refusal
+	}
+	var ids []string
+	for _, params := range links {
+		if req, err := elicitation.Parse(params); err != nil || req.Kind != elicitation.KindURL {
 			return refusal
 		}
+		ids = append(ids, stringAt(params, "elicitationId"))
+	}
+	f.conn.mu.Lock()
+	f.linkVisited, f.linkIDs = done, ids
+	f.conn.mu.Unlock()
+
+	ctx, stop := f.whileConnected()
+	defer stop()
+	for _, params := range links {
 		link := stringAt(params, "url")
 		if visited[link] {
 			continue
 		}
-		_, outcome, err := f.asker().resolve(f.ctx, methodElicit, params)
+		_, outcome, err := f.asker().resolve(ctx, methodElicit, params)
 		switch {
-		case f.ctx.Err() != nil:
+		case ctx.Err() != nil: // If only the connection has ended, the next sending says so.
 			return f.ctx.Err()
 		case err != nil:
 			return refusal
@@ -145,9 +164,6 @@ func (f *flight) visitLinks(refusal error, visited map[string]bool, pause time.D
 			return &client.Error{Kind: client.KindRPC, Sent: false, Err: linkRefused(outcome, rpc.Message)}
 		}
 		visited[link] = true
-	}
-	if count == 0 {
-		return refusal
 	}
 
 	f.clock.pause()
@@ -157,9 +173,22 @@ func (f *flight) visitLinks(refusal error, visited map[string]bool, pause time.D
 	select {
 	case <-done:
 	case <-timer.C:
-	case <-f.ctx.Done():
+	case <-ctx.Done():
 	}
 	return f.ctx.Err()
+}
+
+// linkCompleted wakes the request that was waiting for no other link than this.
+func (c *conn) linkCompleted(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for f := range c.askers.flights {
+		if i := slices.Index(f.linkIDs, id); i >= 0 {
+			if f.linkIDs = slices.Delete(f.linkIDs, i, i+1); len(f.linkIDs) == 0 {
+				signal(f.linkVisited)
+			}
+		}
+	}
 }
 
 func linkRefused(outcome elicitation.Outcome, message string) error {
@@ -167,12 +196,16 @@ func linkRefused(outcome elicitation.Outcome, message string) error {
 	switch {
 	case outcome.By == elicitation.ByPolicy:
 		denial = DeniedByPolicy
+	case outcome.Action == elicitation.Cancel:
+		denial = DeniedCancelled
+	case outcome.By == elicitation.ByReviewer && errors.Is(outcome.Err, context.DeadlineExceeded):
+		denial = DeniedReviewTimeout
+	case outcome.Err != nil:
+		denial = DeniedReviewFailed
 	case outcome.By == elicitation.ByReviewer:
 		denial = DeniedByReviewer
 	case outcome.By == elicitation.ByNobody:
 		denial = DeniedNobodyToAsk
-	case outcome.Action == elicitation.Cancel:
-		denial = DeniedCancelled
 	}
 	return &DeniedError{Denial: denial, Reason: "the server needs the user to visit a link first: " + clip(message, 1<<10)}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // askers is what a connection knows about whom its server may be asking.
@@ -78,6 +79,9 @@ func (c *conn) onRequest(ctx context.Context, live *liveClient, req *client.Serv
 	}
 	defer work.end()
 	answer, err := a.answer(ctx, req.Method, req.Params)
+	if task := rawjson.Get(req.Params, "_meta", relatedTaskKey); task != nil && err == nil {
+		answer = rawjson.Set(answer, "_meta", rawjson.Set(rawjson.Get(answer, "_meta"), relatedTaskKey, task))
+	}
 	if _, ok := errors.AsType[*jsonrpc.Error](err); err != nil && !ok {
 		c.logger.Warn("a request from the server failed", "method", clip(req.Method, 64), "error", err)
 		err = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the host could not answer"}

@@ -109,12 +109,16 @@ func oneLine(text string, n int) string {
 // runSearch is the search tool: it appends what it finds to the catalog.
 func (s *Session) runSearch(ctx context.Context, call *Call) (*Result, error) {
 	query, c := stringAt(call.Arguments, "query"), s.snapshot()
-	found, err := s.rank(ctx, c, query, min(positiveOr(intAt(call.Arguments, "limit"), defaultSearchLimit), maxSearchLimit))
+	limit := min(positiveOr(intAt(call.Arguments, "limit"), defaultSearchLimit), maxSearchLimit)
+	if most := c.view.maxTools; most > 0 { // A request also holds the host's tools and our two.
+		limit = min(limit, max(most-len(s.opts.Tools)-2, 1))
+	}
+	found, err := s.rank(ctx, c, query, limit)
 	if err != nil {
 		return failure(err), nil
 	}
 	if e := c.view.byName[strings.TrimSpace(query)]; e != nil && !e.builtIn() && !slices.Contains(found, e) {
-		found = slices.Insert(found, 0, e)
+		found = slices.Insert(found[:min(len(found), limit-1)], 0, e)
 	}
 	if len(found) == 0 {
 		return TextResult("No tool matches. Try other words."), nil
@@ -130,11 +134,26 @@ func (s *Session) runSearch(ctx context.Context, call *Call) (*Result, error) {
 			ids = append(ids, e.id())
 		}
 	}
-	s.history.AddFound(ids...)
-	s.catalogMayHaveChanged()
+	s.showFound(ids)
 	res := TextResult(b.String())
 	res.Found = names
 	return res, nil
+}
+
+// showFound appends tools to the catalog. One that was found before keeps its
+// place, unless the provider's limit has pushed it out.
+func (s *Session) showFound(ids []toolnames.ID) {
+	s.history.AddFound(ids...)
+	s.catalogMayHaveChanged()
+	shown := s.snapshot().appended
+	for _, id := range ids {
+		if !slices.ContainsFunc(shown, func(e *entry) bool { return e.id() == id }) {
+			s.history.RemoveFound(ids...)
+			s.history.AddFound(ids...)
+			s.catalogMayHaveChanged()
+			return
+		}
+	}
 }
 
 // intAt returns the number at a key, held within an int's safe range, or zero.

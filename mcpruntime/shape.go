@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -14,6 +15,9 @@ import (
 
 // shape fits a result to the model: its media, and its text budget.
 func (s *Session) shape(res *Result, budget int) {
+	if slices.ContainsFunc(res.Content, isNilBlock) {
+		res.Content = slices.DeleteFunc(slices.Clone(res.Content), isNilBlock)
+	}
 	if len(res.Content) == 0 {
 		res.Content = content.WithStructured(nil, res.Structured)
 	}
@@ -33,9 +37,15 @@ func (s *Session) shape(res *Result, budget int) {
 	res.Full, res.Content = res.Content, content.Shape(res.Content, options)
 }
 
+// isNilBlock finds what a hook or a host tool may leave in its content.
+func isNilBlock(block mcp.Content) bool {
+	v := reflect.ValueOf(block)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
 func hasText(block mcp.Content) bool {
 	t, ok := block.(*mcp.TextContent)
-	return ok && t != nil && t.Text != ""
+	return ok && t.Text != ""
 }
 
 // pageStore holds the whole text of results that were cut, oldest first.

@@ -15,7 +15,7 @@ import (
 func (x *execution) offerSignIn(ctx context.Context, server *Server, e *entry, res *Result) {
 	s, connector := x.s, e.tool.Connector
 	read, linkFor := s.opts.Profile.ReadSignIn, server.Gateway.SignInLink
-	if p := s.policyFor(server); read == nil || linkFor == nil || connector.ID == "" || p.NeverAsk || p.NoElicitation {
+	if p := s.policyFor(s.currentOr(server)); read == nil || linkFor == nil || connector.ID == "" || p.NeverAsk || p.NoElicitation {
 		return
 	}
 	var report *SignIn

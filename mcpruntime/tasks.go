@@ -12,6 +12,9 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
+// relatedTaskKey ties a request, and its answer, to a task of the 2025-11-25 form.
+const relatedTaskKey = "io.modelcontextprotocol/related-task"
+
 // task is a call that the server finishes in the background.
 type task struct {
 	*flight
@@ -123,9 +126,16 @@ func (t *task) cancelUnlessEnded() {
 	}
 	c, live := t.conn, t.live
 	req := &client.Request{Method: "tasks/cancel", Name: t.id, Params: rawjson.Set(nil, "taskId", rawjson.Quote(t.id)), Meta: t.meta}
-	t.s.work.add() // Close gives it a moment before the connection goes.
+	// Close, a reload and a new login each give it a moment before the connection goes.
+	t.s.work.add()
+	live.calls.add()
+	c.mu.Lock()
+	c.busy++
+	c.mu.Unlock()
 	c.spawn(func() {
 		defer t.s.work.done()
+		defer c.release()
+		defer live.calls.done()
 		ctx, cancel := context.WithTimeout(c.ctx, 2*time.Second)
 		defer cancel()
 		if _, err := live.client.Call(ctx, req); err != nil {

@@ -84,6 +84,14 @@ func (r *Recorder) AddFound(ids ...toolnames.ID) {
 	r.found = slices.Delete(r.found, 0, drop)
 }
 
+// RemoveFound forgets tools that search has found, so that finding them again
+// puts them last.
+func (r *Recorder) RemoveFound(ids ...toolnames.ID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.found = slices.DeleteFunc(r.found, func(id toolnames.ID) bool { return slices.Contains(ids, id) })
+}
+
 // Found returns the tools that search has found, in the order of finding.
 func (r *Recorder) Found() []toolnames.ID {
 	r.mu.Lock()

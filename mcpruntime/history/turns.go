@@ -11,6 +11,17 @@ func (r *Recorder) BeginTurn(turnID string) {
 	r.beginTurn(turnID)
 }
 
+// LatestTurn returns the id of the turn that began last and has not been rolled
+// back, or "" if there is none.
+func (r *Recorder) LatestTurn() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.turns) == 0 {
+		return ""
+	}
+	return r.turns[len(r.turns)-1]
+}
+
 func (r *Recorder) beginTurn(turnID string) {
 	if turnID == "" || len(r.turns) > 0 && r.turns[len(r.turns)-1] == turnID {
 		return
