@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +44,7 @@ type normalizer struct {
 	// losses counts dropped keywords. Dropping one widens a schema, which
 	// narrows an enclosing not, if or oneOf, so those must give way too.
 	losses    int
+	formats   int  // the losses that are formats, which evaluate no member or item
 	lossyRefs bool // any reference may lead to a loss
 }
 
@@ -83,7 +83,7 @@ func (n *normalizer) schema(source any, base string, depth int) any {
 		n.losses++
 		return true
 	}
-	out, before := object{}, n.losses
+	out, before := object{}, n.losses-n.formats
 	base = n.rebase(base, in)
 	if n.reference(in, out, base) && n.draft < 2019 {
 		return out // In those drafts a reference hides its siblings.
@@ -94,7 +94,7 @@ func (n *normalizer) schema(source any, base string, depth int) any {
 	// The library copies a name into the location of all beneath it, so a long one counts as depth.
 	n.objects(in, out, sub, func(name string, v any) any { return n.schema(v, base, depth+1+len(name)/32) })
 	n.arrays(in, out, sub)
-	if n.draft >= 2019 && n.losses == before {
+	if n.draft >= 2019 && n.losses-n.formats == before {
 		copySchemas(in, out, sub, "unevaluatedProperties", "unevaluatedItems")
 	}
 	return out
@@ -138,10 +138,13 @@ func (n *normalizer) assertions(in, out object) {
 		case "type":
 			value, ok = typeNames(value, in["nullable"] == true)
 		case "enum":
-			list, _ := value.([]any)
+			list, isList := value.([]any)
 			_, huge := findHugeNumber(value)
-			if ok = len(list) > 0 && !huge; in["nullable"] == true {
+			if ok = isList && !huge; in["nullable"] == true {
 				value = append(slices.Clip(list), nil)
+			} else if ok && len(list) == 0 {
+				require(out, false) // The library takes no empty enum.
+				continue
 			}
 		case "const":
 			_, huge := findHugeNumber(value)
@@ -166,9 +169,16 @@ func (n *normalizer) assertions(in, out object) {
 			f, _ := number.Float64()
 			ok = isNumber(value) && f > 0
 		case "pattern":
-			value, ok = n.pattern(value)
+			expr := value
+			if value, ok = n.pattern(expr); !ok {
+				if all := n.lookaheads(expr); all != nil {
+					require(out, all...)
+					continue
+				}
+			}
 		case "format":
 			n.losses++ // A server that asserts formats may tell oneOf's branches apart by them.
+			n.formats++
 			continue
 		default:
 			continue
@@ -181,6 +191,12 @@ func (n *normalizer) assertions(in, out object) {
 	}
 }
 
+// require adds to a schema's allOf.
+func require(out object, schemas ...any) {
+	all, _ := out["allOf"].([]any)
+	out["allOf"] = append(all, schemas...)
+}
+
 func (n *normalizer) combinators(in, out object, sub func(any) any) {
 	for _, key := range []string{"allOf", "anyOf", "oneOf"} {
 		before := n.losses
@@ -188,8 +204,9 @@ func (n *normalizer) combinators(in, out object, sub func(any) any) {
 		switch {
 		case list == nil:
 		case key == "oneOf" && n.losses > before:
-			all, _ := out["allOf"].([]any)
-			out["allOf"] = append(all, object{"anyOf": list})
+			require(out, object{"anyOf": list})
+		case key == "allOf":
+			require(out, list...)
 		default:
 			out[key] = list
 		}
@@ -291,6 +308,7 @@ func (n *normalizer) copyExact(in, out object, sub func(any) any, key string) bo
 	before := n.losses
 	if copySchemas(in, out, sub, key); n.losses > before {
 		delete(out, key)
+		n.losses++
 	}
 	return out[key] != nil
 }
@@ -301,55 +319,6 @@ func copySchemas(in, out object, sub func(any) any, keys ...string) {
 			out[key] = sub(value)
 		}
 	}
-}
-
-var escapeSequence = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
-
-// pattern returns Go's spelling of an ECMAScript pattern, if it has a small one.
-func (n *normalizer) pattern(value any) (string, bool) {
-	expr, ok := value.(string)
-	if !ok || len(expr) > maxPatternLen {
-		return "", false
-	}
-	expr = escapeSequence.ReplaceAllStringFunc(expr, func(s string) string {
-		if len(s) == len(`\u0000`) {
-			return `\x{` + s[2:] + `}`
-		}
-		return s
-	})
-	if _, ok := n.patterns[expr]; ok {
-		return expr, true
-	}
-	tree, err := syntax.Parse(expr, syntax.Perl)
-	if err != nil {
-		return "", false
-	}
-	size := patternSize(tree)
-	if size > maxPatternSize || n.patternsSum+size > maxPatternsSum {
-		return "", false
-	}
-	compiled, err := regexp.Compile(expr)
-	if err != nil {
-		return "", false
-	}
-	n.patternsSum += size
-	n.patterns[expr] = pattern{compiled, size}
-	return expr, true
-}
-
-// patternSize estimates the instructions that a pattern compiles to.
-func patternSize(tree *syntax.Regexp) int {
-	size := 1
-	if tree.Op == syntax.OpLiteral {
-		size = len(tree.Rune)
-	}
-	for _, sub := range tree.Sub {
-		size += patternSize(sub)
-	}
-	if tree.Op == syntax.OpRepeat {
-		size *= max(1, tree.Min, tree.Max)
-	}
-	return size
 }
 
 // typeNames also honours OpenAPI's nullable, which generated servers use.

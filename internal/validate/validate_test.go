@@ -53,11 +53,15 @@ var cases = []struct{ name, schema, good, bad, message string }{
 	{"draft 4 bound undeclared", `{"maximum":1,"exclusiveMaximum":true}`, `0`, `1`, "must be less than 1"},
 	{"unknown dialect", `{"$schema":"https://example.com/mine","type":"null"}`, `null`, `1`, "expected null, but got number"},
 	{"OpenAPI nullable", `{"type":"string","nullable":true}`, `null`, `1`, "expected string or null, but got number"},
+	{"empty enum", `{"properties":{"a":{"enum":[],"allOf":[{}]}}}`, `{}`, `{"a":1}`, "a: is not allowed"},
+	{"lookaheads", `{"pattern":"^(?=.*[A-Z)])(?=.*(\\d|_)).{3,}$"}`, `"aB1"`, `"aBc"`, `does not match pattern '^(?:.*(\\d|_))'`},
+	{"negative lookahead", `{"items":{"pattern":"^(?!-)[a-z-]+$"}}`, `["a-",1]`, `["-a"]`, `[0]: must not match {"pattern":"^(?:-)","type":"string"}`},
+	{"unevaluated beside a format", `{"allOf":[{"properties":{"a":{"format":"date"}}}],"unevaluatedProperties":false}`, `{"a":1}`, `{"b":1}`, "b: is not allowed"},
 	{"ECMAScript escape", `{"pattern":"^[\\u0061-\\u0063]$"}`, `"b"`, `"d"`, `does not match pattern '^[\\x{0061}-\\x{0063}]$'`},
 
-	{"lookahead", `{"pattern":"^(?=a)","maxLength":1}`, `"b"`, `"bb"`, "length must be <= 1, but got 2"},
+	{"lookahead in one alternative", `{"pattern":"^(?=a)a|b","maxLength":1}`, `"b"`, `"bb"`, "length must be <= 1, but got 2"},
 	{"dangling reference", `{"properties":{"a":{"$ref":"#/nowhere"}},"required":["a"]}`, `{"a":1}`, `{}`, "a: is required"},
-	{"malformed keywords", `{"type":"int","required":true,"enum":[],"minLength":-1,"items":3,"anyOf":{},"multipleOf":0,"maximum":1}`, `1`, `2`, "must be at most 1"},
+	{"malformed keywords", `{"type":"int","required":true,"enum":{},"minLength":-1,"items":3,"anyOf":{},"multipleOf":0,"maximum":1}`, `1`, `2`, "must be at most 1"},
 	{"huge bound", `{"minimum":1e999999999,"enum":[1e999999999],"type":"integer"}`, `1`, `1.5`, "expected integer, but got number"},
 	{"huge instance", `{"items":{"maximum":5}}`, `[5]`, `[1e999999999]`, "[0]: the number has too many digits or too large an exponent"},
 
@@ -67,6 +71,8 @@ var cases = []struct{ name, schema, good, bad, message string }{
 	{"loss under oneOf", `{"oneOf":[{"pattern":"(?=a)","minLength":1},{"minLength":1}]}`, `"b"`, `""`,
 		"fits none of the allowed forms: (length must be >= 1, but got 0) or (length must be >= 1, but got 0)"},
 	{"loss behind a reference", `{"type":"string","not":{"$ref":"#/$defs/a"},"$defs":{"a":{"pattern":"(?=a)"}}}`, `"b"`, `1`, "expected string, but got number"},
+	{"lost condition", `{"type":"object","if":{"format":"date"},"then":{"properties":{"a":{}}},"unevaluatedProperties":false}`, `{"a":1}`, `1`,
+		"expected object, but got number"},
 	{"lost property pattern", `{"patternProperties":{"(?=a)":{}},"additionalProperties":false,"required":["a"]}`, `{"a":1}`, `{}`, "a: is required"},
 }
 
