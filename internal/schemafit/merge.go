@@ -77,7 +77,7 @@ func (m *merger) addKeyword(keyword string, member *value) {
 		return
 	default:
 		if !isAnnotation(keyword) && !plainlySame(earlier, member) {
-			m.merged.describe(keyword, member)
+			m.describe(&m.merged, keyword, member)
 		}
 		return
 	}
@@ -149,6 +149,9 @@ func (s *schema) adopt(properties *value) {
 // adoptConditional declares the properties that only a condition brings in, so
 // that they can still be given once the condition has been put in words.
 func (r *rewriter) adoptConditional(s *schema) {
+	if s.get("then") == nil && s.get("else") == nil && s.get("dependentSchemas") == nil {
+		return
+	}
 	found := newGroups()
 	for _, part := range append([]*value{s.get("then"), s.get("else")}, s.get("dependentSchemas").list()...) {
 		if part != nil {

@@ -16,7 +16,7 @@ func (r *rewriter) convertOpenAPI(s schema, types []string) *node {
 		if len(values) > 0 {
 			s.set("enum", newArray(values...))
 		} else {
-			s.drop("enum")
+			r.drop(&s, "enum")
 		}
 	}
 	switch {
@@ -30,7 +30,7 @@ func (r *rewriter) convertOpenAPI(s schema, types []string) *node {
 		// In a union the spelled value could be mistaken for another branch's string.
 		return r.spellEnum(s, values)
 	default:
-		s.drop("enum")
+		r.drop(&s, "enum")
 	}
 	if len(types) == 1 {
 		setTypes(s.value, types)

@@ -7,7 +7,7 @@ func (r *rewriter) writeProperties(n *node, sources, required *value) *value {
 	for _, name := range required.list() {
 		needed[name.text] = true
 	}
-	written := newObject()
+	written := sizedObject(len(sources.keys))
 	n.properties = make(map[string]property, len(sources.keys))
 	for name, source := range sources.members {
 		shown := r.keyIn(n, name)
@@ -22,9 +22,12 @@ func (r *rewriter) writeProperties(n *node, sources, required *value) *value {
 		if shown != name {
 			p.addDescription("also called " + quote(name))
 		}
-		if !needed[name] && r.allRequired && !r.takesNull(source, 0) {
-			r.addNull(p.node)
-			p.nullAdded, r.changesArguments = true, true
+		if !needed[name] && r.allRequired {
+			if p.null = ambiguousNull; !r.takesNull(source, 0) {
+				p.null = addedNull
+				r.addNull(p.node)
+			}
+			r.changesArguments = true
 		}
 		r.path = r.path[:len(r.path)-1]
 
@@ -72,6 +75,9 @@ func (r *rewriter) keyIn(n *node, name string) string {
 func (r *rewriter) takesNull(source *value, depth int) bool {
 	if depth == maxDepth || r.spent() {
 		r.refuse("it is too large")
+		return false
+	}
+	if t := source.get("type").str(); t != kindNull && typeNames[t] == t && t != "" {
 		return false
 	}
 	s := r.tidy(source).value

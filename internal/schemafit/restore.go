@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
+
+	"github.com/mcpmoor/mcpmoor/internal/validate"
 )
 
 // node is a written schema, with what is needed to undo the rewriting.
@@ -27,16 +30,54 @@ type node struct {
 
 type property struct {
 	*node
-	// nullAdded says that null stands for leaving the property out.
-	nullAdded bool
+	null nullMeaning
 }
 
-func (n *node) restoreArguments(arguments json.RawMessage) (json.RawMessage, error) {
+// nullMeaning is what a model means by giving null for a property.
+type nullMeaning int
+
+const (
+	plainNull nullMeaning = iota
+	// addedNull stands for leaving the property out.
+	addedNull
+	// ambiguousNull is a valid value of an optional property that the model had
+	// to give, so it may mean either.
+	ambiguousNull
+)
+
+// inverse returns the Restore of a schema. It rewrites the schema again on its
+// first call: most tools are never called, and the tree is many times the text.
+func inverse(source []byte, rules *Rules) func(json.RawMessage) (json.RawMessage, error) {
+	root := sync.OnceValues(func() (*node, error) {
+		_, n, _, err := rewrite(source, rules)
+		return n, err
+	})
+	original := sync.OnceValue(func() *validate.Schema { return validate.Compile(source) })
+	return func(arguments json.RawMessage) (json.RawMessage, error) {
+		n, err := root()
+		if err != nil {
+			return nil, err
+		}
+		r := restorer{verdicts: map[trial]bool{}}
+		kept, err := r.arguments(n, arguments)
+		if err != nil || !r.metAmbiguous || original().Validate(kept) == nil {
+			return kept, err
+		}
+		// Being present may be the fault, as for a property of another alternative.
+		r.dropAmbiguous = true
+		if dropped, err := r.arguments(n, arguments); err == nil && original().Validate(dropped) == nil {
+			return dropped, nil
+		}
+		return kept, nil
+	}
+}
+
+func (r *restorer) arguments(n *node, arguments json.RawMessage) (json.RawMessage, error) {
 	v := parse(arguments)
 	if v == nil {
 		return nil, errors.New("the arguments are not JSON")
 	}
-	restored, err := (&restorer{verdicts: map[trial]bool{}}).restore([]*node{n}, v)
+	restored, err := r.restore([]*node{n}, v)
 	switch {
 	case err != nil:
 		return nil, err
@@ -46,9 +87,13 @@ func (n *node) restoreArguments(arguments json.RawMessage) (json.RawMessage, err
 	return restored.compact(), nil
 }
 
-// restorer remembers which values fit which schemas, so that nested unions do
-// not take exponential time.
-type restorer struct{ verdicts map[trial]bool }
+type restorer struct {
+	// verdicts holds which values fit which schemas, so that nested unions do not
+	// take exponential time.
+	verdicts map[trial]bool
+	// Whether an ambiguousNull was given, and whether it counts as absent.
+	metAmbiguous, dropAmbiguous bool
+}
 
 type trial struct {
 	schema *node
@@ -71,7 +116,7 @@ func (r *restorer) restore(schemas []*node, v *value) (*value, error) {
 		var inner []*node
 		key, absent := "", false
 		if v.is(kindObject) {
-			key, inner, absent = member(schemas, v.keys[i], elem)
+			key, inner, absent = r.member(schemas, v.keys[i], elem)
 			changed = changed || absent || key != v.keys[i]
 		} else {
 			for _, n := range schemas {
@@ -100,7 +145,7 @@ func (r *restorer) restore(schemas []*node, v *value) (*value, error) {
 
 // member returns the server's name for a member of an object, the schemas of its
 // value, and whether that value only says that it is absent.
-func member(schemas []*node, key string, v *value) (original string, inner []*node, absent bool) {
+func (r *restorer) member(schemas []*node, key string, v *value) (original string, inner []*node, absent bool) {
 	original = key
 	added, own := false, false
 	for _, n := range schemas {
@@ -109,7 +154,9 @@ func member(schemas []*node, key string, v *value) (original string, inner []*no
 		}
 		if p, ok := n.properties[key]; ok {
 			inner = append(inner, p.node)
-			added, own = added || p.nullAdded, own || !p.nullAdded
+			r.metAmbiguous = r.metAmbiguous || p.null == ambiguousNull && v.is(kindNull)
+			omits := p.null == addedNull || p.null == ambiguousNull && r.dropAmbiguous
+			added, own = added || omits, own || !omits
 		} else {
 			inner = append(inner, n.others...)
 		}

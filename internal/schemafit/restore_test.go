@@ -15,7 +15,14 @@ import (
 
 func TestRestore(t *testing.T) {
 	const pair = `{"properties":{"kept":{"type":["string","null"]},"gone":{"type":["string","null"],"enum":["a"]},"n":{"type":"integer"}}}`
+	const either = `{"properties":{"a":{"type":["string","null"]},"b":{"type":["string","null"]}},"oneOf":[{"required":["a"]},{"required":["b"]}]}`
+	const pets = `{"anyOf":[{"properties":{"lives":{"type":["integer","null"]}},"additionalProperties":false},` +
+		`{"properties":{"bark":{"type":"string"}},"additionalProperties":false}]}`
 	for _, c := range []struct{ rules, source, arguments, want string }{
+		{"openai-strict", either, `{"a":"x","b":null}`, `{"a":"x"}`},
+		{"openai-strict", either, `{"a":null,"b":null}`, `{"a":null,"b":null}`},
+		{"openai-strict", pets, `{"lives":null,"bark":"x"}`, `{"bark":"x"}`},
+		{"openai-strict", pets, `{"lives":null,"bark":null}`, `{"lives":null}`},
 		{"openai-strict", pair, `{"n":12345678901234567890,"gone":null,"kept":null}`, `{"n":12345678901234567890,"kept":null}`},
 		{"openai-strict", pair, `{ "n": 1.0, "other": null }`, `{ "n": 1.0, "other": null }`},
 		{"openai-strict", withX(`{"$ref":"#/$defs/N"}`, list), `{"x":{"next":{"next":{"next":null}}}}`, `{"x":{"next":{"next":{}}}}`},

@@ -13,6 +13,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -54,28 +55,44 @@ func Rewrite(source json.RawMessage, rules *Rules) (*Result, error) {
 	if len(source) > maxSchemaBytes {
 		return nil, fmt.Errorf("its input schema has %d bytes, over the limit of %d", len(source), maxSchemaBytes)
 	}
+	source = bytes.ToValidUTF8(source, []byte("\uFFFD")) // a copy, which Restore may keep
+	r, root, hints, err := rewrite(source, rules)
+	if err != nil {
+		return nil, err
+	}
+	if r.refusal == "" && r.limits != nil {
+		r.refusal = r.limits(r.usage)
+	}
+	if r.strict && r.refusal != "" {
+		return nil, errors.New(r.refusal)
+	}
+	written := root.json.appendTo(make([]byte, 0, len(source)+len(source)/2), math.MaxInt)
+	res := &Result{Schema: slices.Clip(written), Hint: strings.Join(hints, "; "), Notes: r.notes, Usage: r.usage}
+	if r.changesArguments {
+		res.Restore = inverse(source, rules)
+	}
+	return res, nil
+}
+
+func rewrite(source []byte, rules *Rules) (r *rewriter, root *node, hints []string, err error) {
 	document := newObject()
 	if len(bytes.TrimSpace(source)) > 0 {
-		document = parse(bytes.ToValidUTF8(source, []byte("\uFFFD")))
+		document = parse(source)
 	}
 	if !document.is(kindObject) && !document.is(kindNull) && !document.isTrue() {
-		return nil, errors.New("its input schema is not a JSON object")
+		return nil, nil, nil, errors.New("its input schema is not a JSON object")
 	}
 	budget := baseBudget + growth*len(source)
 	// When expansion overruns the budget, a shallower one shares it out among
 	// all the arguments instead of spending it on the first.
 	for depth := maxExpansionDepth; ; depth /= 2 {
-		r := &rewriter{
+		r = &rewriter{
 			Rules: rules, document: document, budget: budget, overdraft: budget, expansionDepth: depth,
 			expanding: map[*value]int{}, defined: map[*value]*definition{}, renamed: map[string]string{},
 			definitionNames: namer{}, keyNames: namer{},
 		}
-		root, hints, err := r.root()
-		if err != nil {
-			return nil, err
-		}
-		if !r.overran || rules.strict || depth == 1 {
-			return r.result(root, hints)
+		if root, hints, err = r.root(); err != nil || !r.overran || rules.strict || depth == 1 {
+			return r, root, hints, err
 		}
 	}
 }
@@ -110,20 +127,6 @@ type rewriter struct {
 	notes            []string
 	refusal          string // the first reason why the schema cannot be strict
 	changesArguments bool
-}
-
-func (r *rewriter) result(root *node, hints []string) (*Result, error) {
-	if r.refusal == "" && r.limits != nil {
-		r.refusal = r.limits(r.usage)
-	}
-	if r.strict && r.refusal != "" {
-		return nil, errors.New(r.refusal)
-	}
-	res := &Result{Schema: root.json.compact(), Hint: strings.Join(hints, "; "), Notes: r.notes, Usage: r.usage}
-	if r.changesArguments {
-		res.Restore = root.restoreArguments
-	}
-	return res, nil
 }
 
 // spent reports whether the budget is used up, for a caller that will then leave

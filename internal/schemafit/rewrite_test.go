@@ -48,6 +48,14 @@ var propertyCases = []struct{ rules, source, want string }{
 	{"gemini", withX(`{"type":"array","prefixItems":[{"type":"number"},{"type":"number"}],"maxItems":2}`),
 		`{"type":"array","maxItems":2,"items":{"type":"number"},"description":"(prefixItems: [{\"type\":\"number\"},{\"type\":\"number\"}])"}`},
 	{"gemini", withX(`{"$ref":"#/gone"}`), `{"anyOf":` + string(anyOpenAPI.raw) + `,"nullable":true}`},
+	{"openai-strict", withX(`{"type":"string","enum":["a"],"nullable":true}`), `{"type":["string","null"],"enum":["a",null]}`},
+	{"anthropic", withX(`{"type":"string","enum":[]}`), `{"type":"string","description":"(enum: [])"}`},
+	{"anthropic", withX(`{"type":"object","required":["a b","c"]}`),
+		`{"type":"object","required":["a_b","c"],"properties":{"a_b":{"description":"(also called \"a b\")"}}}`},
+	{"gemini", withX(`{"type":"object","additionalProperties":{"$ref":"#/$defs/N","title":"t"}}`, list),
+		`{"type":"object","description":"(additionalProperties: {\"type\":\"object\",\"properties\":{\"next\":{}},\"title\":\"t\"})"}`},
+	{"gemini-json", withX(`{"additionalProperties":false,"patternProperties":{"^a":{"type":"null"}}}`),
+		`{"additionalProperties":{"type":"null"},"description":"(patternProperties: {\"^a\":{\"type\":\"null\"}})"}`},
 	{"gemini-json", withX(`{"const":3,"uniqueItems":true}`), `{"enum":[3],"description":"(uniqueItems: true)"}`},
 }
 
@@ -152,6 +160,8 @@ var hostile = map[string]string{
 	}()+`]}`, `,"d":`, nest(100, `{"not":`, `{"title":"`+strings.Repeat("x", 20_000)+`"}`, `}`)),
 	"one long enum, in every root branch": withX(`{}`, `,"anyOf":[{"properties":{"a":{}}},`, each(1000, `{"$ref":"#/$defs/A","title":"%d"}`),
 		`],"$defs":{"A":{"properties":{"a":{"enum":["`, strings.Repeat("x", 50_000), `"]}}}}`),
+	"quoted references": withX(`{"properties":{`+each(1000, `"p%d":{"type":"object","not":{"$ref":"#/$defs/0"}}`)+`}}`,
+		`,"$defs":{`, each(60, `"%d":{"anyOf":[{"$ref":"#/$defs/%[2]d"},{"$ref":"#/$defs/%[2]d"}]}`), `}`),
 	"names that collide": withX(`{"properties":{` + each(3000, `"`+strings.Repeat("k", 64)+`%d":{"type":"string"}`) + `}}`),
 }
 
@@ -187,6 +197,18 @@ func BenchmarkHostile(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func BenchmarkRewrite(b *testing.B) {
+	source := []byte(`{"type":"object","properties":{"id":{"type":"string","description":"The id of the order."},` +
+		`"state":{"type":"string","enum":["open","closed"]},"labels":{"type":"array","items":{"type":"string"}},` +
+		`"page":{"type":"object","properties":{"size":{"type":"integer","minimum":1},"after":{"type":"string"}}}},"required":["id"]}`)
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := Rewrite(source, OpenAIStrict); err != nil {
+			b.Fatal(err)
+		}
 	}
 }
 

@@ -20,7 +20,7 @@ func (r *rewriter) root() (*node, []string, error) {
 		s.set("properties", newObject())
 	}
 	for _, keyword := range []string{"enum", "const", "not"} {
-		s.drop(keyword)
+		r.drop(&s, keyword)
 	}
 	n, hints := r.write(s, true)
 	r.leave(0)
@@ -65,7 +65,7 @@ func (r *rewriter) flattenUnions(s *schema, depth int) {
 			s.set("required", distinctStrings(slices.Concat(s.get("required").list(), required)))
 		}
 		if len(outlines.elems) > 0 {
-			s.describe(keyword, outlines)
+			r.describe(s, keyword, outlines)
 		}
 	}
 }

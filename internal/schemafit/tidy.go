@@ -17,21 +17,13 @@ type schema struct {
 // maxHint is the most bytes of a constraint that a description quotes.
 const maxHint = 1000
 
-// describe moves a constraint into the hints.
+// describe quotes a constraint in the hints, as it is.
 func (s *schema) describe(keyword string, v *value) {
 	text := v.appendTo(nil, maxHint+1)
 	if len(text) > maxHint {
 		text = append(bytes.ToValidUTF8(text[:maxHint], nil), "…"...)
 	}
 	s.hints = append(s.hints, keyword+": "+string(text))
-}
-
-// drop describes a keyword and removes it.
-func (s *schema) drop(keyword string) {
-	if v := s.get(keyword); v != nil {
-		s.describe(keyword, v)
-		s.value = s.without(keyword)
-	}
 }
 
 // shape is what a keyword holds.
@@ -109,7 +101,7 @@ func isAnnotation(keyword string) bool {
 
 // tidy returns the top level of any JSON as a schema that may be changed.
 func (r *rewriter) tidy(v *value) schema {
-	s := schema{value: newObject()}
+	s := schema{value: sizedObject(len(v.list()) + 1)}
 	r.budget -= nodeCost
 	if v.isFalse() {
 		s.set("not", newObject())
@@ -144,7 +136,7 @@ func (r *rewriter) tidy(v *value) schema {
 			s.set("exclusiveMaximum", member)
 		case shapes[keyword].holds(member):
 			s.set(keyword, member)
-		case !member.is(kindNull) && !member.is(kindBoolean) && member.size() > len("[]"):
+		case !member.is(kindNull) && !member.is(kindBoolean) && (member.size() > len("[]") || keyword == "enum"):
 			s.describe(keyword, member)
 		}
 	}
@@ -170,6 +162,10 @@ func (r *rewriter) charge(keyword string, member *value) {
 }
 
 func (s *schema) tidyType(v *value) {
+	if name := v.str(); name != "" && typeNames[name] == name {
+		s.set("type", v)
+		return
+	}
 	given := []*value{v}
 	if v.is(kindArray) {
 		given = v.elems

@@ -42,7 +42,7 @@ func (r *rewriter) convertTyped(s schema) *node {
 		if s.get("type") == nil && s.get("properties") == nil || slices.ContainsFunc(branches, hasSubstance) {
 			return r.convertUnion(s, keyword)
 		}
-		s.drop(keyword)
+		r.drop(&s, keyword)
 	}
 	types := inferTypes(s.value)
 	if len(types) == 0 {
@@ -51,7 +51,9 @@ func (r *rewriter) convertTyped(s schema) *node {
 	if r.openAPI {
 		return r.convertOpenAPI(s, types)
 	}
-	setTypes(s.value, types)
+	if s.get("type") == nil {
+		setTypes(s.value, types)
+	}
 	return r.finish(s)
 }
 
@@ -130,7 +132,7 @@ func (r *rewriter) anything(s schema) *node {
 	if r.depth < maxDepth {
 		for keyword, member := range s.members {
 			if !isAnnotation(keyword) {
-				s.describe(keyword, member)
+				r.describe(&s, keyword, member)
 			}
 		}
 	}

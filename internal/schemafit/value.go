@@ -44,8 +44,13 @@ func newString(s string) *value       { return &value{kind: kindString, text: s}
 func newArray(elems ...*value) *value { return &value{kind: kindArray, elems: elems} }
 func newObject() *value               { return &value{kind: kindObject} }
 
+// sizedObject is an object with room for n members.
+func sizedObject(n int) *value {
+	return &value{kind: kindObject, keys: make([]string, 0, n), elems: make([]*value, 0, n)}
+}
+
 func newStrings(texts []string) *value {
-	list := newArray()
+	list := &value{kind: kindArray, elems: make([]*value, 0, len(texts))}
 	for _, s := range texts {
 		list.elems = append(list.elems, newString(s))
 	}
@@ -122,7 +127,7 @@ func (v *value) set(key string, member *value) *value {
 
 // filter returns a new object with the members whose key passes.
 func (v *value) filter(pass func(key string) bool) *value {
-	kept := newObject()
+	kept := sizedObject(len(v.list()))
 	for key, member := range v.members {
 		if pass(key) {
 			kept.set(key, member)
@@ -158,7 +163,8 @@ func (v *value) appendTo(b []byte, limit int) []byte {
 			b = append(b, ',')
 		}
 		if v.kind == kindObject {
-			b = append(newString(v.keys[i]).appendTo(b, limit), ':')
+			key := v.keys[i]
+			b = append(rawjson.AppendQuote(b, key[:min(len(key), max(0, limit-len(b)))]), ':')
 		}
 		b = elem.appendTo(b, limit)
 	}
@@ -217,14 +223,16 @@ func parse(data []byte) *value {
 	if rawjson.Check(data, 0) != nil {
 		return nil
 	}
-	p := parser{data: data}
+	p := parser{data: data, text: string(data)}
 	return p.value()
 }
 
 // parser reads text that is known to be valid.
 type parser struct {
 	data []byte
+	text string // data again, for strings to share
 	at   int
+	free []value // allocated together
 }
 
 func (p *parser) skip() byte {
@@ -236,10 +244,14 @@ func (p *parser) skip() byte {
 
 func (p *parser) value() *value {
 	first := p.skip()
-	v, start := &value{}, p.at
+	if len(p.free) == 0 {
+		p.free = make([]value, min(64, 1+(len(p.data)-p.at)/24))
+	}
+	v, start := &p.free[0], p.at
+	p.free = p.free[1:]
 	switch first {
 	case '{':
-		v.kind = kindObject
+		v.kind, v.keys, v.elems = kindObject, make([]string, 0, 3), make([]*value, 0, 3)
 		for p.at++; p.skip() != '}'; {
 			key := p.string()
 			v.set(key, p.value())
@@ -271,13 +283,15 @@ func (p *parser) value() *value {
 }
 
 func (p *parser) string() string {
-	start := p.at
+	start, escaped := p.at, false
 	for p.at++; p.data[p.at] != '"'; p.at++ {
 		if p.data[p.at] == '\\' {
-			p.at++
+			p.at, escaped = p.at+1, true
 		}
 	}
-	p.at++
+	if p.at++; !escaped {
+		return p.text[start+1 : p.at-1]
+	}
 	s, _ := rawjson.String(p.data[start:p.at])
 	return s
 }

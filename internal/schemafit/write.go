@@ -47,13 +47,13 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 		defer func() { r.levels-- }()
 	}
 	r.substitute(&s, root)
-	if object && r.typed {
+	if object {
 		r.prepareObject(&s, root)
 	}
 	if array && r.needsItems && s.get("items") == nil {
 		s.set("items", newObject())
 	}
-	n := &node{json: newObject()}
+	n := &node{json: sizedObject(len(s.keys) + 1)}
 	for keyword, member := range s.members {
 		switch {
 		case keyword == "$ref":
@@ -70,14 +70,24 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 		case keyword == "additionalProperties" && member.isFalse():
 			r.report(`"additionalProperties" is left out`)
 		case !saysNothing(keyword, member):
-			s.describe(keyword, member)
+			r.describe(&s, keyword, member)
 		}
 	}
 	if object && r.allRequired {
 		n.json.set("required", newStrings(n.json.get("properties").keys))
 	}
+	if !root && !r.keywords.allows("nullable") && s.get("nullable").isTrue() {
+		r.respellNullable(n)
+	}
 	r.reportHints(s.hints)
 	return n, s.hints
+}
+
+// respellNullable gives a written schema the null that OpenAPI's nullable meant.
+func (r *rewriter) respellNullable(n *node) {
+	if n.json.get("type") != nil && (listed(n.json) == nil || r.enumKinds.allows(kindNull)) {
+		r.addNull(n)
+	}
 }
 
 // saysNothing reports whether a model would be no wiser for hearing of a keyword.
@@ -146,6 +156,12 @@ func (r *rewriter) substitute(s *schema, root bool) {
 			s.set(pair[1], bound)
 		}
 	}
+	if patterned, extra := s.get("patternProperties").list(), s.get("additionalProperties"); patterned != nil && extra != nil && !r.keywords["patternProperties"] {
+		if !extra.isFalse() {
+			patterned = append(slices.Clip(patterned), extra)
+		}
+		s.set("additionalProperties", combine("anyOf", patterned))
+	}
 	if tuple := s.get("prefixItems").list(); tuple != nil && !r.keywords["prefixItems"] {
 		rest, most := s.get("items"), s.get("maxItems")
 		switch {
@@ -161,12 +177,13 @@ func distinctNeighbours(values []*value) []*value {
 	return slices.CompactFunc(slices.Clone(values), equal)
 }
 
-// prepareObject declares what an object requires, and closes it if need be.
+// prepareObject closes an object if need be, and declares what it requires where
+// the provider needs that or the model would meet a new name unexplained.
 func (r *rewriter) prepareObject(s *schema, root bool) {
 	extra := s.get("additionalProperties")
 	undeclared := newObject()
 	for _, name := range s.get("required").list() {
-		if s.get("properties").get(name.text) == nil {
+		if s.get("properties").get(name.text) == nil && (r.typed || r.keyPunctuation != "" && !r.validKey(name.text)) {
 			undeclared.set(name.text, trueValue)
 		}
 	}
