@@ -159,8 +159,8 @@ func bracketed(s string) string {
 	return " (" + s + ")"
 }
 
-// trueType returns the type that the bytes prove for an image or a PDF, else
-// the declared one in lower case and without parameters.
+// trueType returns the type that the bytes prove for an image, a PDF or unlabelled
+// text, else the declared one in lower case and without parameters.
 func trueType(declared string, data []byte) string {
 	declared, _, _ = strings.Cut(declared, ";")
 	declared = strings.ToLower(strings.TrimSpace(declared))
@@ -173,6 +173,8 @@ func trueType(declared string, data []byte) string {
 		return sniffed
 	case strings.HasPrefix(sniffed, "text/") && bytes.Contains(data[:min(len(data), 512)], []byte("<svg")):
 		return "image/svg+xml"
+	case declared == "" && strings.HasPrefix(sniffed, "text/") && len(data) > 0 && utf8.Valid(data):
+		return "text/plain"
 	case declared == "":
 		return "application/octet-stream"
 	}
