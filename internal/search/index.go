@@ -4,7 +4,8 @@
 // English stems, and Chinese, Japanese and Korean text to single characters and
 // pairs of them. A query word also matches, for less, its synonyms and
 // translations among the common words of tools, the words that begin as it does,
-// and, if it occurs nowhere, the words that are one typing error away.
+// and, if it occurs nowhere, the words that are one typing error away. A tool
+// also gains from using other everyday words of the query's subject.
 package search
 
 import (
@@ -31,6 +32,7 @@ type Index struct {
 	sorted []string // the keys of terms
 	// tools holds the documents' own text, and contexts the text that they share.
 	tools, contexts corpus
+	subjects        corpus             // the documents' own text, by topic in place of term
 	members         [][]int32          // for each context, its documents
 	names           map[string][]int32 // documents by lower-case name
 	spelled         []string           // each document's name
@@ -65,11 +67,17 @@ func New(docs []Document) *Index {
 	tools := make([]entry, len(docs))
 	var contexts []entry
 	contextIDs := map[string]int{}
+	var scratch []int32
+	keep := func(terms []int32) []int32 {
+		scratch = terms[:0]
+		return slices.Clone(terms)
+	}
 	for i, d := range docs {
 		e := &tools[i]
-		e[fieldTitle] = a.add(nil, d.Title)
-		e[fieldDescription] = a.add(nil, d.Description)
-		parameterText(d.Schema, func(s string) { e[fieldParameters] = a.add(e[fieldParameters], s) })
+		e[fieldTitle] = keep(a.add(scratch, d.Title))
+		e[fieldDescription] = keep(a.add(scratch, d.Description))
+		parameterText(d.Schema, func(s string) { scratch = a.add(scratch, s) })
+		e[fieldParameters] = keep(scratch)
 		x.spelled[i] = d.Name
 		lower := strings.ToLower(d.Name)
 		x.names[lower] = append(x.names[lower], int32(i))
@@ -89,10 +97,15 @@ func New(docs []Document) *Index {
 	// Names come last, because the prose supplies the words that they are split into.
 	for i, d := range docs {
 		e := &tools[i]
-		e[fieldName] = a.addName(nil, d.Name)
+		e[fieldName] = keep(a.addName(scratch, d.Name))
 		e[fieldOwner] = a.addName(a.addName(a.addName(nil, d.Server), d.Connector), d.Plugin)
 	}
-	x.tools, x.contexts = invert(tools, len(a.terms)), invert(contexts, len(a.terms))
+	own, subjects := make([][]int32, len(a.terms)), make([][]int32, len(a.terms))
+	for term, id := range a.terms {
+		own[id], subjects[id] = []int32{id}, topicsOf[term]
+	}
+	x.tools, x.contexts = invert(tools, own, len(own)), invert(contexts, own, len(own))
+	x.subjects = invert(tools, subjects, len(topics))
 	x.sorted = make([]string, 0, len(a.terms))
 	for term := range a.terms {
 		x.sorted = append(x.sorted, term)
@@ -107,7 +120,7 @@ type entry [fieldCount][]int32
 // corpus is an inverted index of entries.
 type corpus struct {
 	size     int
-	postings [][]posting // by term
+	postings [][]posting // by key
 }
 
 // posting says how strongly one entry holds a term, from 0 to 1.
@@ -116,7 +129,8 @@ type posting struct {
 	strength float32
 }
 
-func invert(entries []entry, terms int) corpus {
+// invert posts each term of the entries under its keys, which are below count.
+func invert(entries []entry, keys [][]int32, count int) corpus {
 	var mean [fieldCount]float64
 	for f := range mean {
 		total, filled := 0, 0
@@ -126,23 +140,25 @@ func invert(entries []entry, terms int) corpus {
 		}
 		mean[f] = float64(max(1, total)) / float64(max(1, filled))
 	}
-	c := corpus{size: len(entries), postings: make([][]posting, terms)}
-	frequency := make([]float64, terms)
+	c := corpus{size: len(entries), postings: make([][]posting, count)}
+	frequency := make([]float64, count)
 	var seen []int32
 	for i := range entries {
 		for f, field := range entries[i] {
 			weight := fieldWeights[f] / (1 - lengthBlame + lengthBlame*float64(len(field))/mean[f])
 			for _, term := range field {
-				if frequency[term] == 0 {
-					seen = append(seen, term)
+				for _, key := range keys[term] {
+					if frequency[key] == 0 {
+						seen = append(seen, key)
+					}
+					frequency[key] += weight
 				}
-				frequency[term] += weight
 			}
 		}
-		for _, term := range seen {
-			strength := frequency[term] / (frequency[term] + saturation)
-			c.postings[term] = append(c.postings[term], posting{int32(i), float32(strength)})
-			frequency[term] = 0
+		for _, key := range seen {
+			strength := frequency[key] / (frequency[key] + saturation)
+			c.postings[key] = append(c.postings[key], posting{int32(i), float32(strength)})
+			frequency[key] = 0
 		}
 		seen = seen[:0]
 	}

@@ -2,6 +2,7 @@ package search
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 )
@@ -13,6 +14,7 @@ const (
 	typoWeight    = 0.6
 	contextWeight = 0.3
 	fillerWeight  = 0.3
+	topicWeight   = 0.8
 )
 
 const (
@@ -39,7 +41,8 @@ func (x *Index) Search(query string, limit int) []int {
 		}
 		gains[doc] = max(gains[doc], gain)
 	}
-	for _, term := range queryTerms(query) {
+	terms := queryTerms(query)
+	for _, term := range terms {
 		// A document gains from its best match for each word, so that holding many
 		// forms of one word does not outweigh holding the others.
 		ceiling := rarity(0, x.tools.size)
@@ -68,6 +71,7 @@ func (x *Index) Search(query string, limit int) []int {
 		}
 		touched = touched[:0]
 	}
+	x.creditTopics(terms, scores)
 	x.promoteNames(query, scores)
 
 	var found []int
@@ -78,6 +82,27 @@ func (x *Index) Search(query string, limit int) []int {
 	}
 	slices.SortFunc(found, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
 	return slices.Clone(found[:min(limit, len(found))])
+}
+
+// creditTopics adds to the documents that share a subject with the query. That
+// counts for little after a keyword or two, which were chosen to match.
+func (x *Index) creditTopics(terms []string, scores []float64) {
+	const sentence = 6 // terms
+	mentions := make([]float64, len(topics))
+	for _, term := range terms {
+		for _, topic := range topicsOf[term] {
+			mentions[topic]++
+		}
+	}
+	weight := topicWeight * min(1, float64(len(terms))/sentence)
+	for topic, n := range mentions {
+		if about := x.subjects.postings[topic]; n > 0 {
+			worth := weight * math.Sqrt(n) * rarity(len(about), x.tools.size)
+			for _, p := range about {
+				scores[p.entry] += worth * float64(p.strength)
+			}
+		}
+	}
 }
 
 // promoteNames lifts the documents that the query names above the rest: first

@@ -18,6 +18,7 @@ var tools = []Document{
 	{Name: "t4", Connector: "Gmail"},
 	{Name: "t5", Plugin: "payroll-suite"},
 	{Name: "t6", Context: "Tools for astronomy."},
+	{Name: "t6b", Description: "Points a telescope."},
 	{Name: "t7", Schema: []byte(`{"type":"object","properties":{"zipCode":{"description":"A postal district"},
 		"o":{"properties":{"unit":{"enum":["fahrenheit"]}}}}}`)},
 	{Name: "delete_file", Description: "Unlinks a path."},
@@ -45,6 +46,9 @@ func TestBestMatch(t *testing.T) {
 		"ＧＭＡＩＬ":                         "t4",
 		"weather":                       "t2",
 		"删除":                            "delete_file",
+		"ｶﾚﾝﾀﾞｰ":                        "t3",
+		"ファイルを削除":                       "delete_file",
+		"the moons of a planet":         "t6b",
 		"payroll":                       "t5",
 		"astronomy":                     "t6",
 		"zip code":                      "t7",
@@ -109,7 +113,7 @@ func BenchmarkNew(b *testing.B) {
 		docs := make([]Document, n)
 		for i := range docs {
 			docs[i] = tools[0]
-			docs[i].Name, docs[i].Schema = fmt.Sprint("list_issues_", i), tools[9].Schema
+			docs[i].Name, docs[i].Schema = fmt.Sprint("list_issues_", i), tools[10].Schema
 			docs[i].Context = fmt.Sprint("The tools of server ", i/50)
 		}
 		b.Run(fmt.Sprint(n), func(b *testing.B) {

@@ -50,26 +50,52 @@ func classOf(r rune) class {
 	return separator
 }
 
-// narrow maps the full-width forms of ASCII to ASCII.
-func narrow(r rune) rune {
-	if '！' <= r && r <= '～' {
-		return r - '！' + '!'
+// usualWidth maps full-width ASCII and half-width katakana to their usual forms.
+func usualWidth(text string) string {
+	if !strings.Contains(text, "\xef") { // the first byte of them all
+		return text
 	}
-	return r
+	katakana := []rune("ヲァィゥェォャュョッーアイウエオカキクケコサシスセソタチツテトナニヌネノハヒフヘホマミムメモヤユヨラリルレロワン")
+	var out []rune
+	for _, r := range text {
+		switch {
+		case '！' <= r && r <= '～':
+			out = append(out, r-'！'+'!')
+		case 'ｦ' <= r && r <= 'ﾝ':
+			out = append(out, katakana[r-'ｦ'])
+		case (r == 'ﾞ' || r == 'ﾟ') && len(out) > 0:
+			// The voiced forms of these syllables follow them in Unicode.
+			if last := &out[len(out)-1]; 'カ' <= *last && *last <= 'ホ' {
+				*last += 1 + r - 'ﾞ'
+			}
+		default:
+			out = append(out, r)
+		}
+	}
+	return string(out)
 }
+
+func isKatakana(r rune) bool { return 'ァ' <= r && r <= 'ヺ' || r == 'ー' }
 
 // eachWord yields the words of text in their own case. A word of mixed case,
 // such as GitHub, is yielded in parts and whole.
 func eachWord(text string, yield func(string)) {
-	text = strings.Map(narrow, clip(text))
+	text = usualWidth(clip(text))
 	for i := 0; i < len(text); {
 		r, size := utf8.DecodeRuneInString(text[i:])
 		switch classOf(r) {
 		case separator:
 			i += size
 		case unspaced:
-			if classOf(lastRune(text[:i])) == unspaced {
-				yield(text[i-utf8.RuneLen(lastRune(text[:i])) : i+size])
+			previous := lastRune(text[:i])
+			if classOf(previous) == unspaced {
+				yield(text[i-utf8.RuneLen(previous) : i+size])
+			}
+			// A run of katakana is a borrowed word, which may have a translation.
+			if isKatakana(r) && !isKatakana(previous) {
+				if end := len(text) - len(strings.TrimLeftFunc(text[i:], isKatakana)); end-i > 2*size {
+					yield(text[i:end])
+				}
 			}
 			// A Han character means something alone; a syllable does not.
 			if unicode.Is(unicode.Han, r) {
