@@ -191,7 +191,11 @@ func (a *asker) tieNested(req *elicitation.Request) {
 // policy is read anew after every wait, from the server's current declaration.
 func (a *asker) policy() elicitation.Policy {
 	s := a.s
-	p := s.policyFor(s.currentOr(a.server))
+	server := s.currentOr(a.server)
+	p := s.policyFor(server)
+	for _, f := range a.flights { // The root must not accept unasked what may be a narrower subagent's question.
+		p.FullAccess = p.FullAccess && f.s.policyFor(server).FullAccess
+	}
 	policy := elicitation.Policy{
 		FullAccess: p.FullAccess, NeverAsk: p.NeverAsk, NoElicitation: p.NoElicitation,
 		FormInput:    s.opts.Profile.FormInput,

@@ -234,6 +234,18 @@ func TestTasksThatEndBadly(t *testing.T) {
 	}
 }
 
+func TestTasksThatCannotBeFollowed(t *testing.T) {
+	nameless := taskServer(testserver.Modern, nil)
+	nameless.Act = testserver.Reply(`{"resultType":"task","status":"working"}`)
+	wantFailure(t, newRig(t, nameless, unapproved).call("act", ""), mcpruntime.ErrServer, "no id")
+
+	r := newRig(t, taskServer(testserver.Modern, nil, func(r *testserver.Request) (string, error) {
+		return taskState("input_required", fmt.Sprintf(`,"inputRequests":{"q%d":%s}`, len(r.Server.Noted("polls")), elicit(confirmParams)))(r)
+	}), unapproved)
+	wantFailure(t, r.call("act", ""), mcpruntime.ErrServer, "Limits.Rounds")
+	r.notes.Await(t, "cancels", 1)
+}
+
 func TestALostTaskIsNotStartedAgain(t *testing.T) {
 	r := newRig(t, taskServer(testserver.Legacy, nil, func(r *testserver.Request) (string, error) {
 		r.Server.ForgetSessions()

@@ -229,6 +229,15 @@ func TestWhoGetsAQuestionInAFamily(t *testing.T) {
 	})
 }
 
+func TestTheRootsFullAccessConfirmsNothingForANarrowerSubagent(t *testing.T) {
+	everyWayOfAsking(t, func(t *testing.T, open func(...tuning) *rig) {
+		r := open(withPrompter(answering(sayNo, nil)), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) { o.Policy.FullAccess = true })
+		wantJSON(t, r.text("act", elicit(confirmParams)), accepted)
+		wantJSON(t, r.subagent(&mcpruntime.SubagentOptions{Policy: &mcpruntime.Policy{}}).text("act", elicit(confirmParams)), declined)
+		wantJSON(t, r.subagent(nil).text("act", elicit(confirmParams)), accepted)
+	})
+}
+
 // TestEveryQuestionEndsOnce races answers, cancellations and Close over
 // approvals, servers' forms and the host's own questions, all through one Router.
 func TestEveryQuestionEndsOnce(t *testing.T) {

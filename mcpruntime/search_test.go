@@ -74,6 +74,15 @@ func TestAToolHiddenSinceTheModelSawIt(t *testing.T) {
 	r.wantActs()
 }
 
+func TestAServerCannotTakeAHostToolsName(t *testing.T) {
+	r := newRig(t, &testserver.Server{}, unapproved, withHostTool("mcp__srv__act", true, func(context.Context, *mcpruntime.Call) (*mcpruntime.Result, error) {
+		return mcpruntime.TextResult("the host's"), nil
+	}))
+	if problems, res := r.catalog().Problems(), r.named("mcp__srv__act", ""); len(problems) != 1 || res.Text() != "the host's" {
+		t.Errorf("got %q, with problems %v", res.Text(), problems)
+	}
+}
+
 func TestWhenToolsAreDeferred(t *testing.T) {
 	for _, c := range []struct {
 		tools    int
