@@ -100,7 +100,7 @@ func ExampleHostTool() {
 		Executor: mcpruntime.ToolExecutorFunc(func(_ context.Context, call *mcpruntime.Call) (*mcpruntime.Result, error) {
 			var args struct{ Text string }
 			if err := json.Unmarshal(call.Arguments, &args); err != nil {
-				return &mcpruntime.Result{Err: err}, nil
+				return &mcpruntime.Result{Err: fmt.Errorf("reading the arguments: %w", err)}, nil
 			}
 			return mcpruntime.TextResult(strings.ToUpper(args.Text)), nil
 		}),

@@ -125,7 +125,9 @@ func (s *Session) Policy() Policy { return s.policyFor(nil) }
 func (s *Session) askPerson(ctx context.Context, req *elicitation.Request, server *Server) elicitation.Outcome {
 	q := s.newQuestion(req)
 	resolver := elicitation.Resolver{
-		Policy:   func() elicitation.Policy { return elicitation.Policy{NeverAsk: s.policyFor(s.currentOr(server)).NeverAsk} },
+		Policy: func() elicitation.Policy {
+			return elicitation.Policy{NeverAsk: s.policyFor(s.currentOr(server)).NeverAsk}
+		},
 		Prompter: q.via(s.opts.Prompter, false),
 	}
 	outcome := resolver.Resolve(ctx, req)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -158,20 +159,15 @@ func TestTheOnlySenderKeepsASharedProcess(t *testing.T) {
 
 func TestQuestionsOnASharedHTTPSession(t *testing.T) {
 	scenario := lateAsker()
-	answers := make(chan string, 8)
+	// Late questions are pushed on the standing stream, which belongs to no call.
+	push, answers := make(chan string), make(chan string, 8)
 	scenario.HTTP = func(x *testserver.Exchange) bool {
 		if id, _ := rawjson.String(x.Message.ID); strings.HasPrefix(id, "late-") {
 			answers <- strings.TrimPrefix(id, "late-") + " " + string(x.Message.Result)
-			return x.Send(202, "text/plain", "")
+			return x.Send(http.StatusAccepted, "text/plain", "")
 		}
-		return false
-	}
-	// The standing stream belongs to no call.
-	push := make(chan string)
-	standing := scenario.HTTP
-	scenario.HTTP = func(x *testserver.Exchange) bool {
-		if x.R.Method != "GET" {
-			return standing(x)
+		if x.R.Method != http.MethodGet {
+			return false
 		}
 		for x.Events(": open\n\n"); ; {
 			select {
