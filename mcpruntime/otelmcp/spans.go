@@ -60,10 +60,9 @@ func (t *Telemetry) sending(ctx context.Context, req *mcpruntime.MetaRequest) (m
 	return meta, nil
 }
 
-// traceRefused makes the span of a call that never reached the hook. An event
-// has no context, so the span has no parent.
+// traceRefused makes the span of a call that never reached the hook.
 func (t *Telemetry) traceRefused(e *mcpruntime.Event) {
-	_, span := t.start(context.Background(), e.Session, e.Call, e.Time.Add(-e.Duration))
+	_, span := t.start(e.Context, e.Session, e.Call, e.Time.Add(-e.Duration))
 	t.describeEnd(span, e.Result, e.Err)
 	span.End(trace.WithTimestamp(e.Time))
 }

@@ -113,7 +113,8 @@ func TestEveryFailureHasOneSpanAndNoContent(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			l := newLab(t, Options{})
-			l.call(l.session(mcpruntime.SessionOptions{}), c.tool, c.arguments)
+			ctx, turn := l.tracer.Start(t.Context(), "turn")
+			must(l.session(mcpruntime.SessionOptions{}).CallTool(ctx, &mcpruntime.Call{Name: "mcp__lab__" + c.tool, Arguments: []byte(c.arguments)}))
 			points := l.finish()
 			if n := len(l.spans.Ended()); n != 1 {
 				t.Fatalf("%d spans", n)
@@ -124,6 +125,7 @@ func TestEveryFailureHasOneSpanAndNoContent(t *testing.T) {
 			if span.Name() != c.span || attrs["error.type"] != c.errorType || span.Status().Code != codes.Error || strings.Contains(all, "SECRET") || !utf8.ValidString(fmt.Sprint(attrs)) {
 				t.Errorf("span %q: %v, %v", span.Name(), attrs, span.Status())
 			}
+			same(t, "parent", span.Parent().SpanID(), turn.SpanContext().SpanID())
 			same(t, "calls", countBy(points["mcpmoor.call.duration"], "error.type"), map[string]uint64{c.errorType: 1})
 			same(t, "sent", len(points["mcp.client.operation.duration"]) == 1, c.sent)
 		})
