@@ -19,6 +19,7 @@ func (r *rewriter) flatten(s schema) schema {
 	if len(m.items) > 0 {
 		m.merged.set("items", combine("allOf", m.items))
 	}
+	r.adoptFrom(&m.merged, m.described)
 	return m.merged
 }
 
@@ -30,10 +31,17 @@ type merger struct {
 	seen            map[*value]bool
 	properties      groups
 	required, items []*value
+	described       []*value // subschemas that were put in words, and may declare properties
 }
 
 func (m *merger) add(s schema, depth int) {
 	m.merged.hints = append(m.merged.hints, s.hints...)
+	// The parts of a condition go together, and one schema has room for one.
+	if hasCondition(s.value) && hasCondition(m.merged.value) {
+		m.describe(&m.merged, "allOf", newArray(s.filter(isCondition)))
+		m.described = append(m.described, s.get("then"), s.get("else"))
+		s.value = s.filter(func(keyword string) bool { return !isCondition(keyword) })
+	}
 	var parts []*value
 	for keyword, member := range s.members {
 		switch keyword {
@@ -59,6 +67,14 @@ func (m *merger) add(s schema, depth int) {
 	}
 }
 
+func hasCondition(s *value) bool {
+	return s.get("if") != nil || s.get("then") != nil || s.get("else") != nil
+}
+
+func isCondition(keyword string) bool {
+	return keyword == "if" || keyword == "then" || keyword == "else"
+}
+
 func (m *merger) addKeyword(keyword string, member *value) {
 	earlier := m.merged.get(keyword)
 	switch {
@@ -78,6 +94,9 @@ func (m *merger) addKeyword(keyword string, member *value) {
 	default:
 		if !isAnnotation(keyword) && !plainlySame(earlier, member) {
 			m.describe(&m.merged, keyword, member)
+			if keyword == "anyOf" || keyword == "oneOf" || keyword == "dependentSchemas" {
+				m.described = append(m.described, member.elems...)
+			}
 		}
 		return
 	}
@@ -149,11 +168,20 @@ func (s *schema) adopt(properties *value) {
 // adoptConditional declares the properties that only a condition brings in, so
 // that they can still be given once the condition has been put in words.
 func (r *rewriter) adoptConditional(s *schema) {
-	if s.get("then") == nil && s.get("else") == nil && s.get("dependentSchemas") == nil {
+	if s.get("then") != nil || s.get("else") != nil || s.get("dependentSchemas") != nil {
+		r.adoptFrom(s, append([]*value{s.get("then"), s.get("else")}, s.get("dependentSchemas").list()...))
+	}
+}
+
+// adoptFrom declares the properties of parts, any of which may be nil.
+func (r *rewriter) adoptFrom(s *schema, parts []*value) {
+	if len(parts) == 0 || r.depth >= maxDepth {
 		return
 	}
+	r.depth++
+	defer func() { r.depth-- }()
 	found := newGroups()
-	for _, part := range append([]*value{s.get("then"), s.get("else")}, s.get("dependentSchemas").list()...) {
+	for _, part := range parts {
 		if part != nil {
 			mark := len(r.entered)
 			found.add(r.flatten(r.tidy(part)).get("properties"))

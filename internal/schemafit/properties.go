@@ -52,6 +52,9 @@ func (n *node) unionCount() int {
 
 // writeNames rewrites a list of property names.
 func (r *rewriter) writeNames(n *node, names *value) *value {
+	if r.keyPunctuation == "" {
+		return names
+	}
 	written := newArray()
 	for _, name := range names.elems {
 		written.elems = append(written.elems, newString(r.keyIn(n, name.text)))

@@ -13,8 +13,10 @@ func (r *rewriter) root() (*node, []string, error) {
 	if types := typesOf(s.value); len(types) > 0 && !slices.Contains(types, kindObject) {
 		return nil, nil, fmt.Errorf("its input schema has the type %s, but arguments are always an object", s.get("type").compact())
 	}
-	s.value = s.without("nullable")
-	s.set("type", newString(kindObject))
+	if s.get("nullable") != nil {
+		s.value = s.without("nullable")
+	}
+	s.set("type", typeValues[kindObject])
 	r.flattenUnions(&s, 0)
 	if s.get("properties") == nil {
 		s.set("properties", newObject())
@@ -45,6 +47,7 @@ func (r *rewriter) flattenUnions(s *schema, depth int) {
 			if depth < maxDepth {
 				r.flattenUnions(&b, depth+1)
 			}
+			r.adoptConditional(&b)
 			r.leave(mark)
 			if types := typesOf(b.value); len(types) > 0 && !slices.Contains(types, kindObject) || impossible(b.value) {
 				continue

@@ -95,13 +95,22 @@ var (
 	}
 )
 
+// typeValues holds the name of each type, for all schemas to share.
+var typeValues = func() map[string]*value {
+	values := map[string]*value{}
+	for _, name := range typeNames {
+		values[name] = newString(name)
+	}
+	return values
+}()
+
 func isAnnotation(keyword string) bool {
 	return annotations[keyword] || strings.HasPrefix(keyword, "x-")
 }
 
 // tidy returns the top level of any JSON as a schema that may be changed.
 func (r *rewriter) tidy(v *value) schema {
-	s := schema{value: sizedObject(len(v.list()) + 1)}
+	s := schema{value: sizedObject(len(v.list()))}
 	r.budget -= nodeCost
 	if v.isFalse() {
 		s.set("not", newObject())
@@ -231,9 +240,13 @@ func typesOf(s *value) []string {
 
 func setTypes(s *value, types []string) {
 	if len(types) == 1 {
-		s.set("type", newString(types[0]))
+		s.set("type", typeValues[types[0]])
 	} else if len(types) > 1 {
-		s.set("type", newStrings(types))
+		list := make([]*value, len(types))
+		for i, name := range types {
+			list[i] = typeValues[name]
+		}
+		s.set("type", newArray(list...))
 	}
 }
 

@@ -53,7 +53,7 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 	if array && r.needsItems && s.get("items") == nil {
 		s.set("items", newObject())
 	}
-	n := &node{json: sizedObject(len(s.keys) + 1)}
+	n := &node{json: sizedObject(len(s.keys))}
 	for keyword, member := range s.members {
 		switch {
 		case keyword == "$ref":
