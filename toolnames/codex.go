@@ -44,14 +44,14 @@ func codexNames(ids []ID, prefix string, limit int) []Name {
 			continue
 		}
 		namespace, name := t.fit(used, limit)
-		names[t.index] = Name{Namespace: namespace, Name: name, Flat: codexFlat(namespace, name)}
+		names[t.index] = Name{Namespace: namespace, Name: name, flat: codexFlat(namespace, name)}
 	}
 
 	// Codex lets two pairs, such as a / b__c and a__b / c, have one flat form.
 	// The pairs stay as Codex has them, and only the flat form is told apart.
 	separate(ids, names, func(i, attempt int) Name {
 		name := names[i]
-		name.Flat = withHash(codexFlat(name.Namespace, name.Name), limit, digest(ids[i], attempt))
+		name.flat = withHash(codexFlat(name.Namespace, name.Name), limit, digest(ids[i], attempt))
 		return name
 	})
 	return names

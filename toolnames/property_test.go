@@ -72,7 +72,7 @@ func TestStableNameDependsOnItsIDAlone(t *testing.T) {
 		n, ids := anyNormalizer(t, SchemeStable), rapid.SliceOfN(anyID, 1, 60).Draw(t, "ids")
 		owners := map[string]ID{}
 		for i, name := range n.Names(ids) {
-			if alone := one(n, ids[i]); alone != name || name.Flat != name.Namespace+"__"+name.Name {
+			if alone := one(n, ids[i]); alone != name || name.flat != name.Namespace+"__"+name.Name {
 				t.Fatalf("%q is %#v alone, and %#v with others", ids[i], alone, name)
 			}
 			if owner, ok := owners[name.Namespace]; ok && owner != ownerOf(ids[i]) {
@@ -90,14 +90,14 @@ func TestStableNameCannotBeImitated(t *testing.T) {
 		sibling := victim
 		sibling.Tool = name.Name
 		imitations := []ID{sibling}
-		rest := strings.TrimPrefix(name.Flat, n.prefix())
+		rest := strings.TrimPrefix(name.flat, n.prefix())
 		for i := range len(rest) {
 			if tool, ok := strings.CutPrefix(rest[i:], "__"); ok {
 				imitations = append(imitations, id(rest[:i], tool), id(victim.Server, tool))
 			}
 		}
 		for _, other := range imitations {
-			if other != victim && one(n, other).Flat == name.Flat {
+			if other != victim && one(n, other).flat == name.flat {
 				t.Fatalf("%q takes the name %q of %q", other, name, victim)
 			}
 		}

@@ -44,10 +44,10 @@ func (s stable) names(ids []ID) []Name {
 			if hashed == nil {
 				hashed = make(map[string]int, len(ids)-i)
 			}
-			if j, ok := hashed[names[i].Flat]; ok && ids[j] != id {
+			if j, ok := hashed[names[i].flat]; ok && ids[j] != id {
 				collided = true
 			}
-			hashed[names[i].Flat] = i
+			hashed[names[i].flat] = i
 		}
 	}
 	if collided {
@@ -103,7 +103,7 @@ func (s stable) name(id ID, namespace string, attempt int) Name {
 		name = withHash(name, room, s.digest(id, attempt))
 	}
 	flat := namespace + separator + name
-	return Name{Namespace: flat[:len(namespace)], Name: flat[len(flat)-len(name):], Flat: flat}
+	return Name{Namespace: flat[:len(namespace)], Name: flat[len(flat)-len(name):], flat: flat}
 }
 
 // verbatim reports whether s can be part of a name as it is.
@@ -158,11 +158,11 @@ func separate(ids []ID, names []Name, rename func(i, attempt int) Name) {
 	holder := make(map[string]int, len(ids)) // flat name to index
 	var losers []int
 	for i, id := range ids {
-		switch h, taken := holder[names[i].Flat]; {
+		switch h, taken := holder[names[i].flat]; {
 		case !taken:
-			holder[names[i].Flat] = i
+			holder[names[i].flat] = i
 		case id.compare(ids[h]) < 0:
-			holder[names[i].Flat], losers = i, append(losers, h)
+			holder[names[i].flat], losers = i, append(losers, h)
 		default:
 			losers = append(losers, i)
 		}
@@ -170,8 +170,8 @@ func separate(ids []ID, names []Name, rename func(i, attempt int) Name) {
 	slices.SortFunc(losers, func(i, j int) int { return ids[i].compare(ids[j]) })
 	for _, i := range losers {
 		for attempt := 1; ; attempt++ {
-			if h, taken := holder[names[i].Flat]; !taken || ids[h] == ids[i] {
-				holder[names[i].Flat] = i
+			if h, taken := holder[names[i].flat]; !taken || ids[h] == ids[i] {
+				holder[names[i].flat] = i
 				break
 			}
 			names[i] = rename(i, attempt)

@@ -41,15 +41,17 @@ type Name struct {
 	Namespace string
 	// Name names the tool within Namespace.
 	Name string
-	// Flat is the one-piece name. Empty means the two parts joined by "__".
-	Flat string
+
+	flat string // empty means the two parts joined by "__"
 }
 
-// String returns the one-piece name.
+// String returns the one-piece name, for providers that have no namespaces. It is
+// the two parts joined by "__", except that [SchemeCodex] trims the underscores
+// where they meet and adds a hash if two tools would be alike.
 func (n Name) String() string {
 	switch {
-	case n.Flat != "":
-		return n.Flat
+	case n.flat != "":
+		return n.flat
 	case n.Namespace == "":
 		return n.Name
 	}

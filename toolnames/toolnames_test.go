@@ -91,7 +91,7 @@ func TestCodexNames(t *testing.T) {
 
 func TestCodexPairsWithOneFlatForm(t *testing.T) {
 	names := Normalizer{Scheme: SchemeCodex}.Names([]ID{id("a", "b__c"), id("a__b", "c")})
-	if names[0].Flat != "mcp__a__b__c" || names[1].Flat == names[0].Flat || names[1].Namespace != "mcp__a__b" || names[1].Name != "c" {
+	if names[0].flat != "mcp__a__b__c" || names[1].flat == names[0].flat || names[1].Namespace != "mcp__a__b" || names[1].Name != "c" {
 		t.Errorf("got %#v", names)
 	}
 }

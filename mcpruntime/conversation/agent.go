@@ -39,7 +39,8 @@ type Message struct {
 	ID MessageID `json:"messageId"`
 	// ParentID is the message that it follows, or empty for the first.
 	ParentID MessageID `json:"parentMessageId,omitempty"`
-	Content  []Part    `json:"content"`
+	// Content has at least one part.
+	Content []Part `json:"content"`
 	// Settings are the parent's, with this message's overrides.
 	Settings Settings `json:"settings"`
 }

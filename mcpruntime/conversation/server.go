@@ -50,7 +50,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// A Server holds conversations and runs an Agent in them. It is safe for concurrent use.
+// A Server holds conversations and runs an Agent in them. It is safe for
+// concurrent use. Make one with [NewServer]: the zero value is not usable.
 type Server struct {
 	agent Agent
 	opts  Options
@@ -112,7 +113,7 @@ func (s *Server) Delete(caller string, id ID) bool {
 	if own.list = slices.DeleteFunc(own.list, func(other *conversation) bool { return other == c }); len(own.list) == 0 {
 		delete(s.callers, caller)
 	}
-	c.stop(EndDeleted)
+	c.stop(endDeleted)
 	return true
 }
 
@@ -123,7 +124,7 @@ func (s *Server) Close() error {
 	s.mu.Lock()
 	for _, own := range s.callers {
 		for _, c := range own.list {
-			c.stop(EndClosed)
+			c.stop(endClosed)
 		}
 	}
 	s.callers, s.closed = nil, true

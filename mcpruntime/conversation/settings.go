@@ -37,14 +37,17 @@ var (
 // empty one leaves the choice to the Agent. A Turn's ApprovalPolicy and Sandbox
 // are never empty.
 type Settings struct {
+	// Model names the model, and Cwd the working directory. Only [Options.Permit]
+	// checks them.
 	Model          string         `json:"model,omitempty"`
 	Cwd            string         `json:"cwd,omitempty"`
 	ApprovalPolicy ApprovalPolicy `json:"approvalPolicy,omitempty"`
 	Sandbox        Sandbox        `json:"sandbox,omitempty"`
 	// Config is a JSON object. An override replaces it whole.
-	Config       json.RawMessage `json:"config,omitempty"`
-	Profile      string          `json:"profile,omitempty"`
-	Instructions string          `json:"instructions,omitempty"`
+	Config json.RawMessage `json:"config,omitempty"`
+	// Profile names a set of the Agent's own settings, and Instructions are for the model.
+	Profile      string `json:"profile,omitempty"`
+	Instructions string `json:"instructions,omitempty"`
 }
 
 // overrides are the settings that a request names. An empty string clears one.
@@ -79,6 +82,7 @@ func override[T any](setting, value *T) {
 
 // A Proposal is a caller's wish to create a conversation or run a turn with certain settings.
 type Proposal struct {
+	// Caller is who asks. See [Options.Identify].
 	Caller string
 	// ConversationID is empty for a conversation that is being created.
 	ConversationID ID

@@ -14,14 +14,14 @@ import (
 // heartbeat, neither.
 const MetaKey = "io.github.mcpmoor/conversation"
 
-// EndReason says, in its result, why a stream ended.
-type EndReason string
+// endReason says, in its result, why a stream ended.
+type endReason string
 
 // The reasons. A client that cancels its call gets no result.
 const (
-	EndSuperseded EndReason = "superseded" // another stream of the conversation began
-	EndDeleted    EndReason = "deleted"    // the host deleted the conversation
-	EndClosed     EndReason = "closed"     // the Server closed
+	endSuperseded endReason = "superseded" // another stream of the conversation began
+	endDeleted    endReason = "deleted"    // the host deleted the conversation
+	endClosed     endReason = "closed"     // the Server closed
 )
 
 // maxInitialBytes bounds the initial state. Past events that do not fit follow one by one.
@@ -33,7 +33,7 @@ type streamArgs struct {
 }
 
 type streamResult struct {
-	Reason  EndReason `json:"reason"`
+	Reason  endReason `json:"reason"`
 	LastSeq int       `json:"lastSeq"`
 }
 
@@ -110,7 +110,7 @@ func (s *Server) stream(ctx context.Context, call toolCall, args *streamArgs) (*
 			sent++
 		}
 		if w.superseded.Load() {
-			end = EndSuperseded
+			end = endSuperseded
 		}
 		if end != "" {
 			return &streamResult{end, sent}, nil
@@ -163,7 +163,7 @@ func (c *conversation) unwatch(w *watcher) {
 }
 
 // after returns the events after seq, with a reason if there will be no more.
-func (c *conversation) after(seq int) (events []Event, end EndReason) {
+func (c *conversation) after(seq int) (events []Event, end endReason) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.queue) == 0 {

@@ -35,7 +35,7 @@ type conversation struct {
 	cancel   func()     // of the running turn, or nil
 	events   []Event    // only ever appended to, so a slice of it can be read unlocked
 	bytes    int
-	stopped  EndReason
+	stopped  endReason
 	watcher  *watcher
 }
 
@@ -80,7 +80,7 @@ func (c *conversation) enqueue(m *message) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.stopped == EndDeleted:
+	case c.stopped == endDeleted:
 		return errNoConversation
 	case c.stopped != "":
 		return errClosed
@@ -188,7 +188,7 @@ func (c *conversation) finish(m *message, err error) {
 	}
 }
 
-func (c *conversation) stop(reason EndReason) {
+func (c *conversation) stop(reason endReason) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stopped = reason

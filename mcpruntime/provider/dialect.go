@@ -10,7 +10,7 @@ import (
 
 // Dialect is one provider's API with its settings. It implements
 // [mcpruntime.Dialect], and is safe for concurrent use. Get one from [Named] or
-// from a provider's function, such as [Anthropic].
+// from a provider's function, such as [Anthropic]: the zero value is not usable.
 type Dialect struct {
 	info  mcpruntime.DialectInfo
 	rules *schemafit.Rules
