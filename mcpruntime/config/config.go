@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/mcpmoor/mcpmoor/internal/configdoc"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
@@ -39,7 +40,8 @@ type Options struct {
 	HonorTrust bool
 
 	// NoStdio fails each entry that would start a program. Set it, NoHelpers and
-	// NoFileReferences, and leave Env zero, for files that tenants supply.
+	// NoFileReferences, and leave Env zero, for files that tenants supply. Their
+	// URLs can still name any address, which is for the host's RoundTripper to judge.
 	NoStdio bool
 	// NoHelpers fails each entry that has a header helper.
 	NoHelpers bool
@@ -95,6 +97,7 @@ type File struct {
 // Layers holds what [Resolve] reads.
 type Layers struct {
 	// Plugins lose to Files. Among them a selected one wins, else the earlier.
+	// Either list may be empty.
 	Plugins []Plugin
 	// Files are the user's. The later wins.
 	Files []File
@@ -112,9 +115,14 @@ func Load(opts *Options, paths ...string) (*Config, error) {
 
 // Resolve is like [Load], with plugins, chosen dialects and files in memory. The
 // winner of a name replaces the whole entry, even if the winner is broken or
-// disabled. A plugin that cannot be read is a [Problem], not an error.
+// disabled; only opencode's files are merged with each other, key by key. A
+// plugin that cannot be read is a [Problem], not an error.
 func Resolve(opts *Options, layers Layers) (*Config, error) {
-	l := loader{config: &Config{expanded: map[string][]string{}}, winners: map[string]*declaration{}}
+	l := loader{
+		config:  &Config{expanded: map[string][]string{}},
+		winners: map[string]*declaration{},
+		origins: map[*configdoc.Value]*source{},
+	}
 	if opts != nil {
 		l.opts = *opts
 	}

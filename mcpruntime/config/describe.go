@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
 const masked = "***"
@@ -20,6 +21,7 @@ const masked = "***"
 // a command or URL that came from a variable or is not plainly harmless. Its
 // strings have their control characters escaped.
 type Description struct {
+	// Name is the server's.
 	Name string `json:"name"`
 	// Source says which file, plugin or contributor declared it.
 	Source string `json:"source"`
@@ -30,7 +32,8 @@ type Description struct {
 	// Settings lists what differs from the defaults, as "key: value", with the
 	// keys of config.toml. The wording may change.
 	Settings []string `json:"settings,omitempty"`
-	Disabled bool     `json:"disabled,omitempty"`
+	// Disabled says that the server is switched off.
+	Disabled bool `json:"disabled,omitempty"`
 	// Error says why the server cannot be used. Empty means that it can.
 	Error string `json:"error,omitempty"`
 }
@@ -92,6 +95,14 @@ func (m masker) settings(s *mcpruntime.Server) (lines []string) {
 			add(o.Disabled, "oauth", "false")
 			add(o.ClientID != "", "oauth.client_id", m.known(o.ClientID))
 			add(o.ClientSecret != "", "oauth.client_secret", masked)
+			add(o.Grant == oauth.GrantEnterprise, "auth", "ema_auth")
+			add(o.Issuer != "", "oauth.authorization_server_issuer", m.url(o.Issuer))
+			add(o.RedirectURL != "", "oauth.callback_url", m.url(o.RedirectURL))
+			add(o.RedirectPort != 0, "oauth.callback_port", strconv.Itoa(o.RedirectPort))
+			add(o.AssumePKCE, "oauth.assume_pkce", "true")
+			add(o.OmitOfflineAccess, "oauth.offline_access", "false")
+			add(o.OmitResource, "oauth_resource")
+			add(o.Resource != "", "oauth_resource", m.url(o.Resource))
 			add(len(o.Scopes) > 0, "scopes", m.known(strings.Join(o.Scopes, " ")))
 		}
 	}

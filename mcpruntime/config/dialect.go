@@ -140,7 +140,7 @@ func serversPath(root *configdoc.Value, dialect Dialect) []string {
 			return []string{key}
 		}
 	}
-	if (dialect == Generic || dialect == ClaudeCode) && holdsEntry(root) {
+	if (dialect == Generic || dialect == ClaudeCode) && (holdsEntry(root) || holdsMisspeltEntry(root)) {
 		return nil
 	}
 	return []string{own}
@@ -151,6 +151,16 @@ func isEntry(v *configdoc.Value) bool {
 	return slices.ContainsFunc([]*configdoc.Value{
 		v.Get("command"), v.Get("url"), v.Get("httpUrl"), v.Get("serverUrl"), v.Get("command", "path"), v.Get("transport", "type"),
 	}, func(field *configdoc.Value) bool { return field.Scalar() || field.Is(configdoc.List) })
+}
+
+// holdsMisspeltEntry keeps a bare map whose only server is broken from passing
+// for a file without servers.
+func holdsMisspeltEntry(v *configdoc.Value) bool {
+	return slices.ContainsFunc(v.All(), func(entry configdoc.Member) bool {
+		return slices.ContainsFunc(entry.Value.All(), func(m configdoc.Member) bool {
+			return m.Key == "args" && m.Value.Is(configdoc.List) || m.Value.Is(configdoc.String) && likely(m.Key, []string{"command"}) != ""
+		})
+	})
 }
 
 func holdsEntry(v *configdoc.Value) bool {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -131,13 +132,20 @@ func (e *entry) at(m configdoc.Member, read func(*configdoc.Value) error) {
 	if m.Value == nil || m.Value.Is(configdoc.Null) || read == nil {
 		return
 	}
-	line, key := e.line, e.key
-	e.line, e.key = m.Line, strings.TrimPrefix(key+"."+m.Key, ".")
+	src, line, key := e.src, e.line, e.key
+	e.src, e.line, e.key = cmp.Or(e.origins[m.Value], src), m.Line, strings.TrimPrefix(key+"."+shownKey(m.Key), ".")
 	if err := read(m.Value); err != nil {
 		e.fail(err)
 	}
-	e.line, e.key = line, key
+	e.src, e.line, e.key = src, line, key
 }
+
+// valueInKey matches the rest of a key into which a value was written as well,
+// as in "Authorization: Bearer X" or "NAME=value".
+var valueInKey = regexp.MustCompile(`(?is)([:=]|bearer ).+`)
+
+// shownKey returns a key as a message may quote it.
+func shownKey(key string) string { return valueInKey.ReplaceAllString(key, "${1}"+masked) }
 
 func (e *entry) readFields(members []configdoc.Member, fields []field) {
 	for _, f := range fields {

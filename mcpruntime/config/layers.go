@@ -20,6 +20,11 @@ type loader struct {
 	config  *Config
 	files   []*source
 	winners map[string]*declaration
+	// origins holds the file of each value in an entry that was merged from several.
+	origins map[*configdoc.Value]*source
+	// redirectURL and redirectPort are the callback of servers that set none.
+	redirectURL  string
+	redirectPort int
 	// brokenApps holds the connectors that no later file can switch on again.
 	brokenApps map[string]bool
 }
@@ -46,18 +51,19 @@ func (l *loader) reportf(kind ProblemKind, src *source, line int, server, format
 // declare lets a file's entries replace those declared so far.
 func (l *loader) declare(src *source) {
 	for _, m := range l.entries(src) {
-		loser := l.winners[m.Key]
-		if loser != nil && src.dialect == OpenCode && loser.src.dialect == OpenCode && len(m.Value.All()) == 1 && m.Value.Has("enabled") {
-			// opencode's way to switch an entry of an earlier file.
-			switched := configdoc.NewObject()
-			switched.Members = slices.DeleteFunc(slices.Clone(loser.Value.All()), func(m configdoc.Member) bool { return m.Key == "enabled" })
-			loser.Value = switched.Append("enabled", m.Value.Members[0].Value)
-			continue
-		}
-		if loser != nil {
+		d, loser := &declaration{src, m}, l.winners[m.Key]
+		switch {
+		case loser == nil:
+		case !d.mergesInto(loser):
 			l.reportf(ProblemConflict, src, m.Line, m.Key, "replaces the entry in %s", place(loser.src.origin, loser.Line))
+		case len(m.Value.Members) == 1 && m.Value.Has("enabled"): // A mere switch leaves the server where it was declared.
+			d = &declaration{loser.src, loser.Member}
+			d.Value = l.merge(loser.Value, m.Value, loser.src, src)
+		default:
+			l.reportf(ProblemConflict, src, m.Line, m.Key, "is merged into the entry in %s", place(loser.src.origin, loser.Line))
+			d.Value = l.merge(loser.Value, m.Value, loser.src, src)
 		}
-		l.winners[m.Key] = &declaration{src, m}
+		l.winners[m.Key] = d
 	}
 }
 

@@ -11,17 +11,14 @@ import (
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
-// OAuthSettings holds the top-level OAuth settings of config.toml. Only Store is
-// left for the host to apply: the servers already carry the rest.
+// OAuthSettings holds the top-level OAuth settings of config.toml that are for
+// the host to act on.
 type OAuthSettings struct {
 	// Store is where the user wants tokens kept: "auto", "keyring" or "file".
 	// Empty means that no file says.
 	Store string
-	// CallbackURL and CallbackPort are the redirect of servers that set none.
-	// Zero means that no file says.
-	CallbackURL  string
-	CallbackPort int
-	// IdentityProvider serves the servers whose auth is "ema_auth".
+	// IdentityProvider is where the host signs the user in for the servers whose
+	// auth is "ema_auth", which already name it. Zero means that no file says.
 	IdentityProvider oauth.IdentityProvider
 }
 
@@ -41,8 +38,8 @@ func (l *loader) readOAuthSettings(src *source) {
 			}
 			return nil
 		}},
-		{names: "mcp_oauth_callback_url", read: set(&s.CallbackURL, asString)},
-		{names: "mcp_oauth_callback_port", read: set(&s.CallbackPort, asPort)},
+		{names: "mcp_oauth_callback_url", read: set(&l.redirectURL, asString)},
+		{names: "mcp_oauth_callback_port", read: set(&l.redirectPort, asPort)},
 		{names: "mcp_enterprise_managed_auth", read: e.object(field{names: "idp", read: e.object(
 			field{names: "issuer", read: set(&s.IdentityProvider.Issuer, asString)},
 			field{names: "client_id", read: set(&s.IdentityProvider.ClientID, asString)},
@@ -53,7 +50,7 @@ func (l *loader) readOAuthSettings(src *source) {
 func (t *transport) oauthFields() []field {
 	return []field{
 		{names: "scopes", read: t.readScopes},
-		{names: "oauth_resource", read: set(&t.oauth.Resource, t.sent)},
+		{names: "oauth_resource", read: t.readResource},
 		{names: "oauth", read: t.readOAuth},
 		{names: "auth", read: t.readAuth},
 		{names: "authProviderType", read: func(v *configdoc.Value) error {
@@ -64,6 +61,18 @@ func (t *transport) oauthFields() []field {
 		}},
 		{names: "targetAudience targetServiceAccount"},
 	}
+}
+
+// readResource takes "" or false to mean that no resource is sent.
+func (t *transport) readResource(v *configdoc.Value) (err error) {
+	if t.oauth.OmitResource = v.Scalar() && isOff(v); t.oauth.OmitResource {
+		return nil
+	}
+	if v.Is(configdoc.Bool) {
+		return errors.New(`must be the resource's identifier, or "" to send none`)
+	}
+	t.oauth.Resource, err = t.sent(v)
+	return err
 }
 
 func (t *transport) readScopes(v *configdoc.Value) error {
@@ -114,6 +123,11 @@ func (t *transport) readOAuth(v *configdoc.Value) error {
 		field{names: "callback_port callbackPort", read: set(&c.RedirectPort, asPort)},
 		field{names: "authorization_server_issuer authorizationServerIssuer", read: set(&c.Issuer, t.sent), restricts: true},
 		field{names: "scopes scope", read: t.readScopes},
+		field{names: "assume_pkce", read: set(&c.AssumePKCE, asBool)},
+		field{names: "offline_access", read: set(&c.OmitOfflineAccess, func(v *configdoc.Value) (bool, error) {
+			on, err := asBool(v)
+			return !on, err
+		})},
 		field{names: "authServerMetadataUrl", read: set(&c.Issuer, t.issuerOfMetadata), restricts: true},
 		field{names: "authorizationUrl", read: undiscovered},
 		field{names: "tokenUrl", read: undiscovered},
@@ -137,12 +151,12 @@ func (t *transport) issuerOfMetadata(v *configdoc.Value) (string, error) {
 }
 
 func (t *transport) finishOAuth() {
-	c, top := &t.oauth, t.config.OAuth
+	c := &t.oauth
 	if c.RedirectURL == "" && c.RedirectPort == 0 {
-		c.RedirectURL = top.CallbackURL
+		c.RedirectURL = t.redirectURL
 	}
-	if c.RedirectURL == top.CallbackURL {
-		c.RedirectPort = cmp.Or(c.RedirectPort, top.CallbackPort)
+	if c.RedirectURL == t.redirectURL {
+		c.RedirectPort = cmp.Or(c.RedirectPort, t.redirectPort)
 	}
 	if reflect.ValueOf(*c).IsZero() {
 		return

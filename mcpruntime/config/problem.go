@@ -50,6 +50,7 @@ const (
 // Problem is something wrong in a file that could still be read. It holds no
 // value from the file, so it is safe to log.
 type Problem struct {
+	// Kind says what it cost.
 	Kind ProblemKind
 	// Source is the file, plugin or contributor at fault.
 	Source mcpruntime.Source

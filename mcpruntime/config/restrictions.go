@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"path"
 	"slices"
 	"strings"
 
@@ -201,70 +200,4 @@ func (e *entry) overlayPrompts() bool {
 	return slices.ContainsFunc(e.overlays(e.winners[e.server.Name]), func(d *declaration) bool {
 		return strings.EqualFold(strings.TrimSpace(d.Value.Get("default_tools_approval_mode").Str()), string(mcpruntime.ApprovalPrompt))
 	})
-}
-
-// applyFileRestrictions applies the switches that some hosts keep outside the
-// entry. They reach the entries of every file of the same dialect.
-func (e *entry) applyFileRestrictions() {
-	own, line := e.src, e.line
-	listed := func(offIf bool) func(*configdoc.Value) error {
-		return func(v *configdoc.Value) error {
-			names, err := asNames(v)
-			e.server.Disabled = e.server.Disabled || err == nil && slices.Contains(names, e.server.Name) == offIf
-			return err
-		}
-	}
-	for _, src := range e.files {
-		if src.dialect != own.dialect || own.plugin != nil {
-			continue
-		}
-		switch e.src = src; src.dialect {
-		case Gemini, Generic:
-			e.at(src.root.Get("mcp").Member("allowed"), listed(false))
-			e.at(src.root.Get("mcp").Member("excluded"), listed(true))
-			e.at(src.root.Member("allowMCPServers"), listed(false))
-			e.at(src.root.Member("excludeMCPServers"), listed(true))
-		case ClaudeCode:
-			e.at(e.project(src).Member("disabledMcpServers"), listed(true))
-			e.at(e.project(src).Member("disabledMcpjsonServers"), listed(true))
-		case OpenCode:
-			e.at(src.root.Member("tools"), e.each(e.readToolRule))
-			e.at(src.root.Member("permission"), func(v *configdoc.Value) error {
-				if v.Scalar() {
-					return e.readToolRule("*", v)
-				}
-				return e.each(e.readToolRule)(v)
-			})
-		}
-	}
-	e.src, e.line = own, line
-}
-
-// readToolRule applies one of opencode's rules, whose pattern is matched against
-// SERVER_TOOL. Rules that allow are passed over, so none undoes another.
-func (e *entry) readToolRule(pattern string, v *configdoc.Value) error {
-	if on, _ := asBool(v); on || v.Text == "allow" {
-		return nil
-	}
-	prefix, ask := e.server.Name+"_", v.Text == "ask"
-	literal := pattern[:strings.IndexAny(pattern+"*", "*?")]
-	whole, _ := path.Match(pattern, prefix)
-	tool, exact := strings.CutPrefix(pattern, prefix)
-	switch whole = whole && strings.HasSuffix(pattern, "*"); {
-	case literal == pattern && exact && ask:
-		settings := e.server.Tools[tool]
-		settings.Approval = mcpruntime.ApprovalPrompt
-		e.setTool(tool, settings)
-	case literal == pattern && exact:
-		e.server.BlockTools = append(e.server.BlockTools, tool)
-	case literal == pattern || !exact && !strings.HasPrefix(prefix, literal):
-		// The rule is about other tools.
-	case ask:
-		e.server.Approval = mcpruntime.ApprovalPrompt
-	case whole:
-		e.server.Disabled = true
-	default:
-		return errors.New("may switch off some of the server's tools by a pattern; list them in the entry's disabled_tools instead")
-	}
-	return nil
 }

@@ -104,6 +104,7 @@ func readRegular(fsys fs.FS, name string) ([]byte, error) {
 func (l *loader) entries(src *source) []configdoc.Member {
 	path := serversPath(src.root, src.dialect)
 	l.checkRootKeys(src, path)
+	l.checkUnread(src)
 	holder := src.root.Get(path...)
 	if holder != nil && !holder.Is(configdoc.Object) {
 		l.reportf(ProblemInvalid, src, src.root.Member(path[0]).Line, "", "%q must be an object of servers by name, not %s", path[0], holder.Kind)

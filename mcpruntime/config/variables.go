@@ -32,7 +32,9 @@ var (
 	// reference matches a variable of any dialect. A default may hold another.
 	reference = regexp.MustCompile(`\$\{(?:[^{}]|\{[^{}]*\})*\}|\{(?:env|file):[^{}]*\}|\$[A-Za-z_]\w*|%[A-Za-z_]\w*%`)
 	// placeholder matches what is surely a variable, and not part of a password.
-	placeholder  = regexp.MustCompile(`\$\{|\{(?:env|file):|(?:^|[\s=])(?:\$(?:env:)?[A-Z_][A-Z0-9_]*|%[A-Z_][A-Z0-9_]{2,}%)(?:$|[\s&])`)
+	placeholder = regexp.MustCompile(`\$\{|\{(?:env|file):|(?:^|[\s=])(?:\$(?:env:)?[A-Z_][A-Z0-9_]*|%[A-Z_][A-Z0-9_]{2,}%)(?:$|[\s&])`)
+	// plainName matches what a shell can set, and so is unlikely to be a secret.
+	plainName    = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 )
 
@@ -208,7 +210,7 @@ func (e *entry) requiredVariable(v *configdoc.Value) (string, error) {
 	if value = strings.TrimSpace(value); value != "" {
 		return value, nil
 	}
-	if len(name) > 16 && name != strings.ToUpper(name) && strings.ContainsAny(name, "0123456789") {
+	if !plainName.MatchString(name) || len(name) > 16 && name != strings.ToUpper(name) && strings.ContainsAny(name, "0123456789") {
 		return "", unresolvedf("names no variable that is set; it takes a variable's name, not the secret itself")
 	}
 	return "", unresolvedf("needs the variable %s, which is not set or is empty", name)

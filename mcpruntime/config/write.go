@@ -24,6 +24,7 @@ var (
 // Entry is a server for [Add] to write. It needs a Name, and either a Command or
 // a URL. Other fields are left out of the file when empty.
 type Entry struct {
+	// Name is the entry's key in the file.
 	Name string
 
 	// Command, Args, Env and Dir describe a server that runs as a program.
