@@ -27,7 +27,7 @@ func allEnded(t *testing.T, server *testserver.Child) {
 }
 
 func TestASignalEndsEveryServer(t *testing.T) {
-	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP} { // SIGINT is tried on a terminal
 		t.Run(sig.String(), func(t *testing.T) {
 			if sig == syscall.SIGHUP && signal.Ignored(sig) {
 				t.Skip("the tests run under nohup")
