@@ -33,13 +33,13 @@ type property struct {
 	null nullMeaning
 }
 
-// nullMeaning is what a model means by giving null for a property.
+// nullMeaning is what a model means by giving null for a property. Zero is
+// null itself.
 type nullMeaning int
 
 const (
-	plainNull nullMeaning = iota
 	// addedNull stands for leaving the property out.
-	addedNull
+	addedNull nullMeaning = iota + 1
 	// ambiguousNull is a valid value of an optional property that the model had
 	// to give, so it may mean either.
 	ambiguousNull
