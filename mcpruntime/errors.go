@@ -149,6 +149,8 @@ func (e *TimeoutError) Error() string {
 		return fmt.Sprintf("not ready after %v; raise StartupTimeout (startup_timeout_sec in a config file)", e.After)
 	case "CallTimeout":
 		return fmt.Sprintf("no answer or progress for %v; raise CallTimeout (tool_timeout_sec in a config file)", e.After)
+	case "MaxCallDuration": // By default it grows with CallTimeout.
+		return fmt.Sprintf("still running after %v; raise MaxCallDuration (in a config file, set tool_timeout_sec above that)", e.After)
 	}
 	return fmt.Sprintf("still running after %v; raise %s", e.After, e.Setting)
 }
