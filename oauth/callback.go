@@ -50,12 +50,5 @@ func (cb *callback) check(issuer string, needsIss bool) error {
 	case cb.errorCode == "":
 		return nil
 	}
-	err := newRefusal(cb.errorCode, cb.details)
-	switch cb.errorCode {
-	case "invalid_scope":
-		return fmt.Errorf("%w; set the scopes", err)
-	case "invalid_target":
-		return fmt.Errorf("%w; set or omit the resource", err)
-	}
-	return err
+	return advise(newRefusal(cb.errorCode, cb.details))
 }

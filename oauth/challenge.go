@@ -1,15 +1,15 @@
 package oauth
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"io"
+	"errors"
 	"net/http"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
@@ -26,10 +26,15 @@ type challenge struct {
 	foreign     bool // only schemes other than OAuth's are offered
 }
 
+// quotedValue matches a parameter's quoted value, and whatever parts it from the
+// next: many servers leave out the comma.
+var quotedValue = regexp.MustCompile(`(=\s*"(?:[^"\\]|\\.)*")[\s,]*`)
+
 func parseChallenge(header http.Header) *challenge {
 	c := &challenge{}
 	var bearer, dpop, other bool
 	for _, line := range header.Values("WWW-Authenticate") {
+		line = strings.TrimSuffix(quotedValue.ReplaceAllString(line, "$1, "), ", ")
 		// A malformed line says nothing, and the well-known paths remain.
 		parsed, _ := oauthex.ParseWWWAuthenticate([]string{line})
 		for _, p := range parsed {
@@ -53,125 +58,61 @@ func parseChallenge(header http.Header) *challenge {
 	return c
 }
 
-const (
-	probeVersion        = "2026-07-28"
-	enterpriseExtension = "io.modelcontextprotocol/enterprise-managed-authorization"
-)
-
-// probe draws a challenge from the server without opening a session. It returns
-// nil if the server makes none.
-func (s *server) probe(ctx context.Context) (*challenge, error) {
-	capabilities := `{}`
-	if s.Config.grant() == GrantEnterprise {
-		capabilities = `{"extensions":{"` + enterpriseExtension + `":{}}}`
-	}
-	name, _ := json.Marshal(s.c.opts.ClientName) // A string always marshals.
-	body := `{"jsonrpc":"2.0","id":1,"method":"server/discover","params":{"_meta":{` +
-		`"io.modelcontextprotocol/protocolVersion":"` + probeVersion + `",` +
-		`"io.modelcontextprotocol/clientInfo":{"name":` + string(name) + `,"version":"0"},` +
-		`"io.modelcontextprotocol/clientCapabilities":` + capabilities + `}}}`
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url.String(), strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Accept", "application/json, text/event-stream")
-	req.Header.Set("Mcp-Protocol-Version", probeVersion)
-	req.Header.Set("Mcp-Method", "server/discover")
-	resp, err := s.Base.RoundTrip(req)
-	if err != nil {
-		return nil, unavailable(fmt.Errorf("%s: %w", display(s.url), err))
-	}
-	defer resp.Body.Close()
-	if c := challengeOf(resp); c != nil {
-		return c, nil
-	}
-	answer := readProbeAnswer(resp.Header.Get("Content-Type"), resp.Body)
-	switch {
-	case answer.Result != nil:
-		return nil, nil
-	case transient(resp.StatusCode) && !answer.isLegacyRejection():
-		return nil, unavailable(fmt.Errorf("%s answered HTTP %d", display(s.url), resp.StatusCode))
-	}
-	return s.probeLegacy(ctx), nil
-}
-
-// probeLegacy tries the one request that servers of every older revision take
-// without a session. Its failure leaves the well-known paths.
-func (s *server) probeLegacy(ctx context.Context) *challenge {
-	// Some servers hold back the headers of a stream until its first event.
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.discovery/10)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url.String(), nil)
-	if err != nil {
-		return nil
-	}
-	req.Header.Set("Accept", "text/event-stream")
-	resp, err := s.Base.RoundTrip(req)
-	if err != nil {
-		return nil
-	}
-	defer resp.Body.Close()
-	return challengeOf(resp)
-}
-
-// challengeOf returns resp's demand for OAuth, or nil if it is not one.
-func challengeOf(resp *http.Response) *challenge {
+// challengeOf returns resp's demand for OAuth, or nil if it is not one. A 403 is
+// one only if it says what is wrong with the token, or where to get a first.
+func challengeOf(resp *http.Response, sentToken bool) *challenge {
 	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
 		return nil
 	}
 	c := parseChallenge(resp.Header)
-	if c.foreign || resp.StatusCode == http.StatusForbidden && c.code != "insufficient_scope" {
+	mendable := c.code == "insufficient_scope" || c.code == "invalid_token" || !sentToken && c.metadataURL != ""
+	if c.foreign || resp.StatusCode == http.StatusForbidden && !mendable {
 		return nil
 	}
 	return c
 }
 
-// A probeAnswer is a JSON-RPC response, or zero if there was none.
-type probeAnswer struct {
-	Result json.RawMessage `json:"result"`
-	Error  *struct {
-		Code int `json:"code"`
-	} `json:"error"`
+// challengeLife is how long a request's challenge waits in the store for a login.
+const challengeLife = 24 * time.Hour
+
+// A storedChallenge tells a login in another process what a refused request was
+// told. Some servers challenge only a tool call, which no probe can draw.
+type storedChallenge struct {
+	Version     int      `json:"version"`
+	MetadataURL string   `json:"resource_metadata,omitempty"`
+	Scopes      []string `json:"scopes,omitempty"`
+	DPoPOnly    bool     `json:"dpop_only,omitempty"`
 }
 
-// isLegacyRejection reports whether the server does not know the method or the
-// protocol version, or wants a session first.
-func (a probeAnswer) isLegacyRejection() bool {
-	if a.Error == nil {
-		return false
+func (s *server) challengeKey() string { return "challenge-" + digest(s.e.key) }
+
+// saveChallenge keeps c for the next login. Without it that login can still
+// follow the well-known paths, so a failure is only logged.
+func (s *server) saveChallenge(ctx context.Context, c *challenge) {
+	if c.metadataURL == "" && len(c.scopes) == 0 && !c.dpopOnly {
+		return
 	}
-	switch a.Error.Code {
-	case -32000, -32022, -32600, -32601, -32602:
-		return true
+	ctx, cancel := context.WithTimeout(ctx, s.c.timing.store)
+	defer cancel()
+	data, _ := json.Marshal(storedChallenge{formatVersion, c.metadataURL, c.scopes, c.dpopOnly}) // Strings always marshal.
+	old, err := s.c.opts.Store.Load(ctx, s.challengeKey())
+	if _, unreadable := decode[storedChallenge](old); err == nil && unreadable != nil && !errors.Is(unreadable, errCorrupt) {
+		return // A newer program wrote it.
 	}
-	return false
+	if err == nil && !bytes.Equal(old, data) {
+		_, err = s.c.opts.Store.Swap(ctx, &Change{Key: s.challengeKey(), Old: old, New: data, TTL: challengeLife})
+	}
+	if err != nil {
+		s.log.Warn("oauth: the server's challenge could not be saved", "error", err)
+	}
 }
 
-// readProbeAnswer reads up to the first response in a JSON or SSE body.
-func readProbeAnswer(contentType string, body io.Reader) probeAnswer {
-	body = io.LimitReader(body, maxBody)
-	if !strings.HasPrefix(strings.ToLower(contentType), "text/event-stream") {
-		var a probeAnswer
-		if json.NewDecoder(body).Decode(&a) != nil {
-			return probeAnswer{}
-		}
-		return a
+// savedChallenge returns what saveChallenge kept, or nil.
+func (s *server) savedChallenge(ctx context.Context) *challenge {
+	data, _ := s.c.opts.Store.Load(ctx, s.challengeKey()) // On a failure there is nothing to decode.
+	saved, err := decode[storedChallenge](data)
+	if err != nil {
+		return nil
 	}
-	var data []byte
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, maxBody)
-	for more := true; more; {
-		more = lines.Scan()
-		if rest, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok && more {
-			data = append(append(data, rest...), '\n')
-		} else if !more || len(lines.Bytes()) == 0 {
-			var a probeAnswer
-			if json.Unmarshal(data, &a) == nil && (a.Result != nil || a.Error != nil) {
-				return a
-			}
-			data = data[:0]
-		}
-	}
-	return probeAnswer{}
+	return &challenge{metadataURL: saved.MetadataURL, scopes: saved.Scopes, dpopOnly: saved.DPoPOnly}
 }

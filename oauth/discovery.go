@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
@@ -54,7 +55,9 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 		if err != nil {
 			return nil, err
 		}
-		c = cmp.Or(probed, c)
+		if c = cmp.Or(probed, c); c == nil && s.Config.interactive() {
+			c = s.savedChallenge(ctx)
+		}
 	}
 	challenged := c != nil
 	c = cmp.Or(c, &challenge{})
@@ -69,8 +72,15 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 			d.scopes = resource.ScopesSupported
 		}
 		d.issuer, d.advertised, err = s.chooseIssuer(ctx, resource.AuthorizationServers, previous)
-	case errors.Is(err, errNotFound) && s.Config.grant() != GrantEnterprise && (c.metadataURL == "" || s.Config.Issuer != ""):
+	case !errors.Is(err, errNotFound) || s.Config.grant() == GrantEnterprise:
+	case c.metadataURL == "" || s.Config.Issuer != "":
 		d.issuer, err = s.issuerWithoutMetadata(ctx, challenged)
+	default:
+		// The challenge names a document that is not there. That is the fault to
+		// report, unless the server describes itself as an issuer.
+		if own, ownErr := s.issuerWithoutMetadata(ctx, false); ownErr == nil {
+			d.issuer, err = own, nil
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -80,7 +90,7 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 		d.resource = ""
 	}
 	if previous != nil && s.Config.ClientID != "" && previous.Issuer != d.issuer.Issuer {
-		return nil, fmt.Errorf("the server now names the issuer %s, but client_id is registered with %s; if the move is expected, set the issuer or log out first",
+		return nil, fmt.Errorf("the server now names the issuer %s, but client_id is registered with %s; if the move is expected, log out first or set "+issuerSetting,
 			quote(d.issuer.Issuer), quote(previous.Issuer))
 	}
 	if s.Config.grant() == GrantEnterprise {
@@ -95,10 +105,14 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 func (s *server) resourceMetadata(ctx context.Context, c *challenge) (*oauthex.ProtectedResourceMetadata, error) {
 	urls := resourceMetadataURLs(s.url)
 	if c != nil && c.metadataURL != "" {
-		if _, err := parseSecure(c.metadataURL); err != nil {
+		named := c.metadataURL
+		if strings.HasPrefix(named, "/") && !strings.HasPrefix(named, "//") {
+			named = origin(s.url) + named
+		}
+		if _, err := parseSecure(named); err != nil {
 			return nil, fmt.Errorf("the challenge's resource_metadata: %w", err)
 		}
-		urls = union([]string{c.metadataURL}, urls)
+		urls = union([]string{named}, urls)
 	}
 	return fetchFirst(ctx, s, urls, func(m *oauthex.ProtectedResourceMetadata) error {
 		pinned := s.Config.Resource
@@ -108,10 +122,10 @@ func (s *server) resourceMetadata(ctx context.Context, c *challenge) (*oauthex.P
 		case pinned != "" && pinned != m.Resource && s.Config.grant() == GrantEnterprise:
 			return fmt.Errorf("the server's metadata is for the resource %s, not the configured %s", quote(m.Resource), quote(pinned))
 		case !covers(m.Resource, s.url) && (pinned == "" || pinned != m.Resource):
-			return fmt.Errorf("the server's metadata is for the resource %s, not %s; set the resource to that value if it is right",
+			return fmt.Errorf("the server's metadata is for the resource %s, not %s; if the first is right, put it in "+resourceSetting,
 				quote(m.Resource), display(s.url))
 		case len(m.AuthorizationServers) == 0 && s.Config.Issuer == "":
-			return errors.New("the server's metadata lists no authorization server; set the issuer")
+			return errors.New("the server's metadata lists no authorization server; set " + issuerSetting)
 		}
 		return nil
 	})
@@ -136,7 +150,7 @@ func (s *server) chooseIssuer(ctx context.Context, listed []string, previous *re
 		candidates = union([]string{previous.Advertised}, candidates)
 	}
 	if len(candidates) == 0 {
-		return nil, "", fmt.Errorf("the server names the issuer %s, not the configured %s", quote(listed[0]), quote(pin))
+		return nil, "", fmt.Errorf("the server names the issuer %s, not the configured %s; check "+issuerSetting, quote(listed[0]), quote(pin))
 	}
 	var first error
 	for _, issuer := range candidates {
@@ -191,7 +205,7 @@ func (s *server) issuerMetadata(ctx context.Context, location, want string) (*is
 			return fmt.Errorf("%w for %s: the response names no issuer", errNotFound, display(u))
 		}
 		if m.Issuer != want {
-			return fmt.Errorf("the metadata gives the issuer %s, not %s; set the issuer to the first if it is right", quote(m.Issuer), quote(want))
+			return fmt.Errorf("the metadata gives the issuer %s, not %s; if the first is right, put it in "+issuerSetting, quote(m.Issuer), quote(want))
 		}
 		if _, err := parseSecure(m.TokenEndpoint); err != nil {
 			return fmt.Errorf("the token_endpoint of %s: %w", quote(m.Issuer), err)
@@ -221,7 +235,7 @@ func (s *server) checkUsable(ctx context.Context, m *issuerMetadata) error {
 	case err != nil:
 		return fmt.Errorf("the authorization_endpoint of %s: %w", quote(m.Issuer), err)
 	case len(m.ChallengeMethods) == 0 && !s.Config.AssumePKCE:
-		return fmt.Errorf("the issuer %s does not say that it supports PKCE; set AssumePKCE if it does", quote(m.Issuer))
+		return fmt.Errorf("the issuer %s does not say that it supports PKCE; if it does, set "+pkceSetting, quote(m.Issuer))
 	case len(m.ChallengeMethods) > 0 && !slices.Contains(m.ChallengeMethods, "S256"):
 		return fmt.Errorf("the issuer %s does not support PKCE with S256", quote(m.Issuer))
 	}

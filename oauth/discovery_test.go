@@ -14,19 +14,23 @@ func TestDiscoveryRefuses(t *testing.T) {
 		spoil func(*lab)
 		want  string
 	}{
-		"another origin's resource": {func(l *lab) { l.advertise(object{"resource": l.issuer.URL + "/mcp"}) }, "set the resource"},
-		"part of a segment":         {func(l *lab) { l.advertise(object{"resource": l.mcp.URL + "/mc"}) }, "set the resource"},
-		"no issuer":                 {func(l *lab) { l.advertise(object{"authorization_servers": nil}) }, "set the issuer"},
-		"a slash on the issuer":     {func(l *lab) { l.issuer.publish(object{"issuer": l.issuer.URL + "/"}) }, "set the issuer"},
+		"another origin's resource": {func(l *lab) { l.advertise(object{"resource": l.issuer.URL + "/mcp"}) }, "oauth_resource"},
+		"part of a segment":         {func(l *lab) { l.advertise(object{"resource": l.mcp.URL + "/mc"}) }, "oauth_resource"},
+		"no issuer":                 {func(l *lab) { l.advertise(object{"authorization_servers": nil}) }, "authorization_server_issuer"},
+		"a slash on the issuer":     {func(l *lab) { l.issuer.publish(object{"issuer": l.issuer.URL + "/"}) }, "authorization_server_issuer"},
 		"an issuer not pinned":      {func(l *lab) { l.target.Config.Issuer = l.mcp.URL }, "not the configured"},
 		"a claim to the pinned issuer": {func(l *lab) {
 			l.target.Config.Issuer = "https://pinned.example"
 			l.issuer.publish(object{"issuer": "https://pinned.example"})
 		}, "not the configured"},
-		"a file to open":     {func(l *lab) { l.issuer.publish(object{"authorization_endpoint": "file://127.0.0.1/x"}) }, "authorization_endpoint"},
-		"plain http":         {func(l *lab) { l.issuer.publish(object{"token_endpoint": "http://plain.example/token"}) }, "must use https"},
-		"no PKCE":            {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": nil}) }, "AssumePKCE"},
-		"only plain PKCE":    {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": []string{"plain"}}) }, "S256"},
+		"a file to open":  {func(l *lab) { l.issuer.publish(object{"authorization_endpoint": "file://127.0.0.1/x"}) }, "authorization_endpoint"},
+		"plain http":      {func(l *lab) { l.issuer.publish(object{"token_endpoint": "http://plain.example/token"}) }, "must use https"},
+		"no PKCE":         {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": nil}) }, "AssumePKCE"},
+		"only plain PKCE": {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": []string{"plain"}}) }, "S256"},
+		"a challenge's missing document": {func(l *lab) {
+			l.mcp.handle(resourcePath, nil)
+			l.mcp.handle("/mcp", demand(401, `Bearer resource_metadata="`+l.mcp.URL+`/gone"`))
+		}, "/gone"},
 		"a huge document":    {func(l *lab) { l.advertise(object{"padding": strings.Repeat("x", maxBody)}) }, "over 1048576 bytes"},
 		"a failing document": {func(l *lab) { l.mcp.handle(resourcePath, answer(503, nil)) }, "temporarily unavailable"},
 		"a malformed one":    {func(l *lab) { l.advertise(object{"authorization_servers": 1}) }, "authorization_servers"},
@@ -74,6 +78,11 @@ func TestDiscoveryAccepts(t *testing.T) {
 				w.WriteHeader(http.StatusInternalServerError)
 				_, _ = io.WriteString(w, ": hello\n\ndata: {\"error\":\ndata: {\"code\":-32601}}\n\n")
 			})
+		},
+		"a challenge's missing document, at its own issuer": func(l *lab) {
+			l.mcp.handle(resourcePath, nil)
+			l.mcp.handle("/mcp", demand(401, `Bearer resource_metadata="`+l.mcp.URL+`/gone"`))
+			l.mcp.handle(issuerPath, l.issuer.metadata(object{"issuer": l.mcp.URL}))
 		},
 		"no metadata at all": func(l *lab) {
 			l.mcp.handle(resourcePath, nil)

@@ -24,6 +24,7 @@ type entry struct {
 	served      atomic.Bool               // the server has answered without asking for OAuth
 	rejected    atomic.Pointer[setback]   // a token that the server refuses and a refresh cannot mend
 	failed      atomic.Pointer[setback]   // the latest failed renewal
+	file        atomic.Pointer[fileStamp] // the file store's file, before it was last read
 	serverNonce atomic.Value              // string: DPoP nonces
 	issuerNonce atomic.Value
 	stepUps     atomic.Int32 // in a row, without the refused request going through

@@ -21,6 +21,36 @@ var (
 	errNoOAuth = errors.New("the server publishes no OAuth metadata and asks for no login")
 )
 
+// The settings that errors advise, as a config file spells them and as a program does.
+const (
+	issuerSetting   = "oauth.authorization_server_issuer (Config.Issuer)"
+	resourceSetting = "oauth_resource (Config.Resource)"
+	pkceSetting     = "oauth.assume_pkce (Config.AssumePKCE)"
+	portSetting     = "oauth.callback_port (Config.RedirectPort)"
+	redirectSetting = "oauth.callback_url (Config.RedirectURL)"
+)
+
+// advise adds the setting that would fix a refusal, if there is one.
+func advise(err error) error {
+	r, ok := errors.AsType[*refusal](err)
+	if !ok {
+		return err
+	}
+	// Many issuers answer invalid_request, and name the parameter only in words.
+	about := func(parameter string) bool {
+		return r.code == "invalid_request" && strings.Contains(strings.ToLower(r.description), parameter)
+	}
+	switch {
+	case r.code == "invalid_scope" || about("scope"):
+		return fmt.Errorf("%w; set scopes (Config.Scopes), or set oauth.offline_access to false (Config.OmitOfflineAccess)", err)
+	case r.code == "invalid_target" || r.code == "invalid_resource" || about("resource"):
+		return fmt.Errorf("%w; set %s, or make it empty to send none (Config.OmitResource)", err, resourceSetting)
+	case strings.Contains(r.code, "redirect_uri") || about("redirect"):
+		return fmt.Errorf("%w; set %s and %s", err, redirectSetting, portSetting)
+	}
+	return err
+}
+
 // A Step is the part of authorization that failed. More may be added.
 type Step string
 

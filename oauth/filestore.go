@@ -40,6 +40,24 @@ func (dir fileStore) path(key string) (string, error) {
 	return filepath.Join(string(dir), key+fileSuffix), nil
 }
 
+// Presence implements [dirlock.Local].
+func (dir fileStore) Presence() dirlock.Presence { return dirlock.Presence(dir) }
+
+// A fileStamp tells one content of a file from the next. It is zero for no file.
+type fileStamp struct{ info fs.FileInfo }
+
+func (dir fileStore) stamp(key string) fileStamp {
+	info, _ := os.Stat(filepath.Join(string(dir), key+fileSuffix)) // Reading it reports the failure.
+	return fileStamp{info}
+}
+
+func (a fileStamp) equal(b *fileStamp) bool {
+	if b == nil || a.info == nil || b.info == nil {
+		return b != nil && a.info == nil && b.info == nil
+	}
+	return os.SameFile(a.info, b.info) && a.info.Size() == b.info.Size() && a.info.ModTime().Equal(b.info.ModTime())
+}
+
 func (dir fileStore) Load(_ context.Context, key string) ([]byte, error) {
 	path, err := dir.path(key)
 	if err != nil {

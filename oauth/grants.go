@@ -39,7 +39,7 @@ func (s *server) obtain(ctx context.Context, stale string, own, wanted []string)
 	if err != nil {
 		return nil, err
 	}
-	c, err := s.client(ctx, d.issuer, nil, "")
+	c, err := s.client(ctx, d.issuer, nil, "", nil)
 	if err != nil {
 		return nil, err
 	}

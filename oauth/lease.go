@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
 )
 
 // The refresh lock is the Lease field of the record, taken by compare-and-swap.
@@ -14,12 +16,12 @@ import (
 // the save still shows the lock when it comes back, and nobody reuses the spent
 // token. A waiter takes over only after it has itself seen the field unchanged
 // for a whole lease, so no clocks are compared and an outage does not count.
+// With a store on this machine, the system also tells when the holder has died.
 
 // takeLease waits until this process may refresh the token with serial stale.
-// If there turns out to be nothing to refresh, it returns the record and no lease.
-func (s *server) takeLease(stale string) (_ *record, lease string, _ error) {
+// If there turns out to be nothing to refresh, it returns the record and false.
+func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error) {
 	t := s.c.timing
-	lease = rand.Text()
 	deadline := time.Now().Add(t.request + 2*t.lease)
 	var seen string
 	var seenAt time.Time
@@ -28,7 +30,12 @@ func (s *server) takeLease(stale string) (_ *record, lease string, _ error) {
 		var needless bool
 		rec, err := s.updateDetached(func(r *record) *record {
 			needless = !r.hasToken() || r.Token.Refresh == "" || r.serial() != stale && !r.Token.expired(began)
-			if needless || r.Lease != "" && !holds(r, lease) && (r.Lease != seen || began.Sub(seenAt) < t.lease) {
+			if needless {
+				return r
+			}
+			holder, _, _ := strings.Cut(r.Lease, "-")
+			lapsed := r.Lease == seen && began.Sub(seenAt) >= t.lease
+			if holder != "" && holder != lease && !lapsed && !s.presence().Abandoned(holder) {
 				return r
 			}
 			next := *r
@@ -37,21 +44,28 @@ func (s *server) takeLease(stale string) (_ *record, lease string, _ error) {
 		})
 		switch {
 		case err != nil || needless:
-			return rec, "", err
+			return rec, false, err
 		case holds(rec, lease) && time.Since(began) < t.lease/2:
-			return rec, lease, nil
+			return rec, true, nil
 		case rec.Lease != seen: // That includes a lease of our own that took too long to confirm.
 			seen, seenAt = rec.Lease, time.Now()
 		}
 		if time.Now().After(deadline) {
-			return nil, "", unavailable(errors.New("another process is still refreshing the token"))
+			return nil, false, unavailable(errors.New("another process is still refreshing the token"))
 		}
 		select {
 		case <-time.After(pause):
 		case <-s.c.ctx.Done():
-			return nil, "", errClosed
+			return nil, false, errClosed
 		}
 	}
+}
+
+func (s *server) presence() dirlock.Presence {
+	if local, ok := s.c.opts.Store.(dirlock.Local); ok {
+		return local.Presence()
+	}
+	return ""
 }
 
 func holds(r *record, lease string) bool { return r != nil && strings.HasPrefix(r.Lease, lease) }

@@ -41,7 +41,7 @@ func (s *server) listen(opts *LoginOptions, previous *record) (*listener, error)
 		}
 	} else if port == "0" {
 		if opts.Paste == nil {
-			return nil, fmt.Errorf("the redirect URL %s is not http on loopback; set the redirect port to which it is forwarded", display(u))
+			return nil, fmt.Errorf("the redirect URL %s is not http on loopback; put the port to which it is forwarded in "+portSetting, display(u))
 		}
 		return l, nil
 	}
@@ -64,7 +64,7 @@ func (s *server) listen(opts *LoginOptions, previous *record) (*listener, error)
 		l.sockets = append(l.sockets, socket)
 		_, port, _ = net.SplitHostPort(socket.Addr().String())
 	case opts.Paste == nil || port == "0":
-		return nil, fmt.Errorf("%w; free the port or set another redirect port", err)
+		return nil, fmt.Errorf("%w; free the port, or put another in "+portSetting, err)
 	}
 	if l.direct() && (u.Port() == "" || u.Port() == "0") {
 		u.Host = net.JoinHostPort(u.Hostname(), port)
@@ -179,8 +179,8 @@ func (l *listener) await(ctx context.Context, opts *LoginOptions, address, state
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return fmt.Errorf("the browser did not come back to %s within %v (if it showed an error, check the redirect URL and client_id): %w",
-		display(l.redirect), opts.timeout(), wait.Err())
+	return fmt.Errorf("the browser did not come back to %s within %v (if it showed an error, check client_id and %s): %w",
+		display(l.redirect), opts.timeout(), redirectSetting, wait.Err())
 }
 
 func (l *listener) pasted(text, state string) arrival {

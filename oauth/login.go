@@ -268,18 +268,24 @@ func (s *server) takePending(ctx context.Context, state string) (*pending, error
 
 // newPending gets a client, and returns a login with its authorization URL.
 func (s *server) newPending(ctx context.Context, d *discovery, previous *record, redirect string, opts *LoginOptions) (*pending, string, error) {
-	c, err := s.client(ctx, d.issuer, previous, redirect)
-	if err != nil {
-		return nil, "", err
-	}
 	var wanted []string
 	if previous != nil && previous.Issuer == d.issuer.Issuer {
 		wanted = previous.Wanted
 	}
-	rec, err := newRecord(d, c, chooseScopes(s.Config, d, opts.Scopes, wanted))
+	scopes := chooseScopes(s.Config, d, opts.Scopes, wanted)
+	c, err := s.client(ctx, d.issuer, previous, redirect, scopes)
+	if err != nil {
+		return nil, "", err
+	}
+	rec, err := newRecord(d, c, scopes)
 	if err != nil {
 		return nil, "", s.fail(StepAuthorization, err)
 	}
+	// What a step-up added lasts until a logout: the next login would lose it again.
+	usual := chooseScopes(s.Config, d, nil, nil)
+	rec.Wanted = slices.DeleteFunc(slices.Clone(wanted), func(scope string) bool {
+		return slices.Contains(usual, scope) || !slices.Contains(rec.Scopes, scope)
+	})
 	p := &pending{
 		Version:  formatVersion,
 		State:    rand.Text(),

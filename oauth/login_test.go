@@ -3,6 +3,7 @@ package oauth
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
@@ -85,7 +86,7 @@ func TestPaste(t *testing.T) {
 	must(t, c.Login(t.Context(), l.target, &LoginOptions{Paste: callbackFor}))
 	l.target.Config.RedirectURL = "https://app.example/done"
 	must(t, c.Login(t.Context(), l.target, &LoginOptions{Paste: callbackFor}))
-	wantText(t, l.tryLogin(), "redirect port")
+	wantText(t, l.tryLogin(), "callback_port")
 }
 
 func TestRedirectSettings(t *testing.T) {
@@ -94,7 +95,7 @@ func TestRedirectSettings(t *testing.T) {
 	must(t, err)
 	port := busy.Addr().(*net.TCPAddr).Port
 	l.target.Config = &Config{RedirectURL: "http://localhost/oauth/done", RedirectPort: port}
-	wantText(t, l.tryLogin(), "redirect port")
+	wantText(t, l.tryLogin(), "callback_port")
 	busy.Close()
 	must(t, l.tryLogin())
 	equal(t, "redirect_uri", l.issuer.last("/authorize").Get("redirect_uri"), "http://localhost:"+strconv.Itoa(port)+"/oauth/done")
@@ -181,6 +182,29 @@ func TestRegistration(t *testing.T) {
 				t.Errorf("client_id = %q", got)
 			}
 		})
+	}
+}
+
+func TestRegistrationNamesItsScopes(t *testing.T) {
+	for _, choosable := range []bool{true, false} {
+		l := newLab(t)
+		l.target.Config.Scopes = []string{"read"}
+		asked := make(chan string, 4)
+		l.issuer.handle("/register", func(w http.ResponseWriter, r *http.Request) {
+			var body struct{ Scope string }
+			_ = json.NewDecoder(r.Body).Decode(&body)
+			if asked <- body.Scope; body.Scope != "" && !choosable {
+				answer(403, object{"error": "insufficient_scope"})(w, r)
+				return
+			}
+			answer(201, object{"client_id": "c", "scope": body.Scope})(w, r)
+		})
+		must(t, l.tryLogin())
+		wantIs(t, call(t.Context(), l.loggedIn(), "write"), ErrLoginRequired)
+		must(t, l.tryLogin())
+		equal(t, "registrations", len(asked), 2)
+		equal(t, "the first's scope", <-asked, "read")
+		equal(t, "the second's scope", <-asked, map[bool]string{true: "read write", false: ""}[choosable])
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
@@ -111,4 +112,40 @@ func TestFiveProcessesRefreshOnce(t *testing.T) {
 	l.issuer.forget("at-")
 	inParallel(t, len(children), func(i int) error { starts[i].Close(); return children[i].Wait() })
 	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)
+}
+
+func TestKilledRefresherIsSucceededAtOnce(t *testing.T) {
+	l, dir := newLab(t), t.TempDir()
+	c := l.client(&Options{Store: NewFileStore(dir)})
+	c.timing.lease = time.Hour
+	must(t, c.Login(t.Context(), l.target, &LoginOptions{Open: browse}))
+	child, start := startChild(t, "call", dir, l.target.URL)
+	l.issuer.forget("at-")
+	l.issuer.handle("/token", func(_ http.ResponseWriter, r *http.Request) {
+		l.issuer.handle("/token", l.issuer.token)
+		_ = child.Process.Kill()
+		<-r.Context().Done()
+	})
+	start.Close()
+	wantText(t, child.Wait(), "")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	must(t, call(ctx, c.Transport(l.target)))
+	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)
+}
+
+func TestChangedFileHoldsFromTheNextRequest(t *testing.T) {
+	l, dir := newLab(t), t.TempDir()
+	other := l.client(&Options{Store: NewFileStore(dir)})
+	tr := l.client(&Options{Store: NewFileStore(dir)}).Transport(l.target)
+	var sent []string
+	for range 2 {
+		must(t, other.Login(t.Context(), l.target, &LoginOptions{Open: browse}))
+		must(t, call(t.Context(), tr))
+		requests := l.mcp.seen("/mcp")
+		sent = append(sent, requests[len(requests)-1].Header.Get("Authorization"))
+	}
+	equal(t, "the first login's token was sent again", sent[0] == sent[1], false)
+	must(t, other.Logout(t.Context(), l.target)) // This issuer goes on honouring what is revoked.
+	wantIs(t, call(t.Context(), tr), ErrLoginRequired)
 }

@@ -46,6 +46,11 @@ type client struct {
 	AuthMethod    string    `json:"auth_method"`
 	Algorithm     string    `json:"algorithm,omitempty"`
 	RedirectURL   string    `json:"redirect_url,omitempty"`
+	// Scopes are those to which dynamic registration limited it, if it said.
+	Scopes []string `json:"scopes,omitempty"`
+	// MayPost means that AuthMethod is a guess, and the form is the other place
+	// where the issuer may want the secret. The first token settles it.
+	MayPost bool `json:"may_post,omitempty"`
 	// Doubted means that the issuer may have forgotten the client.
 	Doubted bool `json:"doubted,omitempty"`
 }
@@ -89,7 +94,7 @@ func (t *token) due(now time.Time) bool {
 }
 
 // decode reads a stored value, refusing a newer format.
-func decode[T record | pending](data []byte) (*T, error) {
+func decode[T record | pending | storedChallenge](data []byte) (*T, error) {
 	var head struct {
 		Version int `json:"version"`
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func roundTrips[T record | pending](t *testing.T, data []byte) *T {
+func roundTrips[T record | pending | storedChallenge](t *testing.T, data []byte) *T {
 	t.Helper()
 	value, err := decode[T](data)
 	must(t, err)
@@ -41,6 +41,10 @@ func TestStoredFormats(t *testing.T) {
 	data, err = os.ReadFile("testdata/v1/pending.json")
 	must(t, err)
 	equal(t, "verifier", roundTrips[pending](t, data).Verifier, "verifier")
+
+	data, err = os.ReadFile("testdata/v1/challenge.json")
+	must(t, err)
+	equal(t, "scope", roundTrips[storedChallenge](t, data).Scopes[0], "files")
 }
 
 func TestNewerFormatsAreLeftIntact(t *testing.T) {

@@ -49,6 +49,9 @@ func (s *server) answer(req *http.Request, resp *http.Response, c *challenge, se
 		return s.stepUp(ctx, rec, c.scopes, mayPrompt, tried)
 	}
 	err = s.replaceToken(ctx, rec, mayPrompt, tried)
+	if errors.Is(err, ErrLoginRequired) && s.Config.interactive() && mayPrompt {
+		s.saveChallenge(ctx, c)
+	}
 	return err == nil, err
 }
 

@@ -3,6 +3,7 @@ package oauth
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"net/url"
 	"time"
@@ -54,11 +55,13 @@ func endsLogin(code string, source Registration) bool {
 // cancels the request once it may have been sent: the answer is the only copy
 // of a rotated token.
 func (s *server) refresh(stale string) (*record, error) {
-	old, lease, err := s.takeLease(stale)
+	lease := rand.Text()
+	defer s.presence().Hold(lease)()
+	old, taken, err := s.takeLease(stale, lease)
 	if err != nil {
 		return nil, err
 	}
-	if lease == "" {
+	if !taken {
 		if !old.hasToken() || old.serial() == stale {
 			return nil, s.needLogin(StepRefresh, "the login has ended")
 		}

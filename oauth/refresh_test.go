@@ -62,6 +62,12 @@ func TestOnlyADefiniteRefusalEndsALogin(t *testing.T) {
 		"200 without a token":  {handler: answer(200, nil), want: ErrUnavailable},
 		"a dropped connection": {handler: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, want: ErrUnavailable},
 		"server_error":         {handler: answer(400, object{"error": "server_error"}), want: ErrUnavailable},
+		"slow_down":            {handler: answer(400, object{"error": "slow_down"}), want: ErrUnavailable},
+		"a rate limit":         {handler: answer(400, object{"error": "rate_limit_exceeded"}), want: ErrUnavailable},
+		"a gateway's 403":      {handler: answer(403, object{"error": "Forbidden"}), want: ErrUnavailable},
+		"a router's 404":       {handler: answer(404, object{"error": "not_found"}), want: ErrUnavailable},
+		"invalid_grant as 403": {handler: answer(403, object{"error": "invalid_grant"}), want: ErrLoginRequired, ends: true},
+		"an issuer's own code": {handler: answer(400, object{"error": "token_revoked"}), want: ErrLoginRequired},
 		"invalid_request":      {handler: answer(400, object{"error": "invalid_request"}), want: ErrLoginRequired},
 		"a wrong secret":       {handler: answer(401, object{"error": "invalid_client"}), clientID: "mine", want: ErrLoginRequired},
 		"a forgotten client":   {handler: answer(401, object{"error": "invalid_client"}), want: ErrLoginRequired, ends: true},
@@ -143,8 +149,7 @@ func TestDeadLeaseHolderIsSucceeded(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
 	dead := l.loggedIn()
-	_, lease, err := dead.s.takeLease(dead.s.e.current().serial())
-	if lease == "" {
+	if _, taken, err := dead.s.takeLease(dead.s.e.current().serial(), "DEAD"); !taken {
 		t.Fatal("no lease:", err)
 	}
 	l.issuer.forget("at-")

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
@@ -59,8 +60,8 @@ func chooseAuth(hasSecret, hasKey bool, supported []string) (string, error) {
 }
 
 // client returns the client for a new login. previous may be nil, and redirect
-// is empty for the grants that have none.
-func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record, redirect string) (_ client, err error) {
+// is empty for the grants that have none. scopes are those that it will ask for.
+func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) (_ client, err error) {
 	defer func() { err = s.fail(StepRegistration, err) }()
 	cfg := s.Config
 	method, err := chooseRegistration(cfg, s.c.opts.ClientMetadataURL, m)
@@ -70,10 +71,16 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 	c := client{Source: method, ID: cfg.ClientID, RedirectURL: redirect}
 	switch method {
 	case RegistrationDynamic:
-		if s.reuseClient(ctx, m, previous, redirect) {
+		if s.reuseClient(ctx, m, previous, redirect, scopes) {
 			return previous.Client, nil
 		}
-		return s.register(ctx, m, redirect)
+		// Some issuers grant only the scopes that a client was registered with.
+		// Others let no client choose its own.
+		c, err = s.register(ctx, m, redirect, scopes)
+		if r, ok := errors.AsType[*refusal](err); ok && len(scopes) > 0 && strings.Contains(strings.ToLower(r.code+r.description), "scope") {
+			return s.register(ctx, m, redirect, nil)
+		}
+		return c, err
 	case RegistrationMetadataDocument:
 		c.ID = s.c.opts.ClientMetadataURL
 		if u, err := parseSecure(c.ID); err != nil || u.Scheme != "https" || len(u.Path) < 2 {
@@ -86,6 +93,7 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 	if err != nil && (c.AuthMethod != authNone || cfg.grant() == GrantEnterprise) {
 		return client{}, err
 	}
+	c.MayPost = c.AuthMethod == authBasic && (len(m.AuthMethods) == 0 || slices.Contains(m.AuthMethods, authPost))
 	if c.AuthMethod == authJWT {
 		c.Algorithm, err = chooseAlgorithm(cfg.PrivateKey, m.AuthAlgorithms)
 		return c, err
@@ -98,12 +106,12 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 // An issuer that has forgotten a client tells only the browser. So the
 // registration is marked until the login succeeds, and after one that does
 // not, the next registers anew.
-func (s *server) reuseClient(ctx context.Context, m *issuerMetadata, previous *record, redirect string) bool {
+func (s *server) reuseClient(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) bool {
 	if previous == nil || previous.Issuer != m.Issuer {
 		return false
 	}
 	c := previous.Client
-	if c.Source != RegistrationDynamic || c.Doubted || c.RedirectURL != redirect ||
+	if c.Source != RegistrationDynamic || c.Doubted || c.RedirectURL != redirect || len(c.Scopes) > 0 && !containsAll(c.Scopes, scopes) ||
 		!c.SecretExpires.IsZero() && time.Until(c.SecretExpires) < 24*time.Hour {
 		return false
 	}
@@ -112,7 +120,7 @@ func (s *server) reuseClient(ctx context.Context, m *issuerMetadata, previous *r
 }
 
 // register performs dynamic client registration.
-func (s *server) register(ctx context.Context, m *issuerMetadata, redirect string) (client, error) {
+func (s *server) register(ctx context.Context, m *issuerMetadata, redirect string, scopes []string) (client, error) {
 	endpoint, err := parseSecure(m.RegistrationEndpoint)
 	if err != nil {
 		return client{}, fmt.Errorf("the registration_endpoint: %w", err)
@@ -123,6 +131,7 @@ func (s *server) register(ctx context.Context, m *issuerMetadata, redirect strin
 		GrantTypes:      []string{"authorization_code"},
 		ResponseTypes:   []string{"code"},
 		ApplicationType: "web",
+		Scope:           strings.Join(scopes, " "),
 	}
 	if len(m.Grants) == 0 || slices.Contains(m.Grants, "refresh_token") {
 		asked.GrantTypes = append(asked.GrantTypes, "refresh_token")
@@ -160,19 +169,20 @@ func (s *server) register(ctx context.Context, m *issuerMetadata, redirect strin
 
 func parseRegistration(r *reply, supported []string) (client, error) {
 	var got struct {
-		ID          string  `json:"client_id"`
-		Secret      string  `json:"client_secret"`
-		Expires     seconds `json:"client_secret_expires_at"`
-		AuthMethod  string  `json:"token_endpoint_auth_method"`
-		Error       string  `json:"error"`
-		Description string  `json:"error_description"`
+		ID          string          `json:"client_id"`
+		Secret      string          `json:"client_secret"`
+		Expires     seconds         `json:"client_secret_expires_at"`
+		AuthMethod  string          `json:"token_endpoint_auth_method"`
+		Scope       json.RawMessage `json:"scope"`
+		Error       string          `json:"error"`
+		Description string          `json:"error_description"`
 	}
 	malformed := json.Unmarshal(r.body, &got) != nil
 	switch {
 	case transient(r.status):
 		return client{}, unavailable(fmt.Errorf("the registration endpoint answered HTTP %d", r.status))
 	case got.Error != "":
-		return client{}, newRefusal(got.Error, got.Description)
+		return client{}, advise(newRefusal(got.Error, got.Description))
 	case r.status/100 != 2:
 		return client{}, fmt.Errorf("HTTP %d: %s", r.status, quote(string(r.body)))
 	case malformed || got.ID == "":
@@ -181,6 +191,10 @@ func parseRegistration(r *reply, supported []string) (client, error) {
 	// Without a word from the issuer, the secret's presence decides.
 	guess, _ := chooseAuth(got.Secret != "", false, supported)
 	c := client{Source: RegistrationDynamic, ID: got.ID, Secret: got.Secret, AuthMethod: cmp.Or(got.AuthMethod, guess)}
+	var scope string
+	if json.Unmarshal(got.Scope, &scope) == nil && scope != "" { // In any other shape it says nothing.
+		c.Scopes = strings.Fields(scope)
+	}
 	if got.Secret == "" {
 		c.AuthMethod = authNone
 	} else if got.Expires > 0 {

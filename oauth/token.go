@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -38,15 +39,48 @@ type tokenResponse struct {
 	Description string  `json:"error_description"`
 }
 
+const formType = "application/x-www-form-urlencoded"
+
+// tokenResponseOfForm reads the answer of an issuer from before the standard.
+func tokenResponseOfForm(body string) tokenResponse {
+	form, _ := url.ParseQuery(strings.TrimSpace(body)) // What is well formed still counts.
+	t := tokenResponse{
+		Access: form.Get("access_token"), Refresh: form.Get("refresh_token"), Type: form.Get("token_type"),
+		Scope: form.Get("scope"), Error: form.Get("error"), Description: form.Get("error_description"),
+	}
+	_ = t.ExpiresIn.UnmarshalJSON([]byte(form.Get("expires_in"))) // It never fails.
+	return t
+}
+
+var (
+	passingCode = regexp.MustCompile(`(?i)temporar|unavailable|server.?error|internal|slow.?down|rate.?limit|too.?many|time.?out|try.?again`)
+	oauthCode   = regexp.MustCompile(`^(invalid|unauthorized|unsupported)_|^access_denied$|_required$|_token$|_nonce$`)
+)
+
+// isDecision reports whether an error response is the issuer's verdict on the
+// request, and not a passing trouble or the word of a gateway in front of it.
+func isDecision(status int, code string) bool {
+	if transient(status) || passingCode.MatchString(code) {
+		return false
+	}
+	return status/100 == 2 || status == http.StatusBadRequest || status == http.StatusUnauthorized || oauthCode.MatchString(code)
+}
+
 // parseTokenResponse sorts a reply into a token, a refusal, or ErrUnavailable
 // for anything that is not plainly the issuer's decision.
 func parseTokenResponse(r *reply, secrets []string) (*tokenResponse, error) {
 	var t tokenResponse
-	_ = json.Unmarshal(r.body, &t) // A field of the wrong type is skipped, and the rest still counts.
+	if strings.HasPrefix(r.header.Get("Content-Type"), formType) && !json.Valid(r.body) {
+		t = tokenResponseOfForm(string(r.body))
+	} else {
+		_ = json.Unmarshal(r.body, &t) // A field of the wrong type is skipped, and the rest still counts.
+	}
 	switch {
-	case transient(r.status), t.Error == "temporarily_unavailable", t.Error == "server_error":
-	case t.Error != "":
+	case t.Error != "" && isDecision(r.status, t.Error):
 		return nil, newRefusal(t.Error, t.Description, secrets...)
+	case t.Error != "":
+		// As text only: this is no refusal for anyone to act on.
+		return nil, unavailable(fmt.Errorf("%s (HTTP %d)", newRefusal(t.Error, t.Description, secrets...).Error(), r.status))
 	case r.status/100 == 2 && t.Access != "" && !strings.ContainsFunc(t.Access, func(r rune) bool { return r < ' ' || r > '~' }):
 		return &t, nil
 	}
@@ -92,7 +126,7 @@ func (s *server) post(ctx context.Context, endpoint string, rec *record, secret 
 	if err != nil {
 		return nil, nil, err
 	}
-	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	req.Header.Set("Content-Type", formType)
 	if basic != "" {
 		req.Header.Set("Authorization", "Basic "+basic)
 	}
@@ -136,22 +170,25 @@ func (s *server) exchange(ctx context.Context, rec *record, secret string, form 
 	}
 }
 
-// requestToken gets an access token for rec.
+// requestToken gets an access token for rec. For a first token, when rec is not
+// yet shared, it also settles how rec's client authenticates.
 func (s *server) requestToken(ctx context.Context, rec *record, form url.Values) (*token, error) {
 	issued := time.Now().UTC()
 	r, err := s.exchange(ctx, rec, s.Config.ClientSecret, form)
-	switch refusalCode(err) {
-	case "invalid_client":
-		if rec.Client.Source == RegistrationPreregistered {
-			err = fmt.Errorf("%w; check client_id and its secret or key", err)
+	if c := &rec.Client; c.MayPost {
+		// An issuer lists the methods of all its clients, and each takes only one.
+		// An assertion may work only once, so it gets no second try.
+		c.MayPost = false
+		if refusalCode(err) == "invalid_client" && !form.Has("assertion") {
+			c.AuthMethod = authPost
+			r, err = s.exchange(ctx, rec, s.Config.ClientSecret, form)
 		}
-	case "invalid_target":
-		err = fmt.Errorf("%w; set or omit the resource", err)
-	case "invalid_scope":
-		err = fmt.Errorf("%w; set the scopes", err)
+	}
+	if refusalCode(err) == "invalid_client" && rec.Client.Source == RegistrationPreregistered {
+		err = fmt.Errorf("%w; check client_id and its secret or key", err)
 	}
 	if err != nil {
-		return nil, err
+		return nil, advise(err)
 	}
 	t := &token{
 		Serial:  rand.Text(),

@@ -88,7 +88,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := challengeOf(resp)
+		c := challengeOf(resp, v.rec.hasToken())
 		if c == nil {
 			s.noteServed(resp, v.rec, &tried)
 			return resp, nil
@@ -141,6 +141,9 @@ func (s *server) prepare(ctx context.Context) error {
 		e.touch()
 		v = e.view.Load()
 	}
+	if v.rec.hasToken() && s.followFile(ctx) {
+		v = e.view.Load()
+	}
 	rec := v.rec
 	if v.known && !rec.hasToken() && s.Config.interactive() {
 		return nil
@@ -166,6 +169,25 @@ func (s *server) prepare(ctx context.Context) error {
 		return nil // The request's own challenge says what to do, if it draws one.
 	}
 	return err
+}
+
+// followFile reads the login again if its file has changed, and reports whether
+// it did. Asking costs so little that another process's logout, or its login as
+// someone else, can hold from the very next request.
+func (s *server) followFile(ctx context.Context) bool {
+	files, ok := s.c.opts.Store.(fileStore)
+	if !ok {
+		return false
+	}
+	now := files.stamp(s.e.key)
+	if now.equal(s.e.file.Load()) {
+		return false
+	}
+	if _, err := s.reload(ctx); err != nil {
+		return false // The token in hand serves while the store is down.
+	}
+	s.e.file.Store(&now)
+	return true
 }
 
 func (s *server) loadInBackground() *outcome {

@@ -184,6 +184,8 @@ func TestStepUp(t *testing.T) {
 	must(t, l.tryLogin())
 	equal(t, "scope", l.issuer.last("/authorize").Get("scope"), "read write")
 	must(t, call(t.Context(), tr, "write"))
+	must(t, l.tryLogin())
+	equal(t, "scope of a later login", l.issuer.last("/authorize").Get("scope"), "read write")
 
 	auto := l.client(automatic()).Transport(l.target)
 	for _, scope := range []string{"a", "b", "c", "d"} {

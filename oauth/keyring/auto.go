@@ -8,6 +8,7 @@ import (
 	system "github.com/zalando/go-keyring"
 
 	"github.com/mcpmoor/mcpmoor/oauth"
+	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
 )
 
 // Auto returns a store that uses the keyring if this process can reach one, and
@@ -29,6 +30,9 @@ type auto struct {
 	probed    chan struct{}
 	reachable bool // set before probed is closed
 }
+
+// Presence implements [dirlock.Local].
+func (a *auto) Presence() dirlock.Presence { return a.keyring.Presence() }
 
 // pick returns the store that has key, or is to have it.
 func (a *auto) pick(ctx context.Context, key string) (oauth.Store, error) {

@@ -80,6 +80,9 @@ type store struct {
 	backend      backend
 }
 
+// Presence implements [dirlock.Local].
+func (s *store) Presence() dirlock.Presence { return dirlock.Presence(s.dir) }
+
 // locked runs f under the lock. A keyring may wait for ever for a person to
 // unlock it, and cannot be interrupted, so f may outlive ctx. It keeps the lock
 // until it ends.
