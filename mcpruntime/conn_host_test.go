@@ -192,7 +192,6 @@ func (m *mine) server(t *testing.T, kind string) mcpruntime.Server {
 }
 
 func TestPanicInHostCodeLeavesTheManagerUsable(t *testing.T) {
-	t.Parallel()
 	for kind, places := range map[string][]string{
 		"stdio":  {"Launcher", "Stdin", "Stdout", "Wait", "Stop"},
 		"http":   {"RoundTripper", "Token", "HeaderFunc"},

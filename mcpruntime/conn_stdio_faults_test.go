@@ -146,7 +146,6 @@ func TestCallTimesOutWhenServerStopsReading(t *testing.T) {
 }
 
 func TestOversizedReplyCostsOneCall(t *testing.T) {
-	t.Parallel()
 	s, c := openChild(t, "fault/oversized")
 	if res := failWith(t, mcpruntime.ErrTooLarge, s, "act", ""); !res.MayHaveRun {
 		t.Error("MayHaveRun is false")

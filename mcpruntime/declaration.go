@@ -21,7 +21,7 @@ func (s *Server) Validate() error {
 	if s.Name == "" {
 		return errors.New("a server has no Name")
 	}
-	if s.Disabled || s.Err != nil {
+	if !s.usable() {
 		return nil
 	}
 	if err := cmp.Or(s.checkTransport(), s.checkSettings()); err != nil {
@@ -96,6 +96,7 @@ func validateServers(servers []Server) error {
 	return errors.Join(errs...)
 }
 
+func (s *Server) usable() bool { return !s.Disabled && s.Err == nil }
 func (s *Server) shared() bool { return s.Sharing == PerTenant || s.Sharing == Global }
 
 // hasFuncs reports whether reaching the server takes values that cannot be digested.

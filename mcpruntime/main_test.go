@@ -2,6 +2,7 @@ package mcpruntime_test
 
 import (
 	"encoding/json"
+	"flag"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -19,6 +20,10 @@ var scenarios = map[string]*testserver.Server{
 
 func TestMain(m *testing.M) {
 	testserver.Main(scenarios)
+	// The parallel tests wait on real clocks, and need no CPU each.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
 	goleak.VerifyTestMain(m)
 }
 

@@ -108,7 +108,7 @@ func (b *binding) connect(previous *binding) error {
 	if previous != nil {
 		b.subscriptions.Store(previous.subscriptions.Load())
 	}
-	if b.server.Disabled || b.server.Err != nil {
+	if !b.server.usable() {
 		return nil
 	}
 	s, private := b.session, false

@@ -128,7 +128,9 @@ func (c *conn) listen(live *liveClient, filter listenFilter, waiters []subscribi
 	ctx, cancel := context.WithCancel(live.ctx)
 	defer cancel()
 	ended, accepted := make(chan error, 1), make(chan struct{}, 1)
+	done := make(chan struct{})
 	go func() {
+		defer close(done)
 		if filter.empty() {
 			signal(accepted)
 			ended <- await(ctx, nil)
@@ -150,7 +152,7 @@ func (c *conn) listen(live *liveClient, filter listenFilter, waiters []subscribi
 			uris, more := c.wanted(live)
 			if waiters = append(waiters, more...); !slices.Equal(uris, filter.URIs) {
 				cancel()
-				<-ended
+				<-done
 				return waiters, errMoved
 			}
 		}

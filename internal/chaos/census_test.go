@@ -18,6 +18,7 @@ type census struct {
 }
 
 func takeCensus() census {
+	time.Sleep(time.Millisecond) // The first timer makes the runtime open its poller's descriptors.
 	runtime.GC()
 	runtime.GC() // Pools empty on the second.
 	var memory runtime.MemStats

@@ -36,8 +36,8 @@ func (l *ledger) record(t *testing.T, id string, res *mcpruntime.Result, stopped
 		if l.outcomes[kind]++; !res.MayHaveRun {
 			l.neverRun = append(l.neverRun, id)
 		}
-		// A call through a Session may race with the reload that removes its server.
-		if kind != "unavailable" && kind != "outcome_unknown" && kind != "timeout" && kind != "not_found" && kind != "server_error" {
+		// It is not found when it races with the reload that removes its server.
+		if kind != "unavailable" && kind != "outcome_unknown" && kind != "timeout" && kind != "not_found" {
 			t.Errorf("call %s failed with %s: %v", id, kind, res.Err)
 		}
 	}
