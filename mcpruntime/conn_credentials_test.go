@@ -183,6 +183,16 @@ func TestLoginAndLogout(t *testing.T) {
 	inState(t, sibling, "srv", mcpruntime.StateAuthenticationRequired)
 }
 
+func TestLogoutOfAServerThatCannotBeUsed(t *testing.T) {
+	server, m := guardedServer(t), newManager(t, nil)
+	s := newSession(t, m, trusting(server))
+	logInAs(t, s, "ann")
+	sameList(t, "tools", toolsOf(t, s), "tool-ann")
+	server.Err = errors.New("CLIENT_SECRET is not set")
+	noError(t, newSession(t, m, trusting(server)).Logout(soon(t), "srv"))
+	failWith(t, mcpruntime.ErrLoginRequired, s, "tool-ann", "")
+}
+
 func TestLoginElsewhereIsPickedUp(t *testing.T) {
 	server, tokens := guardedServer(t), oauth.NewMemoryStore()
 	var sessions [3]*mcpruntime.Session

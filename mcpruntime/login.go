@@ -30,16 +30,30 @@ func (s *Session) CompleteLogin(ctx context.Context, server, callbackURL string)
 }
 
 // Logout forgets the tenant's login to a server, revokes it where it can, and
-// drops the tools that came with it.
+// drops the tools that came with it. It works for a server that is disabled or
+// has Err set too, as long as its URL is known.
 func (s *Session) Logout(ctx context.Context, server string) error {
+	if b := s.binding(server); b != nil && !b.server.usable() && b.server.usesOAuth() && b.server.origin() != "" {
+		c := newConn(s.m, s.scopeOf(b.server), b.server, nil) // It is never dialled.
+		defer c.cancel()
+		return s.changeLoginOf(ctx, b, c, true, s.m.oauth.Logout)
+	}
 	return s.changeLogin(ctx, server, true, s.m.oauth.Logout)
 }
 
-func (s *Session) changeLogin(ctx context.Context, name string, reconnect bool, change func(context.Context, oauth.Target) error) error {
+type loginChange func(context.Context, oauth.Target) error
+
+func (s *Session) changeLogin(ctx context.Context, name string, reconnect bool, change loginChange) error {
 	b, c, err := s.connOf(name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return s.changeLoginOf(ctx, b, c, reconnect, change)
+}
+
+func (s *Session) changeLoginOf(ctx context.Context, b *binding, c *conn, reconnect bool, change loginChange) (err error) {
+	name := b.server.Name
+	switch {
 	case c.auth == nil:
 		return failf(ErrInvalidArguments, "server %q does not use OAuth: it is not an HTTP server, it has a token of its own, or OAuth is off for it", name)
 	case s.tenant != c.key.tenant:

@@ -12,10 +12,8 @@ import (
 func (m *Manager) attach(b *binding, private bool) (*conn, error) {
 	s, server := b.session, b.server
 	hello := s.handshakeFor(server)
-	key := connKey{identity: server.identity(hello), tenant: s.tenant, global: server.Sharing == Global}
-	if key.global {
-		key.tenant = ""
-	}
+	key := s.scopeOf(server)
+	key.identity = server.identity(hello)
 	if private || !server.shared() {
 		key.session = s.serial
 	}
@@ -49,6 +47,14 @@ func (m *Manager) attach(b *binding, private bool) (*conn, error) {
 	c.users[b] = struct{}{}
 	b.conn.Store(c)
 	return c, nil
+}
+
+// scopeOf is the part of a key that says whose a server's connection and login are.
+func (s *Session) scopeOf(server *Server) connKey {
+	if server.Sharing == Global {
+		return connKey{global: true}
+	}
+	return connKey{tenant: s.tenant}
 }
 
 // detach ends a binding's use of a connection. When that was the last user the
