@@ -7,7 +7,7 @@ func (r *rewriter) writeProperties(n *node, sources, required *value) *value {
 	for _, name := range required.list() {
 		needed[name.text] = true
 	}
-	written := sizedObject(len(sources.keys))
+	written := r.space.object(len(sources.keys))
 	n.properties = make(map[string]property, len(sources.keys))
 	for name, source := range sources.members {
 		shown := r.keyIn(n, name)

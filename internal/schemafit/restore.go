@@ -49,7 +49,7 @@ const (
 // first call: most tools are never called, and the tree is many times the text.
 func inverse(source []byte, rules *Rules) func(json.RawMessage) (json.RawMessage, error) {
 	root := sync.OnceValues(func() (*node, error) {
-		_, n, _, err := rewrite(source, rules)
+		_, n, _, err := new(Workspace).rewrite(source, rules)
 		return n, err
 	})
 	original := sync.OnceValue(func() *validate.Schema { return validate.Compile(source) })

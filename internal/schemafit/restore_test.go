@@ -34,7 +34,7 @@ func TestRestore(t *testing.T) {
 		{"gemini", withX(`{"type":"array","items":{"enum":[1,"1",true]}}`), `{"x":["1_2","1","true",1]}`, `{"x":[1,"1",true,1]}`},
 		{"gemini", withX(`{"anyOf":[{"enum":[1]},{"type":"string"}]}`, `,"allOf":[{"properties":{"a-b":{}}}]`), `{"x":"1"}`, `{"x":"1"}`},
 	} {
-		res, err := Rewrite([]byte(c.source), allRules[c.rules])
+		res, err := new(Workspace).Rewrite([]byte(c.source), allRules[c.rules])
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -50,7 +50,7 @@ func TestRestore(t *testing.T) {
 
 func TestRestoreThroughNestedUnions(t *testing.T) {
 	const branch = `{"properties":{"a b":{"$ref":"#/$defs/U"}},"required":["a b"]}`
-	res, err := Rewrite([]byte(withX(`{"$ref":"#/$defs/U"}`, `,"$defs":{"U":{"anyOf":[{"$ref":"#/$defs/U"},`, branch, ",", branch, `]}}`)), Anthropic)
+	res, err := new(Workspace).Rewrite([]byte(withX(`{"$ref":"#/$defs/U"}`, `,"$defs":{"U":{"anyOf":[{"$ref":"#/$defs/U"},`, branch, ",", branch, `]}}`)), Anthropic)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +72,7 @@ func TestRoundTrip(t *testing.T) {
 				drawn := g.object(1 + int(seed%3))
 				drawn.schema["$defs"] = g.defs
 				source := encode(t, drawn.schema)
-				res, err := Rewrite(source, rules)
+				res, err := new(Workspace).Rewrite(source, rules)
 				if err != nil && rules.strict {
 					continue
 				} else if err != nil {

@@ -51,12 +51,13 @@ type Result struct {
 // Rewrite fits a schema to the rules. A blank or null schema takes no
 // arguments. Under strict rules the error may only mean that other rules are
 // needed.
-func Rewrite(source json.RawMessage, rules *Rules) (*Result, error) {
+func (w *Workspace) Rewrite(source json.RawMessage, rules *Rules) (*Result, error) {
+	defer w.reset()
 	if len(source) > maxSchemaBytes {
 		return nil, fmt.Errorf("its input schema has %d bytes, over the limit of %d", len(source), maxSchemaBytes)
 	}
 	source = bytes.ToValidUTF8(source, []byte("\uFFFD")) // a copy, which Restore may keep
-	r, root, hints, err := rewrite(source, rules)
+	r, root, hints, err := w.rewrite(source, rules)
 	if err != nil {
 		return nil, err
 	}
@@ -66,18 +67,18 @@ func Rewrite(source json.RawMessage, rules *Rules) (*Result, error) {
 	if r.strict && r.refusal != "" {
 		return nil, errors.New(r.refusal)
 	}
-	written := root.json.appendTo(make([]byte, 0, len(source)+len(source)/2), math.MaxInt)
-	res := &Result{Schema: slices.Clip(written), Hint: strings.Join(hints, "; "), Notes: r.notes, Usage: r.usage}
+	w.written = root.json.appendTo(w.written[:0], math.MaxInt)
+	res := &Result{Schema: slices.Clone(w.written), Hint: strings.Join(hints, "; "), Notes: r.notes, Usage: r.usage}
 	if r.changesArguments {
 		res.Restore = inverse(source, rules)
 	}
 	return res, nil
 }
 
-func rewrite(source []byte, rules *Rules) (r *rewriter, root *node, hints []string, err error) {
+func (w *Workspace) rewrite(source []byte, rules *Rules) (r *rewriter, root *node, hints []string, err error) {
 	document := newObject()
 	if len(bytes.TrimSpace(source)) > 0 {
-		document = parse(source)
+		document = w.parse(source)
 	}
 	if !document.is(kindObject) && !document.is(kindNull) && !document.isTrue() {
 		return nil, nil, nil, errors.New("its input schema is not a JSON object")
@@ -87,7 +88,7 @@ func rewrite(source []byte, rules *Rules) (r *rewriter, root *node, hints []stri
 	// all the arguments instead of spending it on the first.
 	for depth := maxExpansionDepth; ; depth /= 2 {
 		r = &rewriter{
-			Rules: rules, document: document, budget: budget, overdraft: budget, expansionDepth: depth,
+			Rules: rules, space: w, document: document, budget: budget, overdraft: budget, expansionDepth: depth,
 			expanding: map[*value]int{}, defined: map[*value]*definition{}, renamed: map[string]string{},
 			definitionNames: namer{}, keyNames: namer{},
 		}
@@ -100,6 +101,7 @@ func rewrite(source []byte, rules *Rules) (r *rewriter, root *node, hints []stri
 // rewriter is the state of one rewriting.
 type rewriter struct {
 	*Rules
+	space    *Workspace
 	document *value
 	found    *inventory
 

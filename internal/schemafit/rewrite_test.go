@@ -61,7 +61,7 @@ var propertyCases = []struct{ rules, source, want string }{
 
 func TestProperty(t *testing.T) {
 	for _, c := range propertyCases {
-		res, err := Rewrite([]byte(c.source), allRules[c.rules])
+		res, err := new(Workspace).Rewrite([]byte(c.source), allRules[c.rules])
 		if err != nil {
 			t.Errorf("%s %s: %v", c.rules, c.source, err)
 		} else if got := string(parse(res.Schema).get("properties").get("x").raw); got != c.want {
@@ -96,11 +96,28 @@ var rootCases = []struct{ rules, source, want, hint string }{
 
 func TestRoot(t *testing.T) {
 	for _, c := range rootCases {
-		res, err := Rewrite([]byte(c.source), allRules[c.rules])
+		res, err := new(Workspace).Rewrite([]byte(c.source), allRules[c.rules])
 		if err != nil {
 			t.Errorf("%s %s: %v", c.rules, c.source, err)
 		} else if string(res.Schema) != c.want || res.Hint != c.hint {
 			t.Errorf("%s %s:\n got %s %s\nwant %s %s", c.rules, c.source, res.Schema, res.Hint, c.want, c.hint)
+		}
+	}
+}
+
+func TestWorkspaceKeepsNothingBetweenSchemas(t *testing.T) {
+	var w Workspace
+	var shared []*Result
+	for _, c := range propertyCases {
+		res, err := w.Rewrite([]byte(c.source), allRules[c.rules])
+		if err != nil {
+			t.Fatal(err)
+		}
+		shared = append(shared, res)
+	}
+	for i, c := range propertyCases {
+		if got := string(parse(shared[i].Schema).get("properties").get("x").raw); got != c.want {
+			t.Errorf("%s %s:\n got %s\nwant %s", c.rules, c.source, got, c.want)
 		}
 	}
 }
@@ -135,7 +152,7 @@ func TestRefusals(t *testing.T) {
 		{"openai-strict", nest(11, `{"properties":{"a":`, `{"type":"string"}`, `}}`), "10 levels"},
 		{"anthropic-strict", withX(`{"$ref":"#/$defs/N"}`, list), "recursive"},
 	} {
-		if _, err := Rewrite([]byte(c.source), allRules[c.rules]); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := new(Workspace).Rewrite([]byte(c.source), allRules[c.rules]); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s %.80s: got %v, want %q", c.rules, c.source, err, c.want)
 		}
 	}
@@ -177,7 +194,7 @@ func TestHostileSchemasStaySmall(t *testing.T) {
 	for name, source := range hostile {
 		for rulesName, rules := range allRules {
 			t.Run(name+"/"+rulesName, func(t *testing.T) {
-				res, err := Rewrite([]byte(source), rules)
+				res, err := new(Workspace).Rewrite([]byte(source), rules)
 				if err != nil {
 					if !rules.strict {
 						t.Fatal(err)
@@ -201,7 +218,7 @@ func BenchmarkHostile(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				for _, rules := range allRules {
-					_, _ = Rewrite([]byte(source), rules)
+					_, _ = new(Workspace).Rewrite([]byte(source), rules)
 				}
 			}
 		})
@@ -212,9 +229,10 @@ func BenchmarkRewrite(b *testing.B) {
 	source := []byte(`{"type":"object","properties":{"id":{"type":"string","description":"The id of the order."},` +
 		`"state":{"type":"string","enum":["open","closed"]},"labels":{"type":"array","items":{"type":"string"}},` +
 		`"page":{"type":"object","properties":{"size":{"type":"integer","minimum":1},"after":{"type":"string"}}}},"required":["id"]}`)
+	var w Workspace
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := Rewrite(source, OpenAIStrict); err != nil {
+		if _, err := w.Rewrite(source, OpenAIStrict); err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -229,7 +247,7 @@ func FuzzRewrite(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, source, arguments string) {
 		for name, rules := range allRules {
-			res, err := Rewrite([]byte(source), rules)
+			res, err := new(Workspace).Rewrite([]byte(source), rules)
 			if err != nil {
 				continue
 			}

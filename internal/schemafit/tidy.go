@@ -110,7 +110,7 @@ func isAnnotation(keyword string) bool {
 
 // tidy returns the top level of any JSON as a schema that may be changed.
 func (r *rewriter) tidy(v *value) schema {
-	s := schema{value: sizedObject(len(v.list()))}
+	s := schema{value: r.space.object(len(v.list()) + 1)}
 	r.budget -= nodeCost
 	if v.isFalse() {
 		s.set("not", newObject())

@@ -44,11 +44,6 @@ func newString(s string) *value       { return &value{kind: kindString, text: s}
 func newArray(elems ...*value) *value { return &value{kind: kindArray, elems: elems} }
 func newObject() *value               { return &value{kind: kindObject} }
 
-// sizedObject is an object with room for n members.
-func sizedObject(n int) *value {
-	return &value{kind: kindObject, keys: make([]string, 0, n), elems: make([]*value, 0, n)}
-}
-
 func newStrings(texts []string) *value {
 	list := &value{kind: kindArray, elems: make([]*value, 0, len(texts))}
 	for _, s := range texts {
@@ -127,7 +122,8 @@ func (v *value) set(key string, member *value) *value {
 
 // filter returns a new object with the members whose key passes.
 func (v *value) filter(pass func(key string) bool) *value {
-	kept := sizedObject(len(v.list()))
+	n := len(v.list())
+	kept := &value{kind: kindObject, keys: make([]string, 0, n), elems: make([]*value, 0, n)}
 	for key, member := range v.members {
 		if pass(key) {
 			kept.set(key, member)
@@ -219,20 +215,22 @@ func (v *value) float() float64 {
 
 // parse returns nil unless data is JSON. The check also bounds the nesting, and
 // with it every recursion over a value.
-func parse(data []byte) *value {
+func parse(data []byte) *value { return new(Workspace).parse(data) }
+
+func (w *Workspace) parse(data []byte) *value {
 	if rawjson.Check(data, 0) != nil {
 		return nil
 	}
-	p := parser{data: data, text: string(data)}
+	p := parser{space: w, data: data, text: string(data)}
 	return p.value()
 }
 
 // parser reads text that is known to be valid.
 type parser struct {
-	data []byte
-	text string // data again, for strings to share
-	at   int
-	free []value // allocated together
+	data  []byte
+	text  string // data again, for strings to share
+	at    int
+	space *Workspace
 }
 
 func (p *parser) skip() byte {
@@ -244,21 +242,17 @@ func (p *parser) skip() byte {
 
 func (p *parser) value() *value {
 	first := p.skip()
-	if len(p.free) == 0 {
-		p.free = make([]value, min(64, 1+(len(p.data)-p.at)/24))
-	}
-	v, start := &p.free[0], p.at
-	p.free = p.free[1:]
+	v, start := p.space.value(value{}), p.at
 	switch first {
 	case '{':
-		v.kind, v.keys, v.elems = kindObject, make([]string, 0, 3), make([]*value, 0, 3)
+		v.kind, v.keys, v.elems = kindObject, p.space.keys.take(4)[:0], p.space.elems.take(4)[:0]
 		for p.at++; p.skip() != '}'; {
 			key := p.string()
 			v.set(key, p.value())
 		}
 		p.at++
 	case '[':
-		v.kind = kindArray
+		v.kind, v.elems = kindArray, p.space.elems.take(4)[:0]
 		for p.at++; p.skip() != ']'; {
 			v.elems = append(v.elems, p.value())
 		}

@@ -53,7 +53,8 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 	if array && r.needsItems && s.get("items") == nil {
 		s.set("items", newObject())
 	}
-	n := &node{json: sizedObject(len(s.keys))}
+	n := &r.space.nodes.take(1)[0]
+	n.json = r.space.object(len(s.keys) + 1)
 	for keyword, member := range s.members {
 		switch {
 		case keyword == "$ref":
@@ -74,7 +75,7 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 		}
 	}
 	if object && r.allRequired {
-		n.json.set("required", newStrings(n.json.get("properties").keys))
+		n.json.set("required", r.space.strings(n.json.get("properties").keys))
 	}
 	if !root && !r.keywords.allows("nullable") && s.get("nullable").isTrue() {
 		r.respellNullable(n)

@@ -17,17 +17,18 @@ func (d *Dialect) Adapt(tools []mcpruntime.Tool) []mcpruntime.Adaptation {
 	if d.ration != nil {
 		left = new(*d.ration)
 	}
+	var w schemafit.Workspace
 	adapted := make([]mcpruntime.Adaptation, len(tools))
 	for i := range tools {
-		adapted[i] = d.adapt(&tools[i], left)
+		adapted[i] = d.adapt(&w, &tools[i], left)
 	}
 	return adapted
 }
 
-func (d *Dialect) adapt(tool *mcpruntime.Tool, left *ration) mcpruntime.Adaptation {
+func (d *Dialect) adapt(w *schemafit.Workspace, tool *mcpruntime.Tool, left *ration) mcpruntime.Adaptation {
 	var notes []string
 	if d.strict != nil {
-		res, err := d.rewriteStrict(tool, left)
+		res, err := d.rewriteStrict(w, tool, left)
 		if err == nil {
 			a := adaptation(tool, res)
 			a.Strict = true
@@ -35,7 +36,7 @@ func (d *Dialect) adapt(tool *mcpruntime.Tool, left *ration) mcpruntime.Adaptati
 		}
 		notes = []string{"not strict: " + err.Error()}
 	}
-	res, err := schemafit.Rewrite(tool.InputSchema, d.rules)
+	res, err := w.Rewrite(tool.InputSchema, d.rules)
 	if err != nil {
 		return mcpruntime.Adaptation{Err: err}
 	}
@@ -62,11 +63,11 @@ func paragraphs(first, second string) string {
 // ration is what one request may spend on strict tools.
 type ration struct{ tools, optional, unions int }
 
-func (d *Dialect) rewriteStrict(tool *mcpruntime.Tool, left *ration) (*schemafit.Result, error) {
+func (d *Dialect) rewriteStrict(w *schemafit.Workspace, tool *mcpruntime.Tool, left *ration) (*schemafit.Result, error) {
 	if left != nil && left.tools == 0 {
 		return nil, errors.New("the request already has as many strict tools as it may")
 	}
-	res, err := schemafit.Rewrite(tool.InputSchema, d.strict)
+	res, err := w.Rewrite(tool.InputSchema, d.strict)
 	switch {
 	case err != nil || left == nil:
 		return res, err
