@@ -119,3 +119,17 @@ func TestTheServersWordThatALinkIsDone(t *testing.T) {
 		})
 	}
 }
+
+func TestALinkThatIsStillRequiredIsAskedAboutAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		person := mcptest.NewReviewer(sayYes, sayNo)
+		r := timedRig(t, testserver.Legacy, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return nil, &jsonrpc.Error{Code: mcp.CodeURLElicitationRequired, Data: json.RawMessage(`{"elicitations":[` + linkParams + `]}`)}
+		}, unapproved, withPrompter(person))
+		began := time.Now()
+		wantDenial(t, r.call("act", ""), mcpruntime.DeniedDeclined)
+		if asked, took := person.Asked(), time.Since(began); len(asked) != 2 || took != 3750*time.Millisecond {
+			t.Errorf("asked %d times in %v, want twice in 3.75s", len(asked), took)
+		}
+	})
+}

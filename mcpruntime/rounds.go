@@ -2,22 +2,21 @@ package mcpruntime
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
-	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
-// maxInputRequests bounds the questions of one round.
-const maxInputRequests = 32
+const (
+	// maxInputRequests bounds the questions of one round.
+	maxInputRequests = 32
+
+	longestRoundPause = 400 * time.Millisecond
+	longestLinkPause  = 2 * time.Second
+)
 
 // exchange sends a request and follows it to its final result: through rounds
 // of input, links that must be visited first, and tasks.
@@ -35,10 +34,12 @@ func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
 	for round, limit := 0, f.s.m.limits.Rounds; round <= limit; round++ {
 		result, err := f.send(req)
 		if rpcCode(err) == codeLinksRequired && round < limit {
-			if visited == nil {
-				visited = map[string]bool{}
+			// Accepting a link says nothing of when its page is done with. After a few
+			// tries the person is asked again, and so can retry or give up in their own time.
+			if visited == nil || pause >= longestLinkPause {
+				visited, pause = map[string]bool{}, 0
 			}
-			pause = min(max(2*pause, 250*time.Millisecond), 10*time.Second)
+			pause = max(2*pause, 250*time.Millisecond)
 			if err := f.visitLinks(err, visited, pause); err != nil {
 				return nil, err
 			}
@@ -73,7 +74,7 @@ func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
 			return nil, err
 		}
 		if answers == nil { // It only wants to be asked again.
-			pause = min(max(2*pause, 20*time.Millisecond), time.Second)
+			pause = min(max(2*pause, 20*time.Millisecond), longestRoundPause)
 			if err := sleep(f.ctx, jitter(pause)); err != nil {
 				return nil, err
 			}
@@ -124,88 +125,4 @@ func (f *flight) answerInputs(requests json.RawMessage, answered map[string]bool
 		answers = rawjson.Set(answers, key, answer)
 	}
 	return answers, nil
-}
-
-// visitLinks shows the person the links that a server requires before it will
-// run a request. Then it waits for the server's word that they are done, or for
-// pause, since that word is optional.
-func (f *flight) visitLinks(refusal error, visited map[string]bool, pause time.Duration) error {
-	rpc, _ := errors.AsType[*jsonrpc.Error](refusal)
-	done := make(chan struct{}, 1)
-	links := slices.Collect(rawjson.Elements(rawjson.Get(rpc.Data, "elicitations")))
-	if len(links) == 0 || len(links) > maxInputRequests {
-		return refusal
-	}
-	var ids []string
-	for _, params := range links {
-		if req, err := elicitation.Parse(params); err != nil || req.Kind != elicitation.KindURL {
-			return refusal
-		}
-		ids = append(ids, stringAt(params, "elicitationId"))
-	}
-	f.conn.mu.Lock()
-	f.linkVisited, f.linkIDs = done, ids
-	f.conn.mu.Unlock()
-
-	ctx, stop := f.whileConnected()
-	defer stop()
-	for _, params := range links {
-		link := stringAt(params, "url")
-		if visited[link] {
-			continue
-		}
-		_, outcome, err := f.asker().resolve(ctx, methodElicit, params)
-		switch {
-		case ctx.Err() != nil: // If only the connection has ended, the next sending says so.
-			return f.ctx.Err()
-		case err != nil:
-			return refusal
-		case outcome.Action != elicitation.Accept:
-			return &client.Error{Kind: client.KindRPC, Sent: false, Err: linkRefused(outcome, rpc.Message)}
-		}
-		visited[link] = true
-	}
-
-	f.clock.pause()
-	defer f.clock.resume()
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-done:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return f.ctx.Err()
-}
-
-// linkCompleted wakes the request that was waiting for no other link than this.
-func (c *conn) linkCompleted(id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for f := range c.askers.flights {
-		if i := slices.Index(f.linkIDs, id); i >= 0 {
-			if f.linkIDs = slices.Delete(f.linkIDs, i, i+1); len(f.linkIDs) == 0 {
-				signal(f.linkVisited)
-			}
-		}
-	}
-}
-
-func linkRefused(outcome elicitation.Outcome, message string) error {
-	denial := DeniedDeclined
-	switch {
-	case outcome.By == elicitation.ByPolicy:
-		denial = DeniedByPolicy
-	case outcome.Action == elicitation.Cancel:
-		denial = DeniedCancelled
-	case outcome.By == elicitation.ByReviewer && errors.Is(outcome.Err, context.DeadlineExceeded):
-		denial = DeniedReviewTimeout
-	case outcome.Err != nil:
-		denial = DeniedReviewFailed
-	case outcome.By == elicitation.ByReviewer:
-		denial = DeniedByReviewer
-	case outcome.By == elicitation.ByNobody:
-		denial = DeniedNobodyToAsk
-	}
-	return &DeniedError{Denial: denial, Reason: "the server needs the user to visit a link first: " + clip(message, 1<<10)}
 }

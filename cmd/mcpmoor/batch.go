@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -162,6 +163,9 @@ func (h *host) answer(ctx context.Context, req *request) (any, error) {
 		return states, nil
 	}
 	call := &mcpruntime.Call{Name: req.Name, Server: req.Server, Tool: req.Tool, Arguments: req.Arguments}
+	if text := new(string); json.Unmarshal(req.Arguments, text) == nil && strings.TrimSpace(*text) == "" {
+		call.Arguments = nil // A line of JSON has no other way to spell a model's blank arguments.
+	}
 	_, result, err := h.callTool(ctx, call, scripted(req.Answers...))
 	return result, err
 }

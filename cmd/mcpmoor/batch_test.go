@@ -108,7 +108,7 @@ func TestBatchLeavesArgumentsToTheSession(t *testing.T) {
 		equal(t, r.Content[0].Text, r.Text)
 	}
 	equal(t, server.Noted("acts"), nil)
-	for _, r := range l.batch("--yes", callLine("act", "null"), `{"op":"call","name":"mcp__s__act"}`) {
+	for _, r := range l.batch("--yes", callLine("act", "null"), callLine("act", `" "`), `{"op":"call","name":"mcp__s__act"}`) {
 		equal(t, r.Text, "done")
 	}
 }

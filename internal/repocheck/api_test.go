@@ -130,7 +130,7 @@ func TestTheExportedAPIIsAsListed(t *testing.T) {
 }
 
 func TestSignaturesHoldOnlyOurTypesAndTheSDKs(t *testing.T) {
-	foreign := regexp.MustCompile(`[a-z.]+\.[a-z]+/[\w/.-]+`)
+	foreign := regexp.MustCompile(`[a-z][a-z.]*\.[a-z]+/[\w/.-]+`)
 	adapters := map[string]string{"cache/redisstore": "github.com/redis/", "mcpruntime/otelmcp": "go.opentelemetry.io/"}
 	for _, line := range exports(t, (*types.Package).Path) {
 		owner, feature, _ := strings.Cut(line, ": ")
