@@ -95,12 +95,12 @@ func (s *server) saveChallenge(ctx context.Context, c *challenge) {
 	ctx, cancel := context.WithTimeout(ctx, s.c.timing.store)
 	defer cancel()
 	data, _ := json.Marshal(storedChallenge{formatVersion, c.metadataURL, c.scopes, c.dpopOnly}) // Strings always marshal.
-	old, err := s.c.opts.Store.Load(ctx, s.challengeKey())
+	old, err := s.c.store.Load(ctx, s.challengeKey())
 	if _, unreadable := decode[storedChallenge](old); err == nil && unreadable != nil && !errors.Is(unreadable, errCorrupt) {
 		return // A newer program wrote it.
 	}
 	if err == nil && !bytes.Equal(old, data) {
-		_, err = s.c.opts.Store.Swap(ctx, &Change{Key: s.challengeKey(), Old: old, New: data, TTL: challengeLife})
+		_, err = s.c.store.Swap(ctx, &Change{Key: s.challengeKey(), Old: old, New: data, TTL: challengeLife})
 	}
 	if err != nil {
 		s.log.Warn("oauth: the server's challenge could not be saved", "error", err)
@@ -109,7 +109,7 @@ func (s *server) saveChallenge(ctx context.Context, c *challenge) {
 
 // savedChallenge returns what saveChallenge kept, or nil.
 func (s *server) savedChallenge(ctx context.Context) *challenge {
-	data, _ := s.c.opts.Store.Load(ctx, s.challengeKey()) // On a failure there is nothing to decode.
+	data, _ := s.c.store.Load(ctx, s.challengeKey()) // On a failure there is nothing to decode.
 	saved, err := decode[storedChallenge](data)
 	if err != nil {
 		return nil

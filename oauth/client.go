@@ -106,6 +106,7 @@ type timing struct {
 // safe for concurrent use.
 type Client struct {
 	opts   Options
+	store  Store // opts.Store, guarded against panics
 	timing timing
 	base   http.RoundTripper
 	ctx    context.Context // ends at Close
@@ -142,6 +143,7 @@ func NewClient(opts *Options) *Client {
 	}
 	c.opts.ClientName = cmp.Or(c.opts.ClientName, "mcpmoor")
 	c.opts.Logger = cmp.Or(c.opts.Logger, slog.New(slog.DiscardHandler))
+	c.guardOptions()
 	if c.opts.Dial != nil || c.opts.LookupIP != nil || c.opts.TLSConfig != nil {
 		c.base = c.newTransport(nil)
 	}

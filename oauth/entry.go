@@ -114,7 +114,7 @@ func (e *entry) touch() {
 
 // read returns the stored record, which may be nil, and its bytes.
 func (s *server) read(ctx context.Context) (*record, []byte, error) {
-	data, err := s.c.opts.Store.Load(ctx, s.e.key)
+	data, err := s.c.store.Load(ctx, s.e.key)
 	if err != nil {
 		return nil, nil, s.fail(StepStore, unavailable(err))
 	}
@@ -178,7 +178,7 @@ func (s *server) update(ctx context.Context, more ...edit) (*record, error) {
 			}
 		}
 		if !bytes.Equal(change.Old, change.New) && (rec == nil || rec != old) {
-			swapped, err := s.c.opts.Store.Swap(ctx, change)
+			swapped, err := s.c.store.Swap(ctx, change)
 			if err != nil {
 				return nil, s.fail(StepStore, unavailable(err))
 			}

@@ -92,7 +92,8 @@ func (s *server) assertion(ctx context.Context, d *discovery, rec *record) (stri
 	if s.Config.grant() == GrantEnterprise {
 		return s.identityAssertion(ctx, d.idp, rec)
 	}
-	jwt, err := s.Config.Assertion(ctx, &AssertionRequest{Tenant: s.Tenant, Server: s.Name, Issuer: rec.Issuer, ClientID: rec.Client.ID})
+	req := &AssertionRequest{Tenant: s.Tenant, Server: s.Name, Issuer: rec.Issuer, ClientID: rec.Client.ID}
+	jwt, err := fromHost(s.c, "Assertion", func() (string, error) { return s.Config.Assertion(ctx, req) })
 	if jwt = strings.TrimSpace(jwt); err == nil && jwt == "" {
 		err = errors.New("it is empty")
 	}

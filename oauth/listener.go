@@ -20,6 +20,7 @@ import (
 
 // A listener waits on loopback for the browser to come back.
 type listener struct {
+	c        *Client
 	redirect *url.URL
 	sockets  []net.Listener // empty if only pasting can work
 }
@@ -30,7 +31,7 @@ func (s *server) listen(opts *LoginOptions, previous *record) (*listener, error)
 	if err != nil {
 		return nil, fmt.Errorf("the redirect URL: %w", err)
 	}
-	l := &listener{redirect: u}
+	l := &listener{c: s.c, redirect: u}
 	port := strconv.Itoa(s.Config.RedirectPort)
 	host := "127.0.0.1"
 	if l.direct() {
@@ -141,13 +142,13 @@ func (l *listener) await(ctx context.Context, opts *LoginOptions, address, state
 		if opts.Open == nil {
 			return
 		}
-		if err := opts.Open(wait, address); err != nil && !claimed.Load() {
+		if err := l.c.callHost("Open", func() error { return opts.Open(wait, address) }); err != nil && !claimed.Load() {
 			arrivals <- arrival{err: fmt.Errorf("opening the login page: %w", err)}
 		}
 	})
 	if opts.Paste != nil {
 		workers.Go(func() {
-			pasted, err := opts.Paste(wait, address)
+			pasted, err := fromHost(l.c, "Paste", func() (string, error) { return opts.Paste(wait, address) })
 			if err == nil {
 				arrivals <- l.pasted(pasted, state)
 			} else if opts.Open == nil || len(l.sockets) == 0 {

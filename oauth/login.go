@@ -142,7 +142,7 @@ func (c *Client) Status(ctx context.Context, t Target) (State, error) {
 
 func (s *server) report(err error) {
 	if s.OnLogin != nil {
-		s.OnLogin(LoginResult{Server: s.Name, Err: err})
+		_ = s.c.callHost("OnLogin", func() error { s.OnLogin(LoginResult{Server: s.Name, Err: err}); return nil })
 	}
 }
 
@@ -232,7 +232,7 @@ func (s *server) begin(ctx context.Context, opts *LoginOptions) (string, error) 
 		return "", s.fail(StepStore, err)
 	}
 	// The state is random, so the key is free.
-	if _, err := s.c.opts.Store.Swap(ctx, &Change{Key: s.pendingKey(p.State), New: data, TTL: opts.timeout()}); err != nil {
+	if _, err := s.c.store.Swap(ctx, &Change{Key: s.pendingKey(p.State), New: data, TTL: opts.timeout()}); err != nil {
 		return "", s.fail(StepStore, unavailable(err))
 	}
 	return address, nil
@@ -245,7 +245,7 @@ func (s *server) pendingKey(state string) string { return "pending-" + digest(s.
 func (s *server) takePending(ctx context.Context, state string) (*pending, error) {
 	key := s.pendingKey(state)
 	unknown := s.fail(StepAuthorization, errors.New("no such login is waiting: it has expired, was completed, or belongs to another tenant or server"))
-	data, err := s.c.opts.Store.Load(ctx, key)
+	data, err := s.c.store.Load(ctx, key)
 	if err != nil {
 		return nil, s.fail(StepStore, unavailable(err))
 	}
@@ -256,7 +256,7 @@ func (s *server) takePending(ctx context.Context, state string) (*pending, error
 	if err != nil {
 		return nil, s.fail(StepStore, err)
 	}
-	taken, err := s.c.opts.Store.Swap(ctx, &Change{Key: key, Old: data})
+	taken, err := s.c.store.Swap(ctx, &Change{Key: key, Old: data})
 	if err != nil {
 		return nil, s.fail(StepStore, unavailable(err))
 	}
