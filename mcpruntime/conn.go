@@ -48,12 +48,12 @@ type conn struct {
 	lastUsed  time.Time
 	idle      *time.Timer
 
-	attempt      *attempt
-	live         *liveClient // non-nil while the snapshot has a client
-	cacheRead    bool
-	hintTimedOut bool
-	backoff      backoff
-	reviving     bool // a reconnect for subscribers is due
+	attempt       *attempt
+	live          *liveClient // non-nil while the snapshot has a client
+	cacheRead     bool
+	startTimeouts int // in a row
+	backoff       backoff
+	reviving      bool // a reconnect for subscribers is due
 
 	nextRefresh, refreshing *refresh
 	churning                bool          // the server announces changes faster than we list

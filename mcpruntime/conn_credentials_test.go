@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -236,5 +237,35 @@ func TestTenantCannotChangeAGlobalLogin(t *testing.T) {
 		if !errors.Is(err, mcpruntime.ErrDenied) {
 			t.Errorf("error = %v", err)
 		}
+	}
+}
+
+func TestARefusedTokenIsRenewedAndTheCallRunsOnce(t *testing.T) {
+	var valid, held, refusals atomic.Int32
+	backend := &testserver.Server{HTTP: func(x *testserver.Exchange) bool {
+		return x.R.Header.Get("Authorization") != fmt.Sprint("Bearer t", valid.Load()) && x.Send(http.StatusUnauthorized, "text/plain", "no")
+	}, Version: testserver.Modern, Capabilities: `{"tools":{}}`}
+	server := remote(t, backend)
+	server.HTTP.Token = func(context.Context) (string, error) { return fmt.Sprint("t", held.Load()), nil }
+	server.HTTP.OnUnauthorized = func(*http.Response) { refusals.Add(1); held.Store(1) }
+	s := open(t, server)
+	echoes(t, s, "srv")
+
+	valid.Store(1)
+	succeed(t, s, "srv", "act", "")
+	valid.Store(2) // The host has nothing newer, so nothing is sent again.
+	failWith(t, mcpruntime.ErrLoginRequired, s, "act", "")
+	if acts := backend.Noted("acts"); len(acts) != 1 || refusals.Load() != 2 {
+		t.Errorf("%d acts after %d refusals, want 1 after 2", len(acts), refusals.Load())
+	}
+}
+
+func TestUnsetLeavesOutABaseVariable(t *testing.T) {
+	t.Setenv("TZ", "UTC")
+	t.Setenv("TERM", "dumb")
+	server, _ := child(t, "legacy")
+	server.Stdio.Unset = []string{"TZ"}
+	if env := infoOf(t, open(t, server), "srv").Env; slices.Contains(env, "TZ=UTC") || !slices.Contains(env, "TERM=dumb") {
+		t.Errorf("the child's environment is %q", env)
 	}
 }

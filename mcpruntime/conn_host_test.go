@@ -194,7 +194,7 @@ func (m *mine) server(t *testing.T, kind string) mcpruntime.Server {
 func TestPanicInHostCodeLeavesTheManagerUsable(t *testing.T) {
 	for kind, places := range map[string][]string{
 		"stdio":  {"Launcher", "Stdin", "Stdout", "Wait", "Stop"},
-		"http":   {"RoundTripper", "Token", "HeaderFunc"},
+		"http":   {"RoundTripper", "Token", "HeaderFunc", "token store"},
 		"custom": {"Transport", "Connect", "Read", "Write", "Admit", "cache read", "cache write", "sink", "Manager's sink"},
 	} {
 		for _, place := range places {

@@ -299,3 +299,14 @@ func TestInvalidDeclarations(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerThatHangsOfTheProbeStartsWithoutItNextTime(t *testing.T) {
+	t.Parallel()
+	server, _ := child(t, "fault/hangs-of-discover")
+	server.StartupTimeout = 4 * time.Second
+	s := open(t, server)
+	if err := s.WaitForServer(t.Context(), "srv"); !errors.Is(err, mcpruntime.ErrTimeout) {
+		t.Fatalf("the first start: got %v, want a timeout", err)
+	}
+	echoes(t, s, "srv")
+}

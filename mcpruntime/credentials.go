@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/oauth"
@@ -74,15 +76,53 @@ func (t headerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if fromLogin := req.Header["Authorization"]; len(fromLogin) > 0 {
 		c.secret.add(credentialOf(fromLogin[0]))
 	}
-	if (len(h.Header) > 0 || h.HeaderFunc != nil || h.Token != nil) && originOf(req.URL) == c.origin {
-		req = req.Clone(req.Context())
-		if err := callHost(c.logger, "the server's Token or HeaderFunc", func() error { return t.addHeaders(req, h) }); err != nil {
-			if req.Body != nil {
-				_ = req.Body.Close()
-			}
-			return nil, notSentError{err}
+	if len(h.Header) == 0 && h.HeaderFunc == nil && h.Token == nil || originOf(req.URL) != c.origin {
+		return t.send(req, h)
+	}
+	first, err := t.withHeaders(req, h)
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, notSentError{err}
+	}
+	resp, err := t.send(first, h)
+	if err != nil || resp.StatusCode != http.StatusUnauthorized || h.OnUnauthorized == nil {
+		return resp, err
+	}
+	resp.Request = first
+	if again := t.renewed(req, resp, h); again != nil {
+		_ = resp.Body.Close()
+		return t.send(again, h)
+	}
+	return resp, nil
+}
+
+// renewed returns a refused request with new credentials, or nil if there are none.
+func (t headerTransport) renewed(req *http.Request, refusal *http.Response, h *HTTP) *http.Request {
+	_ = callHost(t.conn.logger, "OnUnauthorized", func() error { h.OnUnauthorized(refusal); return nil })
+	again, err := t.withHeaders(req, h)
+	if err != nil || maps.EqualFunc(again.Header, refusal.Request.Header, slices.Equal) {
+		return nil
+	}
+	if req.Body != nil && req.Body != http.NoBody {
+		if req.GetBody == nil {
+			return nil
+		}
+		if again.Body, err = req.GetBody(); err != nil {
+			return nil
 		}
 	}
+	return again
+}
+
+func (t headerTransport) withHeaders(req *http.Request, h *HTTP) (*http.Request, error) {
+	req = req.Clone(req.Context())
+	return req, callHost(t.conn.logger, "the server's Token or HeaderFunc", func() error { return t.addHeaders(req, h) })
+}
+
+func (t headerTransport) send(req *http.Request, h *HTTP) (*http.Response, error) {
+	c := t.conn
 	if h.RoundTripper == nil && c.m.transport != nil {
 		return c.m.transport.RoundTrip(req)
 	}

@@ -173,7 +173,7 @@ func (s *Server) clone() *Server {
 func (s *Stdio) clone() *Stdio {
 	c := clonePointer(s)
 	if c != nil {
-		c.Args, c.Env = slices.Clone(s.Args), maps.Clone(s.Env)
+		c.Args, c.Env, c.Unset = slices.Clone(s.Args), maps.Clone(s.Env), slices.Clone(s.Unset)
 	}
 	return c
 }

@@ -112,13 +112,17 @@ func (c *conn) clientConfig(server *Server, live *liveClient) *client.Config {
 	return cfg
 }
 
-// versionHint is the protocol version that worked last time. A server that has
-// changed era may ignore it, so it is not tried again after a timeout.
+// versionHint is the protocol version to try first: the one that worked last
+// time. After each timeout the other way of opening is tried, since a server may
+// have changed era, or be one that the probe leaves hanging.
 func (c *conn) versionHint() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.hintTimedOut {
-		return ""
+	switch info := c.state().info; {
+	case c.startTimeouts%2 == 0:
+		return info.ProtocolVersion
+	case info.ProtocolVersion == "" || info.Modern:
+		return client.LatestLegacy()
 	}
-	return c.state().info.ProtocolVersion
+	return ""
 }

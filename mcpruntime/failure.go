@@ -2,7 +2,9 @@ package mcpruntime
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -95,7 +97,13 @@ func (c *conn) loginFailure(err error) error {
 	if c.auth == nil {
 		return failf(ErrLoginRequired, "server %q wants credentials and refused what it was sent; check its token or headers: %w", server.Name, c.explain(err))
 	}
-	return failf(ErrLoginRequired, "server %q needs a login; ask the user to log in to it: %w", server.Name, c.explain(err))
+	why := err
+	if e, ok := errors.AsType[*oauth.Error](err); ok {
+		why = e.Err // Without the server's name and the step, which would only repeat.
+	}
+	reason := strings.TrimPrefix(c.explain(why).Error(), oauth.ErrLoginRequired.Error()+": ")
+	message := fmt.Sprintf("server %q needs a login from the user (%s)", server.Name, reason)
+	return &kindError{kind: ErrLoginRequired, message: message, cause: c.explain(err)}
 }
 
 // requestFailure gives a failed request its kind. Acts says that the request

@@ -71,6 +71,7 @@ func (s *Server) identity(hello *handshake) digest {
 	address := s.address()
 	d.add(string(address[:]), s.Name, s.Identity, s.ProtocolVersion, s.LogLevel, string(hello.capabilities), string(hello.roots))
 	if s.Stdio != nil {
+		d.addList(s.Stdio.Unset)
 		for _, name := range slices.Sorted(maps.Keys(s.Stdio.Env)) {
 			d.add(name, s.Stdio.Env[name])
 		}

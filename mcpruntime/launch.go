@@ -46,7 +46,7 @@ func LaunchLocal(_ context.Context, req *LaunchRequest) (*Process, error) {
 	if req.Environment != "" && req.Environment != "local" {
 		return nil, fmt.Errorf("it is to run in the environment %q, and the host has no Launcher for that", req.Environment)
 	}
-	p, err := proc.Start(proc.Spec{Command: req.Command, Args: req.Args, Dir: req.Dir, Env: proc.Environ(req.Env)})
+	p, err := proc.Start(proc.Spec{Command: req.Command, Args: req.Args, Dir: req.Dir, Env: proc.Environ(req.Env, req.Unset...)})
 	if err != nil {
 		return nil, err
 	}

@@ -103,6 +103,8 @@ type Stdio struct {
 	// Env is added to a small base environment (PATH, HOME and the like). The
 	// child inherits nothing else.
 	Env map[string]string
+	// Unset names variables of the base environment to leave out. Env beats it.
+	Unset []string
 	// Environment names where the process runs, for the host's [Launcher].
 	// Empty and "local" mean this machine.
 	Environment string
@@ -123,6 +125,10 @@ type HTTP struct {
 	// Token is called for every request to get a bearer token, so a rotated
 	// token needs no new connection. Nil sends none.
 	Token func(context.Context) (string, error)
+	// OnUnauthorized is told of each 401, so that HeaderFunc or Token can drop
+	// what it has cached. If they then give other headers, the request is sent
+	// once more. It must not read the body. Nil sends nothing again.
+	OnUnauthorized func(*http.Response)
 	// RoundTripper sends the requests, for mTLS or a proxy. Nil means the Manager's.
 	RoundTripper http.RoundTripper
 	// OAuth adjusts the login. Nil means defaults. OAuth is off when Token is

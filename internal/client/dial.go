@@ -112,7 +112,7 @@ func (d *dialer) unprobedPlan() plan {
 	if d.cfg.Pin != "" {
 		return plan{version: d.cfg.Pin, strict: true}
 	}
-	return plan{version: latestLegacy()}
+	return plan{version: LatestLegacy()}
 }
 
 // negotiate finds the server's era, on as many connections as that takes.

@@ -312,7 +312,7 @@ func (h *handshake) initialize(ctx context.Context, params json.RawMessage) (jso
 	}
 	// A server that echoes its newest version here has still opened a session.
 	if isModern(g.ProtocolVersion) {
-		g.ProtocolVersion = latestLegacy()
+		g.ProtocolVersion = LatestLegacy()
 	}
 	h.accept(&g, g.ProtocolVersion)
 	if streamable, ok := h.c.conn.(*transport.Streamable); ok {

@@ -19,7 +19,8 @@ func isSupported(version string) bool {
 
 func latest() string { return slices.Max(mcp.SupportedProtocolVersions()) }
 
-func latestLegacy() string {
+// LatestLegacy returns the newest version that opens with initialize.
+func LatestLegacy() string {
 	return slices.Max(slices.DeleteFunc(mcp.SupportedProtocolVersions(), isModern))
 }
 

@@ -17,10 +17,16 @@ const (
 )
 
 // Environ returns a child's environment, sorted: the few variables of the host
-// that any program needs, and extra, which wins. On Windows names that differ
-// only in case are one variable.
-func Environ(extra map[string]string) []string {
-	return environ(runtime.GOOS == "windows", os.LookupEnv, extra)
+// that any program needs, less unset, and extra, which wins. On Windows names
+// that differ only in case are one variable.
+func Environ(extra map[string]string, unset ...string) []string {
+	windows := runtime.GOOS == "windows"
+	return environ(windows, func(name string) (string, bool) {
+		if slices.ContainsFunc(unset, func(u string) bool { return u == name || windows && strings.EqualFold(u, name) }) {
+			return "", false
+		}
+		return os.LookupEnv(name)
+	}, extra)
 }
 
 func environ(windows bool, lookup func(string) (string, bool), extra map[string]string) []string {

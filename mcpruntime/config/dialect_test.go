@@ -178,7 +178,7 @@ func TestVSCode(t *testing.T) {
 		l.wantProblems(c)
 		c.Servers = c.Servers[:1]
 		l.wantServers(c, server{Name: "s", Stdio: &stdio{
-			Command: "srv", Args: []string{region, region}, Dir: l.project, Env: vars{"PORT": "8080", "A": "a b", "B": "own", "C": "${TOKEN}"},
+			Command: "srv", Args: []string{region, region}, Dir: l.project, Env: vars{"PORT": "8080", "A": "a b", "B": "own", "C": "${TOKEN}"}, Unset: []string{"GONE"},
 		}})
 	}
 	const file = "app/.vscode/mcp.json"

@@ -89,6 +89,22 @@ func (h *helper) header(ctx context.Context) (http.Header, error) {
 	return h.last.Clone(), nil
 }
 
+// forget drops the headers that a server has refused, unless they are already replaced.
+func (h *helper) forget(refusal *http.Response) {
+	select {
+	case h.turn <- struct{}{}:
+		defer func() { <-h.turn }()
+	case <-refusal.Request.Context().Done():
+		return
+	}
+	for name := range h.last {
+		if refusal.Request.Header.Get(name) != h.last.Get(name) {
+			return
+		}
+	}
+	h.expires = time.Time{}
+}
+
 func (h *helper) spec() proc.Spec {
 	spec := proc.Spec{Command: "/bin/sh", Args: []string{"-c", h.command}, Dir: h.dir, Env: proc.Environ(h.env)}
 	if runtime.GOOS == "windows" {

@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"errors"
+	"net/http"
 	"runtime"
 	"strings"
 	"testing"
@@ -28,6 +29,17 @@ func TestHelperOutputIsReusedForAWhile(t *testing.T) {
 		}
 		header.Set("X-Run", "changed by a caller")
 		clock = clock.Add(helperReuse / 2)
+	}
+}
+
+func TestRefusedHeadersAreReplacedOnce(t *testing.T) {
+	h := shellHelper(t, `printf x >> runs; printf '{"X-Run": "%s"}' "$(cat runs)"`)
+	refusal := &http.Response{Request: &http.Request{Header: http.Header{"X-Run": {"x"}}}}
+	for _, want := range []string{"x", "xx", "xx"} {
+		if header, err := h.header(t.Context()); err != nil || header.Get("X-Run") != want {
+			t.Fatalf("got %v, %v; want %s", header, err, want)
+		}
+		h.forget(refusal)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -120,5 +121,12 @@ func TestABrokenEntrySendsNothing(t *testing.T) {
 	_, err = l.start(l.load("a.json", `{"web": {"url": "`+url+`", "bearer_token_env_var": "EMPTY", "required": true}}`))
 	if _, ok := errors.AsType[*mcpruntime.RequiredError](err); !ok || !strings.Contains(err.Error(), "EMPTY") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestANullVariableIsUnset(t *testing.T) {
+	stdio := newLab(t).load(".vscode/mcp.json", `{"servers": {"s": {"type": "stdio", "command": "x", "env": {"HOME": null, "K": "v"}}}}`).Servers[0].Stdio
+	if !slices.Equal(stdio.Unset, []string{"HOME"}) || len(stdio.Env) != 1 {
+		t.Errorf("got %+v, want HOME unset and K set", stdio)
 	}
 }

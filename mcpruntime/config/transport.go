@@ -47,7 +47,7 @@ func (t *transport) stdioFields() []field {
 		{names: "cwd", read: set(&t.stdio.Dir, t.path)},
 		{names: "env_vars", read: t.readEnvVars},
 		{names: "envFile", read: t.readEnvFile},
-		{names: "env environment", read: t.each(t.readEnv)},
+		{names: "env environment", read: t.readEnvObject},
 		{names: "environment_id", read: set(&t.stdio.Environment, asString), restricts: true},
 	}
 }
@@ -116,7 +116,7 @@ func (t *transport) finish() {
 	t.finishOAuth()
 	if t.helper != "" && t.server.Err == nil {
 		h := t.newHelper()
-		t.http.HeaderFunc, t.server.Identity = h.header, h.identity()
+		t.http.HeaderFunc, t.http.OnUnauthorized, t.server.Identity = h.header, h.forget, h.identity()
 	}
 }
 
@@ -231,6 +231,17 @@ func (t *transport) readEnv(name string, v *configdoc.Value) error {
 		t.notef(ProblemAssumed, "%q looks like a variable, which a %s file does not expand; it is passed as it is written", t.key, t.src.dialect)
 	}
 	return t.setEnv(name, value)
+}
+
+// readEnvObject takes a null value to unset a variable, as VS Code does.
+func (t *transport) readEnvObject(v *configdoc.Value) error {
+	for _, m := range v.All() {
+		if m.Value.Is(configdoc.Null) {
+			delete(t.stdio.Env, m.Key)
+			t.stdio.Unset = append(t.stdio.Unset, m.Key)
+		}
+	}
+	return t.each(t.readEnv)(v)
 }
 
 // readEnvVars passes variables through from the host. Unset ones are skipped.
