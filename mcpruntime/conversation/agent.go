@@ -84,9 +84,11 @@ const (
 // An Event is one entry in a conversation's log.
 type Event struct {
 	// Seq counts a conversation's events from 1, with no gap.
-	Seq       int       `json:"seq"`
+	Seq int `json:"seq"`
+	// MessageID is the message whose turn it belongs to.
 	MessageID MessageID `json:"messageId"`
-	Type      EventType `json:"type"`
+	// Type is one of this package's, or the Agent's own.
+	Type EventType `json:"type"`
 	// Data is the payload, or nil.
 	Data json.RawMessage `json:"data,omitempty"`
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -73,5 +74,21 @@ func convert(from, to any) {
 	}
 	if err != nil {
 		log.Fatal(err)
+	}
+}
+
+// A host expires idle conversations by running this from time to time.
+func ExampleServer_List() {
+	agent := conversation.AgentFunc(func(context.Context, *conversation.Turn) error { return nil })
+	conversations, err := conversation.NewServer(agent, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conversations.Close()
+
+	for _, c := range conversations.List() {
+		if !c.Running && time.Since(c.Updated) > 24*time.Hour {
+			conversations.Delete(c.Caller, c.ID)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -17,7 +18,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
-// Options configures a [Server].
+// Options configures a [Server]. A negative limit or heartbeat is an error.
 type Options struct {
 	// Identify names the caller of a request, who sees only its own
 	// conversations. An error or an empty name refuses the request.
@@ -99,9 +100,41 @@ func NewServer(agent Agent, opts *Options) (*Server, error) {
 	return s, nil
 }
 
+// Info describes a conversation to the host.
+type Info struct {
+	// Caller and ID name it, as [Server.Delete] takes them.
+	Caller string
+	ID     ID
+	// Created is when it was made, and Updated the time of its latest event.
+	// They are equal until it has a message.
+	Created, Updated time.Time
+	// Running says that a turn is running or waiting in line.
+	Running bool
+}
+
+// List describes every caller's conversations, those with no message too, by
+// caller and then oldest first. With [Server.Delete] it lets a host expire them.
+func (s *Server) List() []Info {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var list []Info
+	for _, caller := range slices.Sorted(maps.Keys(s.callers)) {
+		for _, c := range s.callers[caller].list {
+			list = append(list, c.info())
+		}
+	}
+	return list
+}
+
+func (c *conversation) info() Info {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Info{Caller: c.caller, ID: c.id, Created: c.created, Updated: cmp.Or(c.updated, c.created), Running: len(c.queue) > 0}
+}
+
 // Delete forgets one of caller's conversations, and reports whether it
 // existed. Its turns are cancelled, and its stream ends after the last of them.
-// Nothing else ever removes a conversation.
+// Nothing else ever removes a conversation: see [Server.List].
 func (s *Server) Delete(caller string, id ID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

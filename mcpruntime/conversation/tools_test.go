@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -174,6 +175,39 @@ func TestListPagesHoldStill(t *testing.T) {
 	}
 	if titles != "ed|cb|a|" {
 		t.Errorf("pages: %s", titles)
+	}
+}
+
+func TestHostListsAndFreesAConversationWithNoMessage(t *testing.T) {
+	r := newRig(t, &Options{Identify: byHeader, MaxConversations: 1})
+	ada, bob := r.remote(true, "X-User", "ada", nil), r.remote(true, "X-User", "bob", nil)
+	busyID, emptyID := bob.create(`{"prompt":"work"}`), ada.create(`{}`)
+	turn := <-r.turns
+	before := time.Now()
+	if err := turn.Emit("note", nil); err != nil {
+		t.Fatal(err)
+	}
+	list := r.List()
+	if len(list) != 2 {
+		t.Fatalf("got %+v", list)
+	}
+	empty, busy := list[0], list[1]
+	if empty.Caller != "ada" || empty.ID != ID(emptyID) || empty.Running || empty.Created.IsZero() || !empty.Updated.Equal(empty.Created) {
+		t.Errorf("with no message: %+v", empty)
+	}
+	if busy.Caller != "bob" || busy.ID != ID(busyID) || !busy.Running || busy.Updated.Before(before) {
+		t.Errorf("with a turn: %+v", busy)
+	}
+	if got := ada.call("conversationCreate", `{}`); got.code() != "limitExceeded" {
+		t.Errorf("at the limit: %s", got)
+	}
+	if !r.Delete(empty.Caller, empty.ID) {
+		t.Error("the listed conversation was not deleted")
+	}
+	ada.create(`{}`)
+	r.Close()
+	if list := r.List(); len(list) != 0 {
+		t.Errorf("after Close: %+v", list)
 	}
 }
 

@@ -35,6 +35,7 @@ type conversation struct {
 	cancel   func()     // of the running turn, or nil
 	events   []Event    // only ever appended to, so a slice of it can be read unlocked
 	bytes    int
+	updated  time.Time // of the latest event; zero before the first
 	stopped  endReason
 	watcher  *watcher
 }
@@ -101,6 +102,7 @@ func (c *conversation) appendLocked(e Event) Event {
 	e.Seq = len(c.events) + 1
 	c.events = append(c.events, e)
 	c.bytes += e.size()
+	c.updated = time.Now().UTC()
 	c.watcher.wake()
 	return e
 }
