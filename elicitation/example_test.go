@@ -58,6 +58,6 @@ func ExampleRouter() {
 	answer, err := router.Review(context.Background(), &elicitation.Request{
 		Kind: elicitation.KindConfirm, Message: "Install the plugin?", Tenant: "ada", SessionID: "chat-1",
 	})
-	fmt.Println(answer.Action, err, (<-page).Type)
+	fmt.Println(answer.Action, err, (<-page).Kind)
 	// Output: accept <nil> answered
 }

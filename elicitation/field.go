@@ -60,6 +60,7 @@ type Field struct {
 
 // An Option is one value to choose.
 type Option struct {
+	// Value is the JSON that answers with this option.
 	Value json.RawMessage
 	// Title is what to show. Parse falls back on the value's own text.
 	Title string

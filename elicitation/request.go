@@ -86,17 +86,20 @@ type Approval struct {
 
 // An Argument is one top-level argument of a call.
 type Argument struct {
+	// Name is its key, and Value its JSON as it will be sent.
 	Name  string
 	Value json.RawMessage
 }
 
 // A File is a path that an argument names.
 type File struct {
+	// Argument is the parameter's name, and Path the file that it names.
 	Argument, Path string
 }
 
 // Evidence is the text of an earlier call's result.
 type Evidence struct {
+	// Server, Tool and CallID name the call. Text is the server's own, and may be cut.
 	Server, Tool, CallID, Text string
 }
 

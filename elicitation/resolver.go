@@ -24,6 +24,7 @@ const (
 // An Outcome is the end of a question. Its Action is never empty.
 type Outcome struct {
 	Response
+	// By says who settled it.
 	By Decider
 	// Err is the failure behind a refusal, or nil. It is for the host's log:
 	// unlike Reason, it may hold details that a server should not see.

@@ -36,6 +36,7 @@ const (
 
 // A Response answers a question. The zero Response abstains.
 type Response struct {
+	// Action accepts, declines or cancels. Empty abstains.
 	Action Action
 	// Content is the JSON object that fills in an accepted form. Nil leaves every field to its default.
 	Content json.RawMessage

@@ -29,19 +29,20 @@ type Owner struct {
 	Tenant, SessionID string
 }
 
-// EventType says what happened to a question in a [Router].
-type EventType string
+// EventKind says what happened to a question in a [Router].
+type EventKind string
 
 // Each question has one EventOpened, followed by exactly one of the other two.
 const (
-	EventOpened    EventType = "opened"
-	EventAnswered  EventType = "answered"
-	EventAbandoned EventType = "abandoned"
+	EventOpened    EventKind = "opened"
+	EventAnswered  EventKind = "answered"
+	EventAbandoned EventKind = "abandoned"
 )
 
 // An Event reports a change to a question in a [Router].
 type Event struct {
-	Type EventType
+	// Kind says what happened.
+	Kind EventKind
 	// Request is the question, with its ID set.
 	Request *Request
 	// Response is the validated answer with EventAnswered, and otherwise zero.
@@ -105,13 +106,13 @@ func (r *Router) Review(ctx context.Context, req *Request) (Response, error) {
 		return Response{}, err
 	}
 	defer r.reviews.Done()
-	if err := r.deliver(Event{Type: EventOpened, Request: q.req}); err != nil {
-		r.end(q, Event{Type: EventAbandoned, Err: fmt.Errorf("%w: %w", ErrAbandoned, err)})
+	if err := r.deliver(Event{Kind: EventOpened, Request: q.req}); err != nil {
+		r.end(q, Event{Kind: EventAbandoned, Err: fmt.Errorf("%w: %w", ErrAbandoned, err)})
 	}
 	select {
 	case <-q.done:
 	case <-ctx.Done():
-		r.end(q, Event{Type: EventAbandoned, Err: fmt.Errorf("%w: %w", ErrAbandoned, ended(ctx))})
+		r.end(q, Event{Kind: EventAbandoned, Err: fmt.Errorf("%w: %w", ErrAbandoned, ended(ctx))})
 	}
 	if err := r.deliver(q.end); err != nil {
 		return Response{}, errors.Join(q.end.Err, err)
@@ -179,7 +180,7 @@ func (r *Router) Answer(owner Owner, id string, answer Response) error {
 	if err != nil {
 		return err
 	}
-	if q.ctx.Err() != nil || !r.end(q, Event{Type: EventAnswered, Response: answer}) {
+	if q.ctx.Err() != nil || !r.end(q, Event{Kind: EventAnswered, Response: answer}) {
 		return ErrNotOpen
 	}
 	return nil
@@ -214,7 +215,7 @@ func (r *Router) Close() error {
 	r.closed = true
 	for _, owned := range r.open {
 		for _, q := range owned {
-			r.endLocked(q, Event{Type: EventAbandoned, Err: errRouterClosed})
+			r.endLocked(q, Event{Kind: EventAbandoned, Err: errRouterClosed})
 		}
 	}
 	r.mu.Unlock()

@@ -75,7 +75,7 @@ func TestRouterCloseWaitsForDeliveries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		release := make(chan struct{})
 		r := NewRouter(&RouterOptions{Notify: func(e Event) {
-			if e.Type == EventAbandoned {
+			if e.Kind == EventAbandoned {
 				<-release
 			}
 		}})
@@ -108,16 +108,16 @@ func TestRouterMayBeUsedFromNotify(t *testing.T) {
 		}
 		closeAt(depth - 1)
 	}
-	var seen []EventType
+	var seen []EventKind
 	r = NewRouter(&RouterOptions{Notify: func(e Event) {
-		seen = append(seen, e.Type)
-		if err := r.Answer(Owner{}, e.Request.ID, Response{Action: Accept}); (err == nil) != (e.Type == EventOpened) {
-			t.Errorf("answering on %s: %v", e.Type, err)
+		seen = append(seen, e.Kind)
+		if err := r.Answer(Owner{}, e.Request.ID, Response{Action: Accept}); (err == nil) != (e.Kind == EventOpened) {
+			t.Errorf("answering on %s: %v", e.Kind, err)
 		}
 		closeAt(200)
 	}})
 	answer, err := r.Review(t.Context(), &Request{Kind: KindConfirm})
-	if err != nil || answer.Action != Accept || !slices.Equal(seen, []EventType{EventOpened, EventAnswered}) {
+	if err != nil || answer.Action != Accept || !slices.Equal(seen, []EventKind{EventOpened, EventAnswered}) {
 		t.Errorf("got %+v, %v after %v", answer, err, seen)
 	}
 }
@@ -132,11 +132,11 @@ func TestRouterAbandonsWhenNotifyPanics(t *testing.T) {
 
 func TestRouterEndsEachQuestionOnceUnderRaces(t *testing.T) {
 	const rounds, each = 50, 100
-	totals := map[EventType]int{}
+	totals := map[EventKind]int{}
 	for range rounds {
 		var (
 			mu               sync.Mutex
-			events           = map[string][]EventType{}
+			events           = map[string][]EventKind{}
 			opened, all      sync.WaitGroup
 			answers, accepts [each]atomic.Int32
 			start            = make(chan struct{})
@@ -144,7 +144,7 @@ func TestRouterEndsEachQuestionOnceUnderRaces(t *testing.T) {
 		r := NewRouter(&RouterOptions{Notify: func(e Event) {
 			mu.Lock()
 			defer mu.Unlock()
-			if events[e.Request.ID] = append(events[e.Request.ID], e.Type); e.Type == EventOpened {
+			if events[e.Request.ID] = append(events[e.Request.ID], e.Kind); e.Kind == EventOpened {
 				opened.Done()
 			}
 		}})
@@ -183,7 +183,7 @@ func TestRouterEndsEachQuestionOnceUnderRaces(t *testing.T) {
 		close(start)
 		all.Wait()
 		for i := range each {
-			want, n := []EventType{EventOpened, EventAbandoned}, answers[i].Load()
+			want, n := []EventKind{EventOpened, EventAbandoned}, answers[i].Load()
 			if n > 0 {
 				want[1] = EventAnswered
 			}

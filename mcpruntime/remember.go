@@ -44,7 +44,7 @@ func (s *Session) enterTurn(turnID string) string {
 func (s *Session) recordSource(server *Server, tool, connectorID, turnID string) {
 	source := history.Source{
 		Server: server.Name, Tool: tool, ConnectorID: connectorID, PluginID: server.Source.PluginID,
-		TurnID: turnID, Trusted: server.InternalContent,
+		TurnID: turnID, InternalContent: server.InternalContent,
 	}
 	s.history.RecordSource(source)
 	for p := s.parent; p != nil; p = p.parent {
@@ -60,7 +60,7 @@ func (s *Session) recordOrigin(e *entry, call *Call) {
 	}
 	origin := history.Origin{
 		CallID: call.ID, TurnID: call.TurnID, Server: t.Server, Tool: t.Tool,
-		ConnectorID: t.Connector.ID, LinkID: t.Connector.Account, URI: t.Widget,
+		ConnectorID: t.Connector.ID, Account: t.Connector.Account, URI: t.Widget,
 	}
 	for _, key := range s.opts.Profile.ToolKeys.Account {
 		if value := rawjson.Get(call.Arguments, key); value != nil {
@@ -92,7 +92,7 @@ func (s *Session) ReadWidget(ctx context.Context, callID, uri string) (json.RawM
 	return s.request(ctx, req, func(l lease) (map[string]json.RawMessage, error) {
 		e := s.snapshot().view.byTool[toolKey{origin.Server, origin.Tool}]
 		if _, err := s.history.AuthorizeRead(callID, uri, func(o history.Origin) bool {
-			return o == origin && e != nil && e.tool.Connector.ID == o.ConnectorID && e.tool.Connector.Account == o.LinkID
+			return o == origin && e != nil && e.tool.Connector.ID == o.ConnectorID && e.tool.Connector.Account == o.Account
 		}); err != nil {
 			return nil, err
 		}

@@ -239,13 +239,13 @@ func TestTheRootsFullAccessConfirmsNothingForANarrowerSubagent(t *testing.T) {
 func TestEveryQuestionEndsOnce(t *testing.T) {
 	const sessions, perSession = 60, 50
 	var mu sync.Mutex
-	routed := map[string][]elicitation.EventType{}
+	routed := map[string][]elicitation.EventKind{}
 	opened := make(chan *elicitation.Request, perSession)
 	router := elicitation.NewRouter(&elicitation.RouterOptions{Notify: func(e elicitation.Event) {
 		mu.Lock()
-		routed[e.Request.ID] = append(routed[e.Request.ID], e.Type)
+		routed[e.Request.ID] = append(routed[e.Request.ID], e.Kind)
 		mu.Unlock()
-		if e.Type == elicitation.EventOpened {
+		if e.Kind == elicitation.EventOpened {
 			opened <- e.Request
 		}
 	}})

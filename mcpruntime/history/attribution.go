@@ -21,9 +21,9 @@ type Source struct {
 	ConnectorID string `json:"connector_id,omitempty"`
 	// PluginID is the plugin that declared the server. Empty means none.
 	PluginID string `json:"plugin_id,omitempty"`
-	// Trusted says that the server brings in no outside content. It affects only
+	// InternalContent says that the server brings in no outside content. It affects only
 	// [Recorder.HasOutsideContent], and is false in an Attribution.
-	Trusted bool `json:"-"`
+	InternalContent bool `json:"-"`
 }
 
 func (s Source) text() (int, bool) {
@@ -124,7 +124,7 @@ type ledger struct {
 	index   map[sourceKey]int // into sources
 	bytes   int
 	reason  ErrorReason // the first error
-	outside bool        // a server that is not trusted was called
+	outside bool        // a server without InternalContent was called
 }
 
 func (l *ledger) fail(reason ErrorReason) {
@@ -146,7 +146,7 @@ func (l *ledger) add(s Source) string {
 	if l.index == nil {
 		l.index = map[sourceKey]int{}
 	}
-	s.Trusted = false
+	s.InternalContent = false
 	l.index[s.key()] = len(l.sources)
 	l.sources = append(l.sources, s)
 	l.bytes += size
@@ -181,7 +181,7 @@ func (l *ledger) snapshot() Attribution {
 func (r *Recorder) RecordSource(s Source) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.ledger.outside = r.ledger.outside || !s.Trusted
+	r.ledger.outside = r.ledger.outside || !s.InternalContent
 	r.ledger.add(s)
 }
 
@@ -194,7 +194,8 @@ func (r *Recorder) Attribution() Attribution {
 
 // HasOutsideContent reports whether the conversation may have taken in outside
 // content, and so should stay out of long-term memory. That is so once it has
-// called a server that is not trusted, and whenever its attribution is in error.
+// called a server without [Source.InternalContent], and whenever its
+// attribution is in error.
 func (r *Recorder) HasOutsideContent() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

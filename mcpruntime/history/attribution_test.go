@@ -89,13 +89,13 @@ func TestStoredAttribution(t *testing.T) {
 }
 
 func TestOutsideContent(t *testing.T) {
-	r, s := NewRecorder(""), Source{Server: "s", Tool: "a", TurnID: "1", Trusted: true}
+	r, s := NewRecorder(""), Source{Server: "s", Tool: "a", TurnID: "1", InternalContent: true}
 	r.BeginTurn("1")
 	r.RecordSource(s)
 	equal(t, "after a trusted call", r.HasOutsideContent() || reload(t, r).HasOutsideContent(), false)
-	s.Trusted = false
+	s.InternalContent = false
 	r.RecordSource(s)
-	s.Trusted = true
+	s.InternalContent = true
 	r.RecordSource(s)
 	r.Rollback(1)
 	equal(t, "after an untrusted call", r.HasOutsideContent() && reload(t, r).HasOutsideContent() && r.Fork(nil).HasOutsideContent(), true)

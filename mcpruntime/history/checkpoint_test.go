@@ -47,7 +47,7 @@ func TestGoldenCheckpoints(t *testing.T) {
 	full.BeginTurn("t1")
 	full.RecordSource(Source{Server: "docs", Tool: "search", TurnID: "t1"})
 	full.RecordSource(Source{Server: "apps", Tool: "show", TurnID: "t2", ConnectorID: "maps", PluginID: "travel"})
-	full.RecordOrigin(Origin{CallID: "c1", TurnID: "t2", Server: "apps", Tool: "show", ConnectorID: "maps", LinkID: "work", URI: "ui://map", AmbiguousAccount: true})
+	full.RecordOrigin(Origin{CallID: "c1", TurnID: "t2", Server: "apps", Tool: "show", ConnectorID: "maps", Account: "work", URI: "ui://map", AmbiguousAccount: true})
 	full.AddFound(toolnames.ID{Server: "apps", Tool: "show", ConnectorID: "maps", ConnectorName: "Maps"})
 	if err := lost.Restore(nil); !errors.Is(err, ErrCheckpointMissing) {
 		t.Errorf("Restore(nil) = %v", err)

@@ -22,19 +22,19 @@ type Origin struct {
 	// Server and Tool are the host's name for the server and the server's for the tool.
 	Server string `json:"server"`
 	Tool   string `json:"tool"`
-	// ConnectorID and LinkID are the app and account behind a gateway's tool.
+	// ConnectorID and Account are the app and account behind a gateway's tool.
 	// Empty means none.
 	ConnectorID string `json:"connector_id,omitempty"`
-	LinkID      string `json:"link_id,omitempty"`
+	Account     string `json:"link_id,omitempty"`
 	// URI is the widget's resource. It is required.
 	URI string `json:"uri"`
 	// AmbiguousAccount marks a call whose arguments named an account other than
-	// LinkID. It authorizes no read.
+	// Account. It authorizes no read.
 	AmbiguousAccount bool `json:"ambiguous_account,omitempty"`
 }
 
 func (o Origin) valid() bool {
-	return o.CallID != "" && o.URI != "" && storable(measure(o.CallID, o.TurnID, o.Server, o.Tool, o.ConnectorID, o.LinkID, o.URI))
+	return o.CallID != "" && o.URI != "" && storable(measure(o.CallID, o.TurnID, o.Server, o.Tool, o.ConnectorID, o.Account, o.URI))
 }
 
 // RecordOrigin remembers the call that produced a widget, and begins its turn if

@@ -12,7 +12,7 @@ import (
 )
 
 func origin(call, turn string) Origin {
-	return Origin{CallID: call, TurnID: turn, Server: "s", Tool: "a", LinkID: "work", URI: "ui://w"}
+	return Origin{CallID: call, TurnID: turn, Server: "s", Tool: "a", Account: "work", URI: "ui://w"}
 }
 
 // calls returns the ids of a Recorder's origins.
@@ -40,7 +40,7 @@ func threeTurns() *Recorder {
 func TestAuthorizeRead(t *testing.T) {
 	r := threeTurns()
 	ambiguous, otherAccount, otherURI := origin("ambiguous", "3"), origin("b", "3"), origin("c", "3")
-	ambiguous.AmbiguousAccount, otherAccount.LinkID, otherURI.URI = true, "home", "ui://new"
+	ambiguous.AmbiguousAccount, otherAccount.Account, otherURI.URI = true, "home", "ui://new"
 	for _, o := range []Origin{ambiguous, origin("a", "3"), otherAccount, otherAccount, otherURI} {
 		r.RecordOrigin(o)
 	}
