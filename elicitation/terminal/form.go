@@ -132,7 +132,25 @@ func show(f *elicitation.Field, value json.RawMessage) string {
 	if f.Format == "password" {
 		return "(hidden)"
 	}
-	return spell(value)
+	// Options are listed by their titles, so a value alone would not say which is meant.
+	chosen := []json.RawMessage{value}
+	if f.Type == elicitation.FieldChoices {
+		chosen = nil
+		for item := range rawjson.Elements(value) {
+			chosen = append(chosen, item)
+		}
+	}
+	var titles []string
+	for _, item := range chosen {
+		i := slices.IndexFunc(f.Options, func(o elicitation.Option) bool { return rawjson.Equal(o.Value, item) })
+		if i >= 0 && f.Options[i].Title != "" && f.Options[i].Title != strings.Trim(spell(item), `"`) {
+			titles = append(titles, f.Options[i].Title)
+		}
+	}
+	if len(titles) == 0 {
+		return spell(value)
+	}
+	return spell(value) + " (" + strings.Join(titles, ", ") + ")"
 }
 
 // parseValue turns a typed line into JSON. An empty line is the default, which may be nil.

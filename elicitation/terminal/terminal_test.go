@@ -43,6 +43,18 @@ func approval(value string) *elicitation.Request {
 	}
 }
 
+func TestChoicesAreShownWithTheirTitles(t *testing.T) {
+	_, out := review(t, parse(t, `{"requestedSchema":{"type":"object","properties":{
+		"hero":{"type":"string","default":"h1","oneOf":[{"const":"h1","title":"Ann"},{"const":"h2","title":"Bo"}]},
+		"fish":{"type":"array","items":{"anyOf":[{"const":"f1","title":"Cod"},{"const":"f2","title":"Eel"}]}},
+		"plain":{"type":"string","enum":["red"]}}}}`), "2\n1,2\n1\ny\n")
+	for _, want := range []string{`Default: "h1" (Ann)`, `hero: "h2" (Bo)`, `fish: ["f1","f2"] (Cod, Eel)`, "plain: \"red\"\n"} {
+		if !strings.Contains(out, want) {
+			t.Errorf("%s is missing from\n%s", want, out)
+		}
+	}
+}
+
 func TestApproval(t *testing.T) {
 	for typed, want := range map[string]string{
 		"y\n": "accept", " YES \r\n": "accept", "s\n": "acceptsession", "\n": "decline", "c": "cancel",
