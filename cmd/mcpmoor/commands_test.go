@@ -27,6 +27,8 @@ func TestBadUsage(t *testing.T) {
 		"add s --url http://x --env A=1": "go with a command",
 		"add s --header A:1 -- cmd":      "go with --url",
 		"add s --env hush -- cmd":        "NAME=VALUE",
+		"add s npx --yes server":         `put "--" before a command`,
+		"tools -x=hush":                  "unknown flag -x\n",
 		"approvals revoke":               "either ids or --all",
 		"approvals revoke abc --all":     "either ids or --all",
 		"approvals forget":               "revoke",
@@ -76,7 +78,7 @@ func TestStatus(t *testing.T) {
 	off, disabled := child(t, "plain", "enabled", false, "required", true)
 	l := newLab(t, object{"s": plain, "lib": library(), "dies": dies, "off": disabled})
 	out, _ := l.run(0, "status")
-	contains(t, squeeze(out), "s connected stdio 2025-11-25 3 unsupported", "lib connected stdio 2026-07-28 1", "dies failed stdio - -",
+	contains(t, squeeze(out), "s connected stdio 2025-11-25 3 -", "lib connected stdio 2026-07-28 1", "dies failed stdio - -",
 		"off disabled", "KEY is not set")
 	equal(t, off.Noted("pids"), nil)
 
@@ -84,6 +86,19 @@ func TestStatus(t *testing.T) {
 	l.configure(object{"s": plain, "dies": dies})
 	out, _ = l.run(exitFailed, "status", "--json")
 	contains(t, out, `{"name":"s","state":"connected","error":"","transport":"stdio","origin":"stdio","protocolVersion":"2025-11-25","tools":3,"login":"unsupported"}`)
+}
+
+func TestWrongNamesGetHints(t *testing.T) {
+	_, plain := child(t, "plain")
+	l := newLab(t, object{"s": plain})
+	_, errs := l.run(exitFailed, "call", "echo")
+	contains(t, errs, "did you mean mcp__s__echo?")
+	_, errs = l.run(exitFailed, "call", "--server", "s", "mcp__s__echo")
+	contains(t, errs, "with --server, the name is echo")
+	_, errs = l.run(exitFailed, "call", "zebra")
+	contains(t, errs, `"mcpmoor tools" lists the names`)
+	_, errs = l.run(0, "search", "zebra")
+	contains(t, errs, "no tool matches")
 }
 
 func TestRequiredServersFailTogether(t *testing.T) {
@@ -142,7 +157,7 @@ func TestCall(t *testing.T) {
 	_, errs = l.run(exitFailed, "call", "mcp__lib__borrow", `{"title":7}`, "--yes")
 	contains(t, errs, "title")
 	_, errs = l.run(exitFailed, "call", "borrow")
-	contains(t, errs, `"borrow"`, "mcpmoor tools")
+	contains(t, errs, `"borrow"`, "did you mean mcp__lib__borrow?")
 	_, errs = l.run(exitFailed, "call", "borrow", "--server", "shop")
 	contains(t, errs, `"shop"`, "lib, other")
 }

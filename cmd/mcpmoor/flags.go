@@ -103,6 +103,10 @@ func (f *flags) parse(args []string) (cmd *command, operands []string, err error
 		case !onlyOperands && arg == "--":
 			onlyOperands = true
 		case !onlyOperands && len(arg) > 1 && arg[0] == '-':
+			if cmd != nil && cmd.name == "add" && len(operands) > 1 {
+				// Taking the server's --yes or --verbose as ours would drop it unseen.
+				return cmd, nil, usagef(`put "--" before a command that has flags, and mcpmoor's own flags before that`)
+			}
 			if args, err = setFlag(set, arg, args); err != nil {
 				return cmd, nil, err
 			}
@@ -130,13 +134,14 @@ func (f *flags) parse(args []string) (cmd *command, operands []string, err error
 
 // setFlag sets one flag, whose value may be the first of rest, and returns what remains.
 func setFlag(set *flag.FlagSet, arg string, rest []string) ([]string, error) {
-	name, value, hasValue := strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	spelt, value, hasValue := strings.Cut(arg, "=")
+	name := strings.TrimPrefix(spelt[1:], "-")
 	if name == "h" || name == "help" {
 		return nil, flag.ErrHelp
 	}
 	known := set.Lookup(name)
 	if known == nil {
-		return nil, usagef("unknown flag --%s", name)
+		return nil, usagef("unknown flag %s", spelt)
 	}
 	if placeholder, _ := flag.UnquoteUsage(known); !hasValue && placeholder == "" {
 		value = "true"

@@ -95,7 +95,11 @@ func (a *app) printStatus(report statusJSON) {
 		if s.State == mcpruntime.StateConnected {
 			tools = strconv.Itoa(s.Tools)
 		}
-		rows = append(rows, []string{s.Name, string(s.State), cmp.Or(string(s.Transport), "-"), cmp.Or(s.ProtocolVersion, "-"), tools, string(s.Login)})
+		login := string(s.Login)
+		if s.Login == mcpruntime.LoginUnsupported {
+			login = "-"
+		}
+		rows = append(rows, []string{s.Name, string(s.State), cmp.Or(string(s.Transport), "-"), cmp.Or(s.ProtocolVersion, "-"), tools, login})
 		if s.Error != "" {
 			failures += "\n" + hanging(s.Error)
 		}

@@ -151,6 +151,10 @@ func (a *app) search(ctx context.Context, words []string) error {
 	if a.json {
 		return a.printJSON(foundJSON{toolsJSON(tools)})
 	}
+	if len(tools) == 0 {
+		a.notef(`no tool matches; "mcpmoor tools" lists them all`)
+		return nil
+	}
 	a.printTools(tools)
 	return nil
 }
