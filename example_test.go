@@ -21,7 +21,11 @@ import (
 // the loop around a model.
 func Example() {
 	ctx := context.Background()
-	home := filepath.Join(os.TempDir(), "my-agent")
+	configDir, err := os.UserConfigDir()
+	if err != nil {
+		log.Fatal(err)
+	}
+	home := filepath.Join(configDir, "my-agent")
 
 	cfg, err := config.Load(&config.Options{Env: config.OSEnvironment()}, "mcp.json")
 	if err != nil {
@@ -59,13 +63,14 @@ func Example() {
 }
 
 func converse(ctx context.Context, session *mcpruntime.Session, dialect *provider.Dialect) error {
-	var messages []json.RawMessage
+	messages := []json.RawMessage{json.RawMessage(`{"role":"user","content":"What is in this directory?"}`)}
 	for {
 		catalog, err := session.Catalog(ctx)
 		if err != nil {
 			return err
 		}
-		reply := askModel(dialect.Tools(catalog), messages)
+		reply, message := askModel(dialect.Tools(catalog), messages)
+		messages = append(messages, message) // The results must follow the model's own message.
 		calls, err := dialect.Calls(catalog, reply)
 		if err != nil || len(calls) == 0 {
 			return err
@@ -82,9 +87,10 @@ func converse(ctx context.Context, session *mcpruntime.Session, dialect *provide
 	}
 }
 
-// askModel stands for the request to the provider. It would also keep the
-// model's own messages, and return the body of the reply.
-func askModel(tools, messages []json.RawMessage) []byte {
-	fmt.Println(len(tools), "tools,", len(messages), "new messages")
-	return []byte(`{"content":[]}`)
+// askModel stands for the request to the provider. It returns the body of the
+// reply, and the model's message in it.
+func askModel(tools, messages []json.RawMessage) (reply []byte, message json.RawMessage) {
+	fmt.Println(len(tools), "tools,", len(messages), "messages")
+	message = json.RawMessage(`{"role":"assistant","content":[{"type":"text","text":"Nothing."}]}`)
+	return message, message
 }
