@@ -152,7 +152,7 @@ func logInAs(t *testing.T, s *mcpruntime.Session, user string) {
 // replica returns a Manager that keeps its logins and tool lists in shared stores.
 func replica(t *testing.T, tokens oauth.Store, lists cache.Store) *mcpruntime.Manager {
 	logins := oauth.NewClient(&oauth.Options{Store: tokens})
-	t.Cleanup(logins.Close)
+	t.Cleanup(func() { logins.Close() })
 	return newManager(t, &mcpruntime.ManagerOptions{OAuth: logins, Cache: lists})
 }
 

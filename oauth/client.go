@@ -115,6 +115,7 @@ type Client struct {
 
 	mu       sync.Mutex // guards the rest; nothing slow runs under it
 	closed   bool
+	unsaved  error // why a login was still not saved at Close
 	entries  map[string]weak.Pointer[entry]
 	declined map[string]bool // keys whose automatic login must not prompt again
 }
@@ -153,9 +154,9 @@ func NewClient(opts *Options) *Client {
 
 // Close cancels the logins in progress and waits until the refreshes in flight
 // have been saved. If the Store is down it gives up after a few seconds, and
-// logs the loss. A second call is harmless. A function that the Client has
-// called must not wait for Close.
-func (c *Client) Close() {
+// returns an error: that login may have to be made again. A second call is
+// harmless. A function that the Client has called must not wait for Close.
+func (c *Client) Close() error {
 	c.mu.Lock()
 	c.closed = true
 	c.mu.Unlock()
@@ -164,6 +165,9 @@ func (c *Client) Close() {
 	if t, ok := c.base.(*http.Transport); ok && c.base != http.DefaultTransport {
 		t.CloseIdleConnections()
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.unsaved
 }
 
 // hold makes Close wait for a call of c.work.Done. It reports false after Close.

@@ -25,7 +25,7 @@ const (
 	GrantClientCredentials Grant = "client_credentials"
 	// GrantWorkload presents the JWT that [Config.Assertion] returns (RFC 7523).
 	GrantWorkload Grant = "workload"
-	// GrantEnterprise has [Config.IdP] exchange the user's identity token, from
+	// GrantEnterprise has [Config.IdentityProvider] exchange the user's identity token, from
 	// [Options.IdentityToken], for a grant that the server's issuer accepts (ID-JAG).
 	GrantEnterprise Grant = "enterprise"
 )
@@ -95,8 +95,8 @@ type Config struct {
 	// Assertion returns the workload's JWT, each time that a token is needed.
 	// [GrantWorkload] requires it.
 	Assertion func(context.Context, *AssertionRequest) (string, error)
-	// IdP is the user's identity provider. [GrantEnterprise] requires it.
-	IdP IdentityProvider //nolint:revive // The usual spelling.
+	// IdentityProvider is where the user signs in. [GrantEnterprise] requires it.
+	IdentityProvider IdentityProvider
 }
 
 // An IdentityProvider is the enterprise's single sign-on service.
@@ -141,7 +141,7 @@ func (c *Config) Validate() error {
 	if c.PrivateKey != nil && len(algorithmsFor(c.PrivateKey)) == 0 {
 		return errors.New("the private key is not an RSA, Ed25519 or P-256, P-384 or P-521 key")
 	}
-	for _, u := range [][2]string{{"issuer", c.Issuer}, {"redirect URL", c.RedirectURL}, {"identity provider", c.IdP.Issuer}} {
+	for _, u := range [][2]string{{"issuer", c.Issuer}, {"redirect URL", c.RedirectURL}, {"identity provider", c.IdentityProvider.Issuer}} {
 		if u[1] == "" {
 			continue
 		}
@@ -177,7 +177,7 @@ func (c *Config) validateGrant() error {
 			return errors.New("the workload grant needs Config.Assertion")
 		}
 	case GrantEnterprise:
-		if c.IdP.Issuer == "" || c.IdP.ClientID == "" {
+		if c.IdentityProvider.Issuer == "" || c.IdentityProvider.ClientID == "" {
 			return errors.New("enterprise authorization needs the identity provider's issuer and client_id")
 		}
 		if c.OmitResource {
@@ -202,7 +202,7 @@ func (c *Config) Digest() string {
 		// Validate refuses the keys that cannot be marshalled.
 		public, _ = x509.MarshalPKIXPublicKey(c.PrivateKey.Public())
 	}
-	return digest(c.identity(), c.ClientSecret, c.IdP.ClientSecret, string(public), c.KeyID,
+	return digest(c.identity(), c.ClientSecret, c.IdentityProvider.ClientSecret, string(public), c.KeyID,
 		strings.Join(slices.Sorted(slices.Values(c.Scopes)), " "), string(c.Registration), c.RedirectURL,
 		fmt.Sprint(c.RedirectPort, c.Disabled, c.OmitOfflineAccess, c.AssumePKCE))
 }
@@ -212,7 +212,7 @@ func (c *Config) Digest() string {
 // one keeps the login and no trace of it is stored.
 func (c *Config) identity() string {
 	return digest(string(c.grant()), c.ClientID, c.Issuer, c.Resource, strconv.FormatBool(c.OmitResource),
-		strconv.FormatBool(c.DPoP), c.IdP.Issuer, c.IdP.ClientID)
+		strconv.FormatBool(c.DPoP), c.IdentityProvider.Issuer, c.IdentityProvider.ClientID)
 }
 
 // LogValue keeps the secrets out of structured logs.

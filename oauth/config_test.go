@@ -30,7 +30,7 @@ func TestDigestCoversEveryField(t *testing.T) {
 	var c Config
 	equal(t, "digest of nil", (*Config)(nil).Digest(), c.Digest())
 	seen := map[string]string{c.Digest(): "nothing"}
-	for _, v := range []reflect.Value{reflect.ValueOf(&c).Elem(), reflect.ValueOf(&c.IdP).Elem()} {
+	for _, v := range []reflect.Value{reflect.ValueOf(&c).Elem(), reflect.ValueOf(&c.IdentityProvider).Elem()} {
 		for field, f := range v.Fields() {
 			switch f.Kind() {
 			case reflect.String:

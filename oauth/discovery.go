@@ -94,7 +94,7 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 			quote(d.issuer.Issuer), quote(previous.Issuer))
 	}
 	if s.Config.grant() == GrantEnterprise {
-		if d.idp, err = s.issuerMetadata(ctx, s.Config.IdP.Issuer, s.Config.IdP.Issuer); err != nil {
+		if d.idp, err = s.issuerMetadata(ctx, s.Config.IdentityProvider.Issuer, s.Config.IdentityProvider.Issuer); err != nil {
 			return nil, fmt.Errorf("the identity provider: %w", err)
 		}
 	}

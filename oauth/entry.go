@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -245,6 +246,9 @@ func (s *server) keepSaving() {
 		s.e.mu.Unlock()
 		if lost {
 			s.log.Error("oauth: closing with a login unsaved; a new one may be needed", "error", err)
+			s.c.mu.Lock()
+			s.c.unsaved = fmt.Errorf("a login was left unsaved, and a new one may be needed: %w", err)
+			s.c.mu.Unlock()
 		}
 		if done {
 			return

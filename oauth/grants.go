@@ -106,7 +106,7 @@ func (s *server) assertion(ctx context.Context, d *discovery, rec *record) (stri
 // identityAssertion has the identity provider exchange the user's identity
 // token for an ID-JAG addressed to rec's issuer, and notes the user in rec.
 func (s *server) identityAssertion(ctx context.Context, m *issuerMetadata, rec *record) (string, error) {
-	idp := s.Config.IdP
+	idp := s.Config.IdentityProvider
 	if len(m.Grants) > 0 && !slices.Contains(m.Grants, oauthex.GrantTypeTokenExchange) {
 		return "", fmt.Errorf("the identity provider %s does not offer token exchange", quote(m.Issuer))
 	}

@@ -81,7 +81,7 @@ func TestWorkload(t *testing.T) {
 func enterpriseLab(t *testing.T) (l *lab, idp *issuer, c *Client, asked *int) {
 	l, idp, asked = newLab(t), newIssuer(t), new(int)
 	l.target.Tenant = "ann"
-	l.target.Config = &Config{Grant: GrantEnterprise, ClientID: "app", Scopes: []string{"read"}, IdP: IdentityProvider{Issuer: idp.URL, ClientID: "sso"}}
+	l.target.Config = &Config{Grant: GrantEnterprise, ClientID: "app", Scopes: []string{"read"}, IdentityProvider: IdentityProvider{Issuer: idp.URL, ClientID: "sso"}}
 	l.issuer.publish(object{"grant_types_supported": []string{grantType(GrantEnterprise)}, "authorization_endpoint": nil, "token_endpoint_auth_methods_supported": []string{"none"}})
 	idp.handle("/token", answer(200, object{"access_token": "the-jag", "issued_token_type": oauthex.TokenTypeIDJAG, "token_type": "N_A"}))
 	c = l.client(&Options{IdentityToken: func(_ context.Context, r *AssertionRequest) (string, error) {

@@ -236,7 +236,7 @@ func (l *lab) client(opts *Options) *Client {
 	}
 	c := NewClient(opts)
 	c.timing.lease = time.Second
-	l.t.Cleanup(c.Close)
+	l.t.Cleanup(func() { c.Close() })
 	return c
 }
 

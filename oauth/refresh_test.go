@@ -135,6 +135,19 @@ func TestStoreOutageBetweenRefreshAndSave(t *testing.T) {
 	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)
 }
 
+func TestCloseReportsAnUnsavedLogin(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	must(t, l.loggedIn().s.c.Close())
+	c := l.client(nil)
+	c.timing.store = 500 * time.Millisecond
+	l.issuer.forget("at-")
+	reached, release := l.issuer.gate()
+	go func() { <-reached; l.store.down.Store(true); release() }()
+	must(t, call(t.Context(), c.Transport(l.target)))
+	wantIs(t, c.Close(), ErrUnavailable)
+}
+
 func TestNoRefreshWhileTheStoreIsDown(t *testing.T) {
 	l := newLab(t)
 	tr := l.loggedIn()

@@ -87,7 +87,7 @@ func (a *app) call(ctx context.Context, operands []string) error {
 		a.printResult(result)
 		return fmt.Errorf("%s: %w", operands[0], mcpruntime.ErrTool)
 	}
-	a.notef("%s", explain(result.Err, a.server))
+	a.notef("%s", explain(result.Err))
 	if errors.Is(result.Err, mcpruntime.ErrNotFound) {
 		a.notef("%s", h.nameHint(ctx, operands[0]))
 	}

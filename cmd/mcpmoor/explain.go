@@ -11,30 +11,28 @@ import (
 )
 
 // explain returns an error's text, followed by what the command's user can do
-// about it. Server may be empty.
-func explain(err error, server string) string {
+// about it.
+func explain(err error) string {
 	var required *mcpruntime.RequiredError
 	if errors.As(err, &required) {
 		lines := []string{"required servers did not start:"}
 		for _, status := range required.Servers {
-			lines = append(lines, explain(status.Err, status.Name))
+			lines = append(lines, explain(status.Err))
 		}
 		return strings.Join(lines, "\n")
 	}
-	if advice := advise(err, server); advice != "" {
+	if advice := advise(err); advice != "" {
 		return fmt.Sprintf("%v (%s)", err, advice)
 	}
 	return err.Error()
 }
 
-func advise(err error, server string) string {
-	if failure, ok := errors.AsType[*oauth.Error](err); ok {
-		server = failure.Server
-	}
+func advise(err error) string {
 	var denied *mcpruntime.DeniedError
+	var login *oauth.Error // A server that refuses a configured token gives none, and no login helps it.
 	switch {
-	case errors.Is(err, mcpruntime.ErrLoginRequired) && server != "":
-		return "run: mcpmoor login " + shellWord(server)
+	case errors.Is(err, mcpruntime.ErrLoginRequired) && errors.As(err, &login):
+		return "run: mcpmoor login " + shellWord(login.Server)
 	case errors.As(err, &denied) && denied.Denial == mcpruntime.DeniedNobodyToAsk:
 		return "approve it at a terminal, or pass --yes"
 	}

@@ -100,7 +100,9 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		if err := manager.Close(); err != nil {
 			a.notef("%v", err)
 		}
-		logins.Close()
+		if err := logins.Close(); err != nil {
+			a.notef("%v", err)
+		}
 	}
 	h.Session, err = manager.NewSession(ctx, &mcpruntime.SessionOptions{
 		Servers:   cfg.Servers,

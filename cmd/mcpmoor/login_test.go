@@ -80,6 +80,14 @@ func TestLoginLastsUntilLogout(t *testing.T) {
 	contains(t, out, "authentication_required", "not_logged_in", "mcpmoor login s")
 }
 
+func TestRefusedTokenGetsNoAdviceToLogIn(t *testing.T) {
+	server := &testserver.Server{HTTP: func(x *testserver.Exchange) bool { return x.Send(http.StatusUnauthorized, "text/plain", "") }}
+	l := newLab(t, object{"s": object{"url": server.Listen(t), "headers": object{"Authorization": "Bearer stale"}}})
+	out, _ := l.run(0, "status")
+	contains(t, out, "authentication_required", "check its token")
+	lacks(t, out, "mcpmoor login")
+}
+
 func TestLoginByPasting(t *testing.T) {
 	l, _ := protectedLab(t)
 	l.env = []string{"BROWSER=no-such-browser"}

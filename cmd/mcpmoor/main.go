@@ -112,7 +112,7 @@ func (a *app) report(cmd *command, err error) int {
 	case errors.Is(err, errReported):
 		return exitFailed
 	}
-	a.notef("%s", explain(err, ""))
+	a.notef("%s", explain(err))
 	switch {
 	case errors.As(err, new(usageError)):
 		fmt.Fprint(a.stderr, shortHelp(cmd))

@@ -20,7 +20,7 @@ type stateJSON struct {
 func stateOf(status mcpruntime.ServerStatus) stateJSON {
 	state := stateJSON{Name: status.Name, State: status.State}
 	if status.Err != nil {
-		state.Error = explain(status.Err, status.Name)
+		state.Error = explain(status.Err)
 	}
 	return state
 }

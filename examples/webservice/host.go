@@ -116,7 +116,9 @@ func (h *host) shutdown(ctx context.Context) {
 	if err := h.manager.Shutdown(ctx); err != nil {
 		h.log.Warn("calls were cancelled", "error", err)
 	}
-	h.logins.Close()
+	if err := h.logins.Close(); err != nil {
+		h.log.Warn("closing the logins", "error", err)
+	}
 	close(h.stopped)
 	stats := h.manager.Stats()
 	h.log.Info("stopped", "calls", stats.Calls, "failed", stats.FailedCalls, "dials", stats.Dials)

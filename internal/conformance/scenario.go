@@ -50,7 +50,7 @@ func (sc *scenario) credentials(options *oauth.Options) (*oauth.Config, error) {
 	case "auth/wif-jwt-bearer":
 		config.Grant, config.Assertion = oauth.GrantWorkload, fixed(sc.WorkloadJWT)
 	case "auth/enterprise-managed-authorization":
-		config.Grant, config.IdP = oauth.GrantEnterprise, oauth.IdentityProvider{Issuer: sc.IDPIssuer, ClientID: sc.IDPClientID}
+		config.Grant, config.IdentityProvider = oauth.GrantEnterprise, oauth.IdentityProvider{Issuer: sc.IDPIssuer, ClientID: sc.IDPClientID}
 		options.IdentityToken = fixed(sc.IdentityToken)
 	}
 	return config, nil

@@ -166,7 +166,7 @@ func TestOAuthWithOIDCProvider(t *testing.T) {
 			target := oauth.Target{Name: "protected", URL: r.url, Config: &c.config}
 			restart := func() *oauth.Client {
 				client := oauth.NewClient(&oauth.Options{Store: oauth.NewFileStore(dir)})
-				t.Cleanup(client.Close)
+				t.Cleanup(func() { client.Close() })
 				return client
 			}
 			if err := restart().Login(ctx, target, &oauth.LoginOptions{Open: fillOIDCForms}); err != nil {

@@ -93,7 +93,7 @@ func TestCodex(t *testing.T) {
 			Header: http.Header{"Authorization": bearer["Authorization"], "X-A": {token}, "X-B": {"static"}},
 		}},
 		server{Name: "c", HTTP: &remote{URL: address, OAuth: &oauth.Config{
-			Grant: oauth.GrantEnterprise, IdP: idp, Scopes: []string{"read"}, Resource: "https://example.com",
+			Grant: oauth.GrantEnterprise, IdentityProvider: idp, Scopes: []string{"read"}, Resource: "https://example.com",
 			ClientID: "mine", ClientSecret: token, Issuer: "https://as.example.com",
 			RedirectURL: "http://127.0.0.1:5000/cb", RedirectPort: 5000,
 		}}},

@@ -92,7 +92,7 @@ func (t *transport) readAuth(v *configdoc.Value) error {
 	}
 	choice, err := asChoice(v, "oauth", "ema_auth")
 	if choice == "ema_auth" {
-		t.oauth.Grant, t.oauth.IdP = oauth.GrantEnterprise, t.config.OAuth.IdentityProvider
+		t.oauth.Grant, t.oauth.IdentityProvider = oauth.GrantEnterprise, t.config.OAuth.IdentityProvider
 	}
 	return err
 }
