@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // The standard requests from a server.
@@ -146,7 +147,7 @@ func (a *asker) resolve(ctx context.Context, method string, params json.RawMessa
 		req.CallID, req.TurnID = a.tied.run.info.ID, a.tied.run.info.TurnID
 	}
 	if req.Malformed != "" {
-		a.conn.logger.Warn("a malformed question was declined", "reason", clip(req.Malformed, 512))
+		a.conn.logger.Warn("a malformed question was declined", "reason", termtext.Clip(req.Malformed, 512))
 	}
 
 	q := s.newQuestion(req)

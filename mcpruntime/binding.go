@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // binding ties one of a root Session's declarations to a connection. A reload
@@ -63,7 +65,7 @@ func (s *Session) connOf(name string) (*binding, *conn, error) {
 	case s.closed.Load():
 		return nil, nil, ErrClosed
 	case b == nil:
-		return nil, nil, failf(ErrNotFound, "there is no server %q", clip(name, 256))
+		return nil, nil, failf(ErrNotFound, "there is no server %q", termtext.Clip(name, 256))
 	case b.server.Disabled:
 		return nil, nil, failf(ErrNotFound, "server %q is disabled", name)
 	case b.server.Err != nil:

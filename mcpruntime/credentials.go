@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpmoor/mcpmoor/internal/transport"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -76,7 +77,7 @@ func (t headerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if fromLogin := req.Header["Authorization"]; len(fromLogin) > 0 {
 		c.secret.add(credentialOf(fromLogin[0]))
 	}
-	if len(h.Header) == 0 && h.HeaderFunc == nil && h.Token == nil || originOf(req.URL) != c.origin {
+	if len(h.Header) == 0 && h.HeaderFunc == nil && h.Token == nil || transport.Origin(req.URL) != c.origin {
 		return t.send(req, h)
 	}
 	first, err := t.withHeaders(req, h)

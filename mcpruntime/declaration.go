@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
 // Validate reports what is wrong with the declaration, if anything, without
@@ -140,18 +141,7 @@ func (s *Server) origin() string {
 	if err != nil || u.Host == "" {
 		return ""
 	}
-	return originOf(u)
-}
-
-func originOf(u *url.URL) string {
-	port := u.Port()
-	if port == "" {
-		port = "80"
-		if u.Scheme == "https" {
-			port = "443"
-		}
-	}
-	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port)
+	return transport.Origin(u)
 }
 
 func (s *Server) clone() *Server {

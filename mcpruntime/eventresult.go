@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // maxEventResultBytes bounds the result that an event carries.
@@ -12,7 +14,7 @@ const maxEventResultBytes = 1 << 20
 // resultForEvent copies a result, since its caller may change it while the sink reads.
 func resultForEvent(res *Result) (_ *Result, size int, truncated bool) {
 	if size = max(len(res.Raw), contentSize(res.Full), len(res.Structured)+len(res.Meta)); size > maxEventResultBytes {
-		text := clip(res.Text(), maxEventResultBytes-len("…"))
+		text := termtext.Clip(res.Text(), maxEventResultBytes-len("…"))
 		small := TextResult(text)
 		small.CallID, small.Name, small.Err, small.MayHaveRun = res.CallID, res.Name, res.Err, res.MayHaveRun
 		return small, len(text), true

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/content"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // execution is the part of a call that runs inside the hooks. It starts over
@@ -233,7 +234,7 @@ func (x *execution) received(ctx context.Context, f *flight, raw json.RawMessage
 	}
 	res.Err = ErrTool
 	if text := res.Text(); text != "" {
-		res.Err = failf(ErrTool, "%v: %s", ErrTool, clip(text, 1<<10))
+		res.Err = failf(ErrTool, "%v: %s", ErrTool, termtext.Clip(text, 1<<10))
 	}
 	if f.binding.server.Gateway != nil {
 		f.land()

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -74,7 +74,7 @@ func (c *conn) explain(err error) error {
 	if err == nil {
 		return errors.New("the connection closed")
 	}
-	e := &explained{message: clip(c.secret.mask(err.Error()), maxErrorBytes+c.m.limits.StderrBytes), causes: []error{err}}
+	e := &explained{message: termtext.Clip(c.secret.mask(err.Error()), maxErrorBytes+c.m.limits.StderrBytes), causes: []error{err}}
 	if exit, ok := errors.AsType[*client.ExitError](err); ok {
 		e.causes = append(e.causes, &ExitError{Code: exit.Code, Stderr: exit.Stderr})
 	}
@@ -144,15 +144,4 @@ func (c *conn) visibleTo(s *Session, err error) error {
 		kind = ErrOutcomeUnknown
 	}
 	return failf(kind, "server %q failed (%v): %w", c.spec.Load().Name, kind, cause)
-}
-
-// clip cuts text to about n bytes at a character boundary.
-func clip(text string, n int) string {
-	if len(text) <= n {
-		return text
-	}
-	for n > 0 && !utf8.RuneStart(text[n]) {
-		n--
-	}
-	return text[:n] + "…"
 }

@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // FileOptions lets the model pass local files to servers with FileArguments. The
@@ -97,9 +98,9 @@ type namedFile struct {
 
 func (f namedFile) String() string {
 	if f.index < 0 {
-		return fmt.Sprintf("%s (%q)", f.argument, clip(f.path, 512))
+		return fmt.Sprintf("%s (%q)", f.argument, termtext.Clip(f.path, 512))
 	}
-	return fmt.Sprintf("%s[%d] (%q)", f.argument, f.index, clip(f.path, 512))
+	return fmt.Sprintf("%s[%d] (%q)", f.argument, f.index, termtext.Clip(f.path, 512))
 }
 
 func namedFiles(params []fileParam, arguments json.RawMessage) (files []namedFile) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 const (
@@ -110,7 +111,7 @@ func (f *flight) whileConnected() (context.Context, func()) {
 func (f *flight) progressed(p client.Progress) {
 	f.clock.progress()
 	if f.run != nil && f.s.events != nil {
-		progress := Progress{Done: p.Progress, Total: p.Total, Message: clip(p.Message, 4<<10)}
+		progress := Progress{Done: p.Progress, Total: p.Total, Message: termtext.Clip(p.Message, 4<<10)}
 		f.run.s.events.push(Event{Kind: EventCallProgress, Server: f.run.info.Target.Server, Call: &f.run.info, Progress: progress}, 0)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/atomicfile"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 const grantFormat = 1
@@ -40,7 +41,7 @@ func (d grantDir) path(tenant, id string) (string, error) {
 		return "", errors.New("the approval store has no directory")
 	}
 	if raw, err := hex.DecodeString(id); err != nil || len(raw) != sha256.Size {
-		return "", fmt.Errorf("%q is not the id of an approval", clip(id, 80))
+		return "", fmt.Errorf("%q is not the id of an approval", termtext.Clip(id, 80))
 	}
 	return filepath.Join(d.tenantDir(tenant), id+".json"), nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // visitLinks shows the person the links that a server requires before it will
@@ -94,5 +95,5 @@ func linkRefused(outcome elicitation.Outcome, message string) error {
 	case outcome.By == elicitation.ByNobody:
 		denial = DeniedNobodyToAsk
 	}
-	return &DeniedError{Denial: denial, Reason: "the server needs the user to visit a link first: " + clip(message, 1<<10)}
+	return &DeniedError{Denial: denial, Reason: "the server needs the user to visit a link first: " + termtext.Clip(message, 1<<10)}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // maxLogBytes bounds the data of one log message in an event.
@@ -37,13 +38,13 @@ func (c *conn) logged(params json.RawMessage) {
 	if data == nil {
 		data = json.RawMessage("null")
 	} else if len(data) > maxLogBytes {
-		data = rawjson.Quote(clip(c.secret.mask(string(data)), maxLogBytes))
+		data = rawjson.Quote(termtext.Clip(c.secret.mask(string(data)), maxLogBytes))
 	} else if masked := c.secret.mask(string(data)); masked == string(data) || json.Valid([]byte(masked)) {
 		data = slices.Clip([]byte(masked))
 	} else {
 		data = rawjson.Quote(masked)
 	}
-	message := &LogMessage{Level: clip(stringAt(params, "level"), 32), Logger: clip(c.secret.mask(stringAt(params, "logger")), 256), Data: data}
+	message := &LogMessage{Level: termtext.Clip(stringAt(params, "level"), 32), Logger: termtext.Clip(c.secret.mask(stringAt(params, "logger")), 256), Data: data}
 	c.logger.Debug("the server logged a message", "server_level", message.Level, "data", string(data))
 
 	c.mu.Lock()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // run is one pass of a call through the pipeline.
@@ -170,7 +171,7 @@ func (s *Session) checkArguments(arguments json.RawMessage) (json.RawMessage, er
 		return nil, errors.New("they must be a JSON object")
 	}
 	if key, found := rawjson.DuplicateKey(arguments); found {
-		return nil, fmt.Errorf("the key %q is given twice", clip(key, 256))
+		return nil, fmt.Errorf("the key %q is given twice", termtext.Clip(key, 256))
 	}
 	return arguments, nil
 }

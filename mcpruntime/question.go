@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // Evidence is the latest few results of the servers that are marked for it.
@@ -139,7 +140,7 @@ func (s *Session) keepEvidence(call *CallInfo, res *Result) {
 	if b := s.binding(call.Target.Server); b == nil || !b.server.Evidence {
 		return
 	}
-	e := elicitation.Evidence{Server: call.Target.Server, Tool: call.Target.Tool, CallID: call.ID, Text: clip(res.Text(), maxEvidenceBytes)}
+	e := elicitation.Evidence{Server: call.Target.Server, Tool: call.Target.Tool, CallID: call.ID, Text: termtext.Clip(res.Text(), maxEvidenceBytes)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.evidence) == maxEvidence {

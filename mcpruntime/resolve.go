@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/toolnames"
 )
 
@@ -58,13 +59,13 @@ func (r *run) waitForTool(ctx context.Context, find func() bool) error {
 		return nil
 	}
 	if c.Name != "" {
-		return failf(ErrNotFound, "there is no tool named %q", clip(c.Name, 256))
+		return failf(ErrNotFound, "there is no tool named %q", termtext.Clip(c.Name, 256))
 	}
 	return noSuchTool(c.Server, c.Tool)
 }
 
 func noSuchTool(server, tool string) error {
-	return failf(ErrNotFound, "server %q has no tool %q, or it is not allowed", clip(server, 256), clip(tool, 256))
+	return failf(ErrNotFound, "server %q has no tool %q, or it is not allowed", termtext.Clip(server, 256), termtext.Clip(tool, 256))
 }
 
 // serverNamedIn returns the server whose namespace a catalog name is in, or "".

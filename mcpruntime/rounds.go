@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 const (
@@ -62,7 +63,7 @@ func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
 			}
 			return result, nil
 		case kind != "input_required":
-			return nil, f.misbehaved("sent a result of the unknown type %q", clip(kind, 64))
+			return nil, f.misbehaved("sent a result of the unknown type %q", termtext.Clip(kind, 64))
 		}
 
 		f.reached = true
@@ -118,7 +119,7 @@ func (f *flight) answerInputs(requests json.RawMessage, answered map[string]bool
 		case lost != nil:
 			return nil, lost
 		case err != nil:
-			return nil, f.misbehaved("needs input (%s) that this host cannot give: %v", clip(method, 64), err)
+			return nil, f.misbehaved("needs input (%s) that this host cannot give: %v", termtext.Clip(method, 64), err)
 		case answered != nil:
 			answered[key] = true
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // askers is what a connection knows about whom its server may be asking.
@@ -63,7 +64,7 @@ func (c *conn) onRequest(ctx context.Context, live *liveClient, req *client.Serv
 	defer cancel()
 	a := c.askerFor(live, req.Tag, cancel)
 	if a == nil {
-		c.logger.Warn("a request from the server could not be tied to one conversation, and was cancelled", "method", clip(req.Method, 64))
+		c.logger.Warn("a request from the server could not be tied to one conversation, and was cancelled", "method", termtext.Clip(req.Method, 64))
 		return unanswered(req.Method)
 	}
 	defer func() {
@@ -83,7 +84,7 @@ func (c *conn) onRequest(ctx context.Context, live *liveClient, req *client.Serv
 		answer = rawjson.Set(answer, "_meta", rawjson.Set(rawjson.Get(answer, "_meta"), relatedTaskKey, task))
 	}
 	if _, ok := errors.AsType[*jsonrpc.Error](err); err != nil && !ok {
-		c.logger.Warn("a request from the server failed", "method", clip(req.Method, 64), "error", err)
+		c.logger.Warn("a request from the server failed", "method", termtext.Clip(req.Method, 64), "error", err)
 		err = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the host could not answer"}
 	}
 	return answer, err

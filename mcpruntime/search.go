@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/search"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/toolnames"
 )
 
@@ -103,7 +104,7 @@ func searchEntry(deferred []*entry) *entry {
 }
 
 func oneLine(text string, n int) string {
-	return clip(strings.Join(strings.Fields(clip(text, 4*n)), " "), n)
+	return termtext.Clip(strings.Join(strings.Fields(termtext.Clip(text, 4*n)), " "), n)
 }
 
 // runSearch is the search tool: it appends what it finds to the catalog.

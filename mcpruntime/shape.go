@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/content"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // shape fits a result to the model: its media, and its text budget.
@@ -98,7 +99,7 @@ func (s *Session) runPage(_ context.Context, call *Call) (*Result, error) {
 	s.mu.Unlock()
 	switch {
 	case kept.id == "":
-		return failure(failf(ErrNotFound, "no result with id %q is kept; call the tool that gave it again", clip(id, 64))), nil
+		return failure(failf(ErrNotFound, "no result with id %q is kept; call the tool that gave it again", termtext.Clip(id, 64))), nil
 	case offset < 0 || offset >= len(kept.text):
 		return failure(failf(ErrInvalidArguments, "offset must be from 0 to %d", len(kept.text)-1)), nil
 	}

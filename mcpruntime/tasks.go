@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // relatedTaskKey ties a request, and its answer, to a task of the 2025-11-25 form.
@@ -115,7 +116,7 @@ func (t *task) endedBadly(state json.RawMessage) error {
 	if raw := rawjson.Get(state, "error"); raw != nil && json.Unmarshal(raw, &rpc) == nil {
 		return &client.Error{Kind: client.KindRPC, Sent: true, Err: &rpc}
 	}
-	return t.misbehaved("ended its task as %q without a result: %s", clip(status, 64), clip(stringAt(state, "statusMessage"), 1<<10))
+	return t.misbehaved("ended its task as %q without a result: %s", termtext.Clip(status, 64), termtext.Clip(stringAt(state, "statusMessage"), 1<<10))
 }
 
 // cancelUnlessEnded tells the server that nobody is waiting any more. It does

@@ -60,7 +60,9 @@ func (o *origin) close() {
 	}
 }
 
-func originOf(u *url.URL) string {
+// Origin returns the scheme, host and port of u, spelled so that equal origins
+// are equal strings.
+func Origin(u *url.URL) string {
 	port := "80"
 	if u.Scheme == "https" {
 		port = "443"
@@ -74,7 +76,7 @@ func (o *origin) resolve(base *url.URL, ref, what string) (*url.URL, error) {
 	if err != nil || ref == "" {
 		return nil, fmt.Errorf("the server's %s is not a valid URL", what)
 	}
-	if theirs, ours := originOf(u), originOf(o.url); theirs != ours {
+	if theirs, ours := Origin(u), Origin(o.url); theirs != ours {
 		return nil, fmt.Errorf("the server's %s leads from %s to %.200q: %w", what, ours, theirs, ErrOtherOrigin)
 	}
 	return u, nil

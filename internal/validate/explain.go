@@ -13,6 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 const (
@@ -37,7 +38,7 @@ func explain(doc *document, instance any, failure *jsonschema.ValidationError) e
 	e := explainer{doc, instance, 2000}
 	var lines []string
 	for _, p := range e.problems(failure) {
-		lines = append(lines, clip(at(p.path, p.text), maxProblemLen))
+		lines = append(lines, termtext.Clip(at(p.path, p.text), maxProblemLen))
 	}
 	slices.Sort(lines)
 	if lines = slices.Compact(lines); len(lines) > maxProblems {
@@ -91,7 +92,7 @@ func (e *explainer) alternatives(failure *jsonschema.ValidationError) []problem 
 		slices.Sort(parts)
 		options = append(options, "("+strings.Join(parts, ", ")+")")
 	}
-	return []problem{{path, clip("fits none of the allowed forms: "+strings.Join(options, " or "), maxProblemLen), len(near) == 0}}
+	return []problem{{path, termtext.Clip("fits none of the allowed forms: "+strings.Join(options, " or "), maxProblemLen), len(near) == 0}}
 }
 
 // leaf words a failure itself where the library would round a bound or name no path.
@@ -119,7 +120,7 @@ func (e *explainer) leaf(failure *jsonschema.ValidationError, keyword string) (o
 		return out
 	case "additionalProperties":
 		if known, _ := child(owner, "properties").(object); len(known) > 0 && child(owner, "patternProperties") == nil {
-			text = clip(text, maxProblemLen/2) + " (known: " + strings.Join(slices.Sorted(maps.Keys(known)), ", ") + ")"
+			text = termtext.Clip(text, maxProblemLen/2) + " (known: " + strings.Join(slices.Sorted(maps.Keys(known)), ", ") + ")"
 		}
 		text = strings.Replace(text, "additionalProperties", "properties", 1)
 	case "enum":
@@ -143,7 +144,7 @@ func (e *explainer) leaf(failure *jsonschema.ValidationError, keyword string) (o
 	case "maxContains":
 		text = "has too many items that match " + spell(child(owner, "contains"))
 	}
-	return []problem{{path, clip(text, maxProblemLen), keyword == "type"}}
+	return []problem{{path, termtext.Clip(text, maxProblemLen), keyword == "type"}}
 }
 
 // locate returns the path and the value that a pointer into the instance names.
@@ -164,7 +165,7 @@ func indexStep(index string) string { return "[" + index + "]" }
 
 func keyStep(name string) string {
 	odd := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-' }
-	if name = clip(name, maxKeyLen); name == "" || strings.ContainsFunc(name, odd) {
+	if name = termtext.Clip(name, maxKeyLen); name == "" || strings.ContainsFunc(name, odd) {
 		return "[" + strconv.Quote(name) + "]"
 	}
 	return "." + name
@@ -186,11 +187,4 @@ func spell(value any) string {
 		return fmt.Sprint(value)
 	}
 	return string(rawjson.Canonical(text))
-}
-
-func clip(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit], "") + "…"
 }
