@@ -136,5 +136,6 @@ func failure(err error) *Result {
 type Progress struct {
 	// Done is the work done so far, out of Total. Total is zero when unknown.
 	Done, Total float64
-	Message     string
+	// Message is the server's words. It may be empty.
+	Message string
 }

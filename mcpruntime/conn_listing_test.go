@@ -2,9 +2,11 @@ package mcpruntime_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -229,4 +231,23 @@ func TestListIsReadAgainAfterItsTTL(t *testing.T) {
 func TestListThatIsNotAnArrayFailsTheServer(t *testing.T) {
 	s := open(t, remote(t, &testserver.Server{Handlers: map[string]testserver.Handler{"tools/list": testserver.Reply(`{"tools":{"name":"echo"}}`)}}))
 	errorSays(t, s.WaitForServer(soon(t), "srv"), "not an array")
+}
+
+func TestABlockListTakesEitherName(t *testing.T) {
+	server := remote(t, &testserver.Server{})
+	server.BlockTools = []string{"mcp__srv__act"}
+	s := open(t, server)
+	sameList(t, "tools", toolsOf(t, s), "echo", "info")
+	failWith(t, mcpruntime.ErrNotFound, s, "act", "")
+
+	sub, err := s.Subagent(&mcpruntime.SubagentOptions{BlockTools: []string{"info"}})
+	noError(t, err)
+	sameList(t, "the subagent's tools", toolsOf(t, sub), "echo")
+	for name, suggests := range map[string]bool{"echo": true, "info": false} {
+		res, err := sub.CallTool(t.Context(), &mcpruntime.Call{Name: name})
+		noError(t, err)
+		if !errors.Is(res.Err, mcpruntime.ErrNotFound) || strings.Contains(res.Text(), "mcp__srv__"+name) != suggests {
+			t.Errorf("calling %s: %q", name, res.Text())
+		}
+	}
 }

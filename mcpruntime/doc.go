@@ -7,6 +7,10 @@
 // uses and owns policy, names and events. [Session.Catalog] gives the tools to
 // show the model, and [Session.CallTool] runs what the model asks for.
 //
+// The shortest path is [NewManager] with nil options, [Manager.NewSession] with
+// some Servers, and those two methods. Unless the Session has a Prompter or full
+// access, it refuses every tool that may change something.
+//
 // Whatever the model should hear, a refusal or a timeout as much as an answer,
 // is a [Result]. A Go error from CallTool means that the turn should stop.
 //

@@ -50,13 +50,17 @@ const (
 // Event is one thing that happened. Kind says which fields are set.
 type Event struct {
 	Kind EventKind
+	// Time is when it happened, which may be before it is delivered.
 	Time time.Time
 	// Session is nil in a Manager's event.
 	Session *Session
-	Tenant  string
+	// Tenant is the Session's, or the connection's.
+	Tenant string
 	// Server is the server concerned, if there is one.
 	Server string
 
+	// Status, Startup, CatalogVersion, Log and URI are set for the kinds that
+	// name them: see [EventKind].
 	Status         *ServerStatus
 	Startup        *StartupSummary
 	CatalogVersion uint64
@@ -65,7 +69,8 @@ type Event struct {
 
 	// Context has the values of a call's context, such as its trace, and never
 	// ends. It is set at the start and the end of a call.
-	Context  context.Context
+	Context context.Context
+	// Call is set in all of a call's events, and Progress in EventCallProgress.
 	Call     *CallInfo
 	Progress Progress
 	// Result holds at most 1 MiB. Of a larger result it keeps only Err and the
@@ -73,16 +78,19 @@ type Event struct {
 	Result    *Result
 	Truncated bool
 
+	// Question is set in both of a question's events.
 	Question *elicitation.Request
 	// Action is the answer; empty means that the one asked abstained.
 	Action elicitation.Action
 
+	// Duration and Err say how long what has ended took, and why it failed.
 	Duration time.Duration
 	Err      error
 }
 
 // CallInfo describes a call in its events.
 type CallInfo struct {
+	// ID, TurnID and Target are the call's, with defaults filled in.
 	ID, TurnID string
 	Target     Target
 	// Arguments are as the caller gave them, so they may not be valid JSON.

@@ -2,6 +2,7 @@ package mcpruntime
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 )
@@ -17,9 +18,9 @@ type Gateway struct {
 	Default ConnectorPolicy
 	// Connectors holds policies by connector id.
 	Connectors map[string]ConnectorPolicy
-	// SignInLink returns the link to offer when a connector needs signing in.
-	// Nil, or an empty URL, offers none.
-	SignInLink func(connectorID string) Link `json:"-"`
+	// SignInLink returns the link to offer when a call's connector needs signing
+	// in; see [Call.Target]. Nil, an error or an empty URL offers none.
+	SignInLink func(context.Context, *Call) (Link, error) `json:"-"`
 }
 
 // Link is a page that the person may open.

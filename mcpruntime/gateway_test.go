@@ -1,6 +1,7 @@
 package mcpruntime_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -149,7 +150,9 @@ func TestSigningInToAConnector(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			person := mcptest.NewReviewer(c.answer)
-			gateway := &mcpruntime.Gateway{SignInLink: func(string) mcpruntime.Link { return mcpruntime.Link{Name: "Acme Mail", URL: c.url} }}
+			gateway := &mcpruntime.Gateway{SignInLink: func(context.Context, *mcpruntime.Call) (mcpruntime.Link, error) {
+				return mcpruntime.Link{Name: "Acme Mail", URL: c.url}, nil
+			}}
 			r := newRig(t, gatewayServer(), asGateway(gateway), unapproved, withPrompter(person))
 			r.SetPolicy(c.policy)
 			res := r.do(&mcpruntime.Call{Server: "srv", Tool: "mail_read", Arguments: json.RawMessage(fmt.Sprintf(

@@ -52,6 +52,7 @@ type ManagerOptions struct {
 type AdmitRequest struct {
 	// Tenant is empty for a Global server.
 	Tenant string
+	// Server is a copy of its declaration, secrets included.
 	Server Server
 }
 

@@ -70,8 +70,9 @@ type ServerQuestion struct {
 	Server string
 	// Gateway says that the server is a trusted [Gateway].
 	Gateway bool
-	Method  string
-	Params  json.RawMessage
+	// Method and Params are the JSON-RPC request's. Params may be nil.
+	Method string
+	Params json.RawMessage
 }
 
 // SignIn is a gateway's report that a connector needs signing in.

@@ -59,9 +59,23 @@ func (r *run) waitForTool(ctx context.Context, find func() bool) error {
 		return nil
 	}
 	if c.Name != "" {
-		return failf(ErrNotFound, "there is no tool named %q", termtext.Clip(c.Name, 256))
+		return failf(ErrNotFound, "there is no tool named %q%s", termtext.Clip(c.Name, 256), s.snapshot().view.suggest(c.Name))
 	}
 	return noSuchTool(c.Server, c.Tool)
+}
+
+// suggest helps a caller that used a server's own name for a tool.
+func (v *view) suggest(name string) string {
+	var meant []string
+	for _, e := range v.callable {
+		if e.tool.Tool == name && len(meant) < 4 {
+			meant = append(meant, e.tool.Name)
+		}
+	}
+	if meant == nil {
+		return ""
+	}
+	return "; did you mean " + strings.Join(meant, " or ") + "?"
 }
 
 func noSuchTool(server, tool string) error {

@@ -59,7 +59,8 @@ type Server struct {
 	// AllowTools lists the usable tools, by the server's own names. Nil allows
 	// all; an empty list allows none.
 	AllowTools []string
-	// BlockTools lists tools that are never usable. It beats AllowTools.
+	// BlockTools lists tools that are never usable, by the server's own names or
+	// by catalog name. It beats AllowTools.
 	BlockTools []string
 	// ParallelCalls marks every tool as safe to run beside other calls. Without
 	// it only read-only tools are.

@@ -15,19 +15,23 @@ import (
 func (x *execution) offerSignIn(ctx context.Context, server *Server, e *entry, res *Result) {
 	s, connector := x.s, e.tool.Connector
 	read, linkFor := s.opts.Profile.ReadSignIn, server.Gateway.SignInLink
-	if p := s.policyFor(s.currentOr(server)); read == nil || linkFor == nil || connector.ID == "" || p.NeverAsk || p.NoElicitation {
+	if p := s.policyFor(s.currentOr(server)); read == nil || linkFor == nil || connector.ID == "" || connector != x.info.Target.Connector || p.NeverAsk || p.NoElicitation {
 		return
 	}
 	var report *SignIn
 	var link Link
-	_ = callHost(s.m.logger, "ReadSignIn or SignInLink", func() error {
+	err := callHost(s.m.logger, "ReadSignIn or SignInLink", func() (err error) {
 		shown := *res
 		shown.CallID, shown.Name = x.call.ID, x.call.Name
 		if report = read(&shown); report != nil && cmp.Or(report.ConnectorID, connector.ID) == connector.ID {
-			link = linkFor(connector.ID)
+			link, err = linkFor(ctx, clonePointer(x.call))
 		}
-		return nil
+		return err
 	})
+	if err != nil {
+		s.m.logger.Warn("no sign-in link could be made", "server", server.Name, "error", err)
+		return
+	}
 	if u, err := url.Parse(link.URL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
 		return
 	}

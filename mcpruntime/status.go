@@ -17,12 +17,12 @@ const (
 	// StateNotStarted is a lazy server before its first call, or a connection
 	// that was closed for being idle or whose session expired. A call starts it.
 	StateNotStarted             State = "not_started"
-	StateStarting               State = "starting"
-	StateConnected              State = "connected"
-	StateAuthenticationRequired State = "authentication_required"
-	StateFailed                 State = "failed"
-	StateCancelled              State = "cancelled"
-	StateDisabled               State = "disabled"
+	StateStarting               State = "starting"                // connecting, or listing tools
+	StateConnected              State = "connected"               // ready for calls
+	StateAuthenticationRequired State = "authentication_required" // it needs a login, or refused its token
+	StateFailed                 State = "failed"                  // it did not start, or was lost; a call tries again
+	StateCancelled              State = "cancelled"               // by CancelStartup or Close
+	StateDisabled               State = "disabled"                // by its declaration
 )
 
 // LoginState says how a server knows who is calling.
@@ -49,10 +49,11 @@ type ServerStatus struct {
 	Transport TransportKind
 	// Origin is "stdio", "custom", or a URL's scheme, host and port.
 	Origin string
-	Login  LoginState
+	// Login says how the server knows who is calling.
+	Login LoginState
 
-	// The next five are the last known, perhaps from the cache, or zero.
-
+	// ProtocolVersion, Info and Instructions are what the server last said of
+	// itself. They are zero until it has been reached or read from the cache.
 	ProtocolVersion string
 	Info            mcp.Implementation
 	Instructions    string

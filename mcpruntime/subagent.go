@@ -6,12 +6,14 @@ import "slices"
 type SubagentOptions struct {
 	// ID names the subagent's conversation. Empty means a generated one.
 	ID string
-	// Servers lists the parent's servers that it may use. Nil means all.
+	// Servers lists the parent's servers that it may use. Nil means all. A
+	// name that the parent lacks has no effect until a reload adds it.
 	Servers []string
 	// AllowTools lists the parent's tools that it may use, by catalog name. Nil
 	// means all.
 	AllowTools []string
-	// BlockTools lists tools that it may not use. It beats AllowTools.
+	// BlockTools lists tools that it may not use, by catalog name or by their
+	// servers' own names. It beats AllowTools.
 	BlockTools []string
 	// Tools are added to the parent's host tools.
 	Tools []HostTool
@@ -83,7 +85,12 @@ func (n *narrowing) allowsServer(name string) bool {
 	return n == nil || (n.servers == nil || slices.Contains(n.servers, name)) && n.outer.allowsServer(name)
 }
 
-func (n *narrowing) allowsTool(name string, host bool) bool {
-	return n == nil || host && slices.Contains(n.added, name) ||
-		(n.allow == nil || slices.Contains(n.allow, name)) && !slices.Contains(n.block, name) && n.outer.allowsTool(name, host)
+func (n *narrowing) allowsTool(t *Tool) bool {
+	switch {
+	case n == nil, t.Server == "" && slices.Contains(n.added, t.Name):
+		return true
+	case t.namedIn(n.block):
+		return false
+	}
+	return (n.allow == nil || slices.Contains(n.allow, t.Name)) && n.outer.allowsTool(t)
 }

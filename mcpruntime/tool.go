@@ -3,6 +3,7 @@ package mcpruntime
 import (
 	"context"
 	"encoding/json"
+	"slices"
 )
 
 // Tool is one entry of a [Catalog].
@@ -48,6 +49,12 @@ type Tool struct {
 	// Deferred says that the model learns of the tool through search. It stays
 	// true once the tool has been found.
 	Deferred bool
+}
+
+// namedIn takes either of a tool's names, so that a block list which uses the
+// other kind does not fail open.
+func (t *Tool) namedIn(blocked []string) bool {
+	return slices.Contains(blocked, t.Name) || slices.Contains(blocked, t.Tool)
 }
 
 // The tools that a Session itself gives the model when they are needed.
@@ -140,6 +147,7 @@ func (f RankerFunc) Rank(ctx context.Context, req *RankRequest) ([]string, error
 
 // RankRequest is one search.
 type RankRequest struct {
+	// Query is the words to search for.
 	Query string
 	// Limit is the most names wanted.
 	Limit int

@@ -16,8 +16,9 @@ func (s *Session) buildView(lists []listed, seed maphash.Seed) *view {
 	var shown []*entry
 	taken := map[string]bool{SearchToolName: true, PageToolName: true}
 	for _, t := range s.opts.Tools {
-		if taken[t.Name] = true; s.narrowing.allowsTool(t.Name, true) {
-			shown = append(shown, hostEntry(t.Name, t.Description, t.InputSchema, t.ReadOnly))
+		taken[t.Name] = true
+		if e := hostEntry(t.Name, t.Description, t.InputSchema, t.ReadOnly); s.narrowing.allowsTool(&e.tool) {
+			shown = append(shown, e)
 		}
 	}
 	hostTools := len(shown)
@@ -25,7 +26,7 @@ func (s *Session) buildView(lists []listed, seed maphash.Seed) *view {
 	// A subagent filters after naming, so that its names are its parent's.
 	for _, e := range s.namedEntries(lists) {
 		switch t := &e.tool; {
-		case !s.narrowing.allowsServer(t.Server) || !s.narrowing.allowsTool(t.Name, false):
+		case !s.narrowing.allowsServer(t.Server) || !s.narrowing.allowsTool(t):
 		case taken[t.Name]:
 			v.leaveOut(e, fmt.Errorf("a host tool is already named %s", t.Name))
 		case e.hidden:
@@ -66,6 +67,11 @@ func (s *Session) namedEntries(lists []listed) []*entry {
 	for i, name := range s.opts.Names.Names(ids) {
 		t := &entries[i].tool
 		t.Name, t.Namespace, t.LocalName = name.String(), name.Namespace, name.Name
+	}
+	for _, l := range lists {
+		if blocked := l.server.BlockTools; len(blocked) > 0 {
+			entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.tool.Server == l.server.Name && e.tool.namedIn(blocked) })
+		}
 	}
 	return entries
 }

@@ -58,7 +58,7 @@ func (s *server) answer(req *http.Request, resp *http.Response, c *challenge, se
 // replaceToken finds a successor to rec's token, which is missing or refused.
 func (s *server) replaceToken(ctx context.Context, rec *record, mayPrompt bool, tried *attempts) error {
 	e := s.e
-	cause := s.needLogin(StepAuthorization, "the server wants a login, and there is none")
+	cause := s.needLogin(StepAuthorization, "no login is stored")
 	if rec.hasToken() {
 		cause = s.needLogin(StepAuthorization, "the server refuses the login's token")
 	}

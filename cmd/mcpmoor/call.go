@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -94,24 +93,14 @@ func (a *app) call(ctx context.Context, operands []string) error {
 	return errReported
 }
 
-// nameHint helps with a name that was not found. The usual mistake is a server's
-// own name for a tool in place of its catalog name, or the reverse with --server.
+// nameHint helps with a name that was not found, such as a catalog name given with --server.
 func (h *host) nameHint(ctx context.Context, name string) string {
-	var meant []string
 	if catalog, err := h.Catalog(ctx); err == nil {
-		for _, tool := range catalog.All() {
-			switch name {
-			case tool.Tool:
-				meant = append(meant, tool.Name)
-			case tool.Name:
-				return fmt.Sprintf("with --server, the name is %s", tool.Tool)
-			}
+		if tool, ok := catalog.Lookup(name); ok {
+			return fmt.Sprintf("with --server, the name is %s", tool.Tool)
 		}
 	}
-	if len(meant) == 0 {
-		return `"mcpmoor tools" lists the names, and the servers that failed`
-	}
-	return "did you mean " + strings.Join(meant, " or ") + "?"
+	return `"mcpmoor tools" lists the names, and the servers that failed`
 }
 
 // arguments returns the JSON operand, if there is one. The Session judges it.

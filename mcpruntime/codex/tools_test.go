@@ -106,8 +106,8 @@ func TestAuthFailure(t *testing.T) {
 			`{"content":[{"type":"text","text":"original"}],"isError":%v,"_meta":{"_codex_apps":{"connector_auth_failure":%s}}}`, !c.success, c.report))},
 			tool("act", `{"connector_id":"cal"}`))
 		if !c.untrusted {
-			server.Gateway = &mcpruntime.Gateway{SignInLink: func(id string) mcpruntime.Link {
-				return mcpruntime.Link{Name: "Calendar", URL: "https://apps.example/" + id}
+			server.Gateway = &mcpruntime.Gateway{SignInLink: func(_ context.Context, call *mcpruntime.Call) (mcpruntime.Link, error) {
+				return mcpruntime.Link{Name: "Calendar", URL: "https://apps.example/" + call.Target().Connector.ID}, nil
 			}}
 		}
 		person := mcptest.NewReviewer(accept)
