@@ -33,9 +33,15 @@ type toolDef struct {
 	digest     digest
 }
 
-// sum digests the definition, whatever its key order and spacing.
+// sum digests the definition: whatever its key order and spacing, unless it is huge.
 func (d *toolDef) sum() digest {
-	d.digestOnce.Do(func() { d.digest = digester(rawjson.Canonical(d.raw)).sum() })
+	d.digestOnce.Do(func() {
+		if len(d.raw) > rawjson.CanonicalLimit {
+			d.digest = digester(d.raw).sum()
+		} else {
+			d.digest = digester(rawjson.Canonical(d.raw)).sum()
+		}
+	})
 	return d.digest
 }
 

@@ -113,13 +113,14 @@ type Client struct {
 	once  sync.Once
 
 	// mu guards what follows. No callback runs, and no I/O is done, under it.
-	mu          sync.Mutex
-	err         *Error
-	lastID      int64
-	pending     map[int64]*call
-	serving     map[string]context.CancelFunc // the server's requests, by id
-	established bool                          // the handshake is over
-	retired     bool
+	mu           sync.Mutex
+	err          *Error
+	lastID       int64
+	pending      map[int64]*call
+	serving      map[string]context.CancelFunc // the server's requests, by id
+	servingBytes int                           // of their params
+	established  bool                          // the handshake is over
+	retired      bool
 }
 
 func newClient(cfg *Config) *Client {

@@ -11,8 +11,12 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
-// maxServerRequests bounds the requests that a server may have open at once.
-const maxServerRequests = 256
+// A server may have this many requests open at once, and opens no more while
+// those hold this many bytes.
+const (
+	maxServerRequests     = 256
+	maxServerRequestBytes = 16 << 20
+)
 
 // A ServerRequest is a request from the server.
 type ServerRequest struct {
@@ -119,19 +123,28 @@ func decodeLeniently[T any](raw json.RawMessage) (v T) {
 
 // receiveProgress reports whether a call took the notification.
 func (c *Client) receiveProgress(params json.RawMessage) bool {
-	report := decodeLeniently[struct {
-		Token           json.RawMessage `json:"progressToken"`
-		Progress, Total float64
-		Message         string
-	}](params)
-	k := c.inFlight(transport.ParseID(report.Token))
+	var token json.RawMessage
+	var report Progress
+	for key, value := range rawjson.Members(params) {
+		switch key {
+		case "progressToken":
+			token = value
+		case "progress":
+			report.Progress = decodeLeniently[float64](value)
+		case "total":
+			report.Total = decodeLeniently[float64](value)
+		case "message":
+			report.Message, _ = rawjson.String(value)
+		}
+	}
+	k := c.inFlight(transport.ParseID(token))
 	if k == nil {
 		return false
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.progress != nil {
-		k.progress(Progress{Progress: report.Progress, Total: report.Total, Message: report.Message})
+		k.progress(report)
 	}
 	return k.progress != nil
 }
@@ -196,16 +209,18 @@ func (c *Client) serve(id json.RawMessage, req *ServerRequest) error {
 		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the client is closing"}
 	case c.serving[key] != nil:
 		return nil // a repeat, as after a resumed stream; the first one's answer serves
-	case len(c.serving) >= maxServerRequests:
+	case len(c.serving) >= maxServerRequests || c.servingBytes >= maxServerRequestBytes:
 		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "too many requests are open"}
 	}
 	ctx, cancel := context.WithCancel(c.life)
 	c.serving[key] = cancel
+	c.servingBytes += len(req.Params)
 	go func() {
 		defer cancel()
 		result, err := c.cfg.OnRequest(ctx, req)
 		c.mu.Lock()
 		delete(c.serving, key)
+		c.servingBytes -= len(req.Params)
 		c.mu.Unlock()
 		if ctx.Err() == nil {
 			c.post(&transport.Outgoing{Data: encodeResponse(id, result, err)})

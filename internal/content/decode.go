@@ -49,7 +49,7 @@ func Decode(result json.RawMessage) Decoded {
 	if !rawjson.IsObject(result) && !rawjson.IsNull(result) {
 		blocks = result
 	}
-	d.Blocks = decodeEach(blocks, decodeBlock)
+	d.Blocks = decodeEach(blocks, (*decoder).block)
 	if len(d.Blocks) == 0 && legacy != nil {
 		d.addLegacy(legacy)
 	}
@@ -61,7 +61,7 @@ func Decode(result json.RawMessage) Decoded {
 func (d *Decoded) addLegacy(value json.RawMessage) {
 	if blocks := rawjson.Get(value, "content"); rawjson.IsArray(blocks) {
 		failed, _ := rawjson.Bool(rawjson.Get(value, "isError"))
-		d.Blocks, d.IsError = decodeEach(blocks, decodeBlock), d.IsError || failed
+		d.Blocks, d.IsError = decodeEach(blocks, (*decoder).block), d.IsError || failed
 		return
 	}
 	d.Blocks = []mcp.Content{&mcp.TextContent{Text: asText(value)}}
@@ -70,20 +70,46 @@ func (d *Decoded) addLegacy(value json.RawMessage) {
 // DecodeResource reads the result of resources/read as embedded resources, as
 // leniently as [Decode].
 func DecodeResource(result json.RawMessage) []mcp.Content {
-	return decodeEach(rawjson.Get(result, "contents"), decodeResource)
+	return decodeEach(rawjson.Get(result, "contents"), (*decoder).resource)
 }
 
-// decodeEach decodes a list, or a single item that should have been in one.
-func decodeEach(list json.RawMessage, decode func(json.RawMessage) mcp.Content) []mcp.Content {
+// Decoded values can be many times the size of their JSON, so their number is
+// bounded. The host still has the raw result.
+const (
+	maxDecoded    = 10_000
+	maxExtraBytes = 1 << 20 // of all the blocks' _meta, annotations and icons
+)
+
+// A decoder decodes the blocks of one result.
+type decoder struct{ extraBytes int }
+
+// decodeEach decodes a list, or a single item that should have been in one. Past
+// maxDecoded it joins the text of the rest, and counts what has none.
+func decodeEach(list json.RawMessage, decode func(*decoder, json.RawMessage) mcp.Content) []mcp.Content {
 	if list == nil {
 		return nil
 	}
+	d := new(decoder)
 	if !rawjson.IsArray(list) {
-		return []mcp.Content{decode(list)}
+		return []mcp.Content{decode(d, list)}
 	}
 	var blocks []mcp.Content
+	var rest strings.Builder
+	others := 0
 	for item := range rawjson.Elements(list) {
-		blocks = append(blocks, decode(item))
+		if len(blocks) < maxDecoded {
+			blocks = append(blocks, decode(d, item))
+		} else if text := rawjson.Get(item, "text"); text != nil {
+			rest.WriteString("\n" + asText(text))
+		} else {
+			others++
+		}
+	}
+	if rest.Len() > 0 {
+		blocks = append(blocks, &mcp.TextContent{Text: rest.String()[1:]})
+	}
+	if others > 0 {
+		blocks = append(blocks, note("%d more blocks, since a result may have %d", others, maxDecoded))
 	}
 	return blocks
 }
@@ -133,7 +159,7 @@ func (f *fields) read(object json.RawMessage) {
 	}
 }
 
-func decodeBlock(block json.RawMessage) mcp.Content {
+func (d *decoder) block(block json.RawMessage) mcp.Content {
 	if rawjson.IsNull(block) {
 		return note("a null block")
 	}
@@ -142,7 +168,7 @@ func decodeBlock(block json.RawMessage) mcp.Content {
 	}
 	var f fields
 	f.read(block)
-	meta, annotations := optional[mcp.Meta](f.meta), optional[*mcp.Annotations](f.annotations)
+	meta, annotations := optional[mcp.Meta](d, f.meta), optional[*mcp.Annotations](d, f.annotations)
 	kind := "text"
 	if string(f.kind) != `"text"` {
 		kind = str(f.kind)
@@ -161,7 +187,7 @@ func decodeBlock(block json.RawMessage) mcp.Content {
 		if f.resource == nil {
 			f.resource = block // some servers put the resource's fields in the block
 		}
-		decoded := decodeResource(f.resource)
+		decoded := d.resource(f.resource)
 		if embedded, ok := decoded.(*mcp.EmbeddedResource); ok {
 			embedded.Meta, embedded.Annotations = meta, annotations
 		}
@@ -169,7 +195,7 @@ func decodeBlock(block json.RawMessage) mcp.Content {
 	case "resource_link":
 		link := &mcp.ResourceLink{
 			URI: str(f.uri), Name: str(f.name), Title: str(f.title), Description: str(f.description),
-			MIMEType: str(f.mimeType), Icons: optional[[]mcp.Icon](f.icons), Meta: meta, Annotations: annotations,
+			MIMEType: str(f.mimeType), Icons: optional[[]mcp.Icon](d, f.icons), Meta: meta, Annotations: annotations,
 		}
 		if size, err := strconv.ParseInt(string(f.size), 10, 64); err == nil {
 			link.Size = &size
@@ -190,13 +216,13 @@ func decodeBlock(block json.RawMessage) mcp.Content {
 	return note("a block of the unknown type %.100q", kind)
 }
 
-func decodeResource(resource json.RawMessage) mcp.Content {
+func (d *decoder) resource(resource json.RawMessage) mcp.Content {
 	if text, ok := rawjson.String(resource); ok {
 		return &mcp.TextContent{Text: text}
 	}
 	var f fields
 	f.read(resource)
-	r := &mcp.ResourceContents{URI: str(f.uri), MIMEType: str(f.mimeType), Text: asText(f.text), Meta: optional[mcp.Meta](f.meta)}
+	r := &mcp.ResourceContents{URI: str(f.uri), MIMEType: str(f.mimeType), Text: asText(f.text), Meta: optional[mcp.Meta](d, f.meta)}
 	if f.text == nil && f.blob == nil {
 		return note("a resource%.300s with no content", bracketed(r.URI))
 	}
@@ -223,10 +249,11 @@ func asText(value json.RawMessage) string {
 }
 
 // optional decodes a field that is not worth failing for.
-func optional[T any](value json.RawMessage) (zero T) {
-	if value == nil {
+func optional[T any](d *decoder, value json.RawMessage) (zero T) {
+	if value == nil || d.extraBytes+len(value) > maxExtraBytes {
 		return zero
 	}
+	d.extraBytes += len(value)
 	var decoded T
 	dec := json.NewDecoder(bytes.NewReader(value))
 	dec.UseNumber()

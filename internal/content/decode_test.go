@@ -131,3 +131,11 @@ func BenchmarkDecodeAndShape(b *testing.B) {
 		})
 	}
 }
+
+func TestBlocksPastTheLimitKeepTheirText(t *testing.T) {
+	blocks := Decode([]byte(`{"content":[` + strings.Repeat(`{"text":"x"},`, maxDecoded) + `{"text":"a"},{"type":"image"},{"text":"b"}]}`)).Blocks
+	want := []mcp.Content{&mcp.TextContent{Text: "a\nb"}, note("1 more blocks, since a result may have 10000")}
+	if diff := cmp.Diff(want, blocks[maxDecoded:]); diff != "" {
+		t.Error(diff)
+	}
+}

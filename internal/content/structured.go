@@ -93,7 +93,7 @@ func repeats(blocks []mcp.Content, value json.RawMessage) bool {
 		if text == string(value) || isString && t.Text == plain {
 			return true
 		}
-		if text == "" || text[0] != value[0] {
+		if text == "" || text[0] != value[0] || max(len(text), len(value)) > rawjson.CanonicalLimit {
 			continue
 		}
 		if canonical == nil {

@@ -44,6 +44,10 @@ func Equal(a, b []byte) bool {
 	return bytes.Equal(a, b) || bytes.Equal(Canonical(a), Canonical(b))
 }
 
+// CanonicalLimit is the most text from a server that is worth giving to
+// [Canonical], whose working memory can be a hundred times its input.
+const CanonicalLimit = 1 << 20
+
 // Canonical returns the one spelling of v that equal values share: compact,
 // with keys sorted bytewise and only the last of a repeated key. Blank text is
 // null, and invalid JSON is copied as it is. Stored digests depend on the
