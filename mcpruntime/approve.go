@@ -130,7 +130,8 @@ func (x *execution) askApproval(ctx context.Context, server *Server, e *entry, m
 	forPerson := *req
 	if mode == ApprovalAuto {
 		forPerson.Remember = []elicitation.Remember{elicitation.RememberSession}
-		if s.opts.Approvals != nil {
+		// A Transport with no Identity has no address that a lasting approval could be bound to.
+		if s.opts.Approvals != nil && (server == nil || server.Transport == nil || server.Identity != "") {
 			forPerson.Remember = append(forPerson.Remember, elicitation.RememberAlways)
 		}
 	}

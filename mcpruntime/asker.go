@@ -146,6 +146,9 @@ func (a *asker) resolve(ctx context.Context, method string, params json.RawMessa
 	if a.tied != nil && a.tied.run != nil {
 		req.CallID, req.TurnID = a.tied.run.info.ID, a.tied.run.info.TurnID
 	}
+	if req.Malformed == "" && s.events.overflowing() {
+		req.Malformed = "the host is too busy to take a question"
+	}
 	if req.Malformed != "" {
 		a.conn.logger.Warn("a malformed question was declined", "reason", termtext.Clip(req.Malformed, 512))
 	}

@@ -269,3 +269,32 @@ func TestUnsetLeavesOutABaseVariable(t *testing.T) {
 		t.Errorf("the child's environment is %q", env)
 	}
 }
+
+func TestAKeyInUseStaysMaskedBesideChangingHeaders(t *testing.T) {
+	const key = "sk-live-0123456789"
+	server := remote(t, &testserver.Server{Act: testserver.Fail(-32000, "quota exceeded for "+key, "")})
+	var n atomic.Int64
+	server.HTTP.HeaderFunc = func(context.Context) (http.Header, error) {
+		return http.Header{"X-Api-Key": {key}, "X-Request-Id": {fmt.Sprintf("request-%08d", n.Add(1))}}, nil
+	}
+	r := rigFor(t, newManager(t, nil), server, testserver.Notes{}, unapproved)
+	leaks := 0
+	for range 400 {
+		if strings.Contains(r.call("act", "{}").Err.Error(), key) {
+			leaks++
+		}
+	}
+	if leaks > 0 {
+		t.Errorf("the key is in %d of 400 errors", leaks)
+	}
+}
+
+func TestAFailedTasksMessageIsMasked(t *testing.T) {
+	const key = "sk-live-0123456789"
+	failed := testserver.Reply(`{"resultType":"task","taskId":"t","status":"failed","statusMessage":"bad key ` + key + `","pollIntervalMs":1}`)
+	server := remote(t, &testserver.Server{Version: testserver.Modern, Act: failed, Handlers: map[string]testserver.Handler{"tasks/get": failed}})
+	server.HTTP.Header = http.Header{"X-Api-Key": {key}}
+	if err := rigFor(t, newManager(t, nil), server, testserver.Notes{}, unapproved).call("act", "{}").Err; strings.Contains(err.Error(), key) {
+		t.Error(err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -251,3 +252,43 @@ func TestABlockListTakesEitherName(t *testing.T) {
 		}
 	}
 }
+
+func TestParamHeadersAreSentAfterAServerIsUpgraded(t *testing.T) {
+	tools := listing(`{"name":"act","inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}`)
+	var got atomic.Pointer[string]
+	old := (&testserver.Server{Tools: tools}).Listen(t)
+	modern := (&testserver.Server{Version: testserver.Modern, Tools: tools, HTTP: func(x *testserver.Exchange) bool {
+		if x.Message.Name == "act" {
+			got.Store(new(x.R.Header.Get("Mcp-Param-Region")))
+		}
+		return false
+	}}).Listen(t)
+	for _, wasOld := range []bool{false, true} {
+		var useOld atomic.Bool
+		useOld.Store(wasOld)
+		base := &http.Transport{}
+		t.Cleanup(base.CloseIdleConnections)
+		server := mcpruntime.Server{Name: "srv", HTTP: &mcpruntime.HTTP{URL: old, RoundTripper: sendFunc(func(q *http.Request) (*http.Response, error) {
+			if !useOld.Load() {
+				q = q.Clone(q.Context())
+				q.URL.Host = strings.Split(modern, "/")[2]
+			}
+			return base.RoundTrip(q)
+		})}}
+		r := rigFor(t, newManager(t, nil), server, testserver.Notes{}, unapproved)
+		r.catalog()
+		useOld.Store(false)
+		if err := r.Reconnect(t.Context(), "srv"); err != nil {
+			t.Fatal(err)
+		}
+		noError(t, r.RefreshTools(t.Context(), "srv"))
+		r.text("act", `{"region":"eu"}`)
+		if *got.Load() != "eu" {
+			t.Errorf("wasOld=%v, now %s: Mcp-Param-Region = %q", wasOld, r.Status()[0].ProtocolVersion, *got.Load())
+		}
+	}
+}
+
+type sendFunc func(*http.Request) (*http.Response, error)
+
+func (f sendFunc) RoundTrip(q *http.Request) (*http.Response, error) { return f(q) }

@@ -45,6 +45,17 @@ func (q *eventQueue) fullLocked() bool {
 	return q.count >= q.m.limits.QueuedEvents || q.bytes >= maxQueuedBytes
 }
 
+// overflowing reports whether the sink is too far behind for more events that
+// can neither wait nor be dropped.
+func (q *eventQueue) overflowing() bool {
+	if q == nil {
+		return false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.bytes >= 2*maxQueuedBytes
+}
+
 // push never blocks. Bytes is the size of what the event keeps alive.
 func (q *eventQueue) push(e Event, bytes int) {
 	if q == nil {

@@ -38,7 +38,7 @@ type flight struct {
 	// Guarded by conn.mu.
 	linkVisited chan struct{} // non-nil while it waits for the person to finish with a link
 	linkIDs     []string      // of the links that it is waiting for
-	onLanding   []func()
+	onLanding   map[*asker]func()
 }
 
 // takeOff registers the flight, so that questions can find it, and starts its clock.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 )
@@ -55,7 +56,11 @@ func (s *Server) address() digest {
 	var d digester
 	switch {
 	case s.Stdio != nil:
-		d.add("stdio", s.Stdio.Command, s.Stdio.Dir, s.Stdio.Environment)
+		dir := s.Stdio.Dir
+		if env := s.Stdio.Environment; !filepath.IsAbs(dir) && (env == "" || env == "local") {
+			dir, _ = filepath.Abs(dir) // The same command in another project may be another server.
+		}
+		d.add("stdio", s.Stdio.Command, dir, s.Stdio.Environment)
 		d.add(s.Stdio.Args...)
 	case s.HTTP != nil:
 		d.add("http", s.HTTP.URL)

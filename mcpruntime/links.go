@@ -49,7 +49,7 @@ func (f *flight) visitLinks(refusal error, visited map[string]bool, pause time.D
 		case err != nil:
 			return refusal
 		case outcome.Action != elicitation.Accept:
-			return &client.Error{Kind: client.KindRPC, Sent: false, Err: linkRefused(outcome, rpc.Message)}
+			return &client.Error{Kind: client.KindRPC, Sent: false, Err: linkRefused(outcome, f.conn.secret.mask(rpc.Message))}
 		}
 		visited[link] = true
 	}

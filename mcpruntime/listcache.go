@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/cache"
@@ -35,10 +33,6 @@ func (c *conn) cacheable() bool { return c.m.opts.Cache != nil && !c.spec.Load()
 func (c *conn) cacheKey(account string) string {
 	var d digester
 	d.add(cacheFormat, c.key.tenant, account, string(c.key.identity[:]), c.m.opts.ClientName)
-	if p := c.spec.Load().Stdio; p != nil && !filepath.IsAbs(p.Dir) {
-		dir, _ := os.Getwd() // The same command in another project may be another server.
-		d.add(dir)
-	}
 	return d.sum().String()
 }
 

@@ -79,6 +79,8 @@ func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
 	refusal := s.events.waitForRoom(ctx)
 	if refusal == nil {
 		refusal = r.resolve(ctx)
+	} else {
+		r.info.Arguments, r.call.Arguments = nil, nil // Its events join a queue that is already full.
 	}
 	if s.events != nil {
 		r.values = context.WithoutCancel(ctx)

@@ -71,10 +71,13 @@ func (q *question) open() bool {
 	if q.began.IsZero() {
 		q.began = time.Now()
 		q.count(1)
-		q.s.events.push(Event{Kind: EventQuestionStart, Server: q.req.Server, Question: q.req}, len(q.req.Params))
+		q.s.events.push(Event{Kind: EventQuestionStart, Server: q.req.Server, Question: q.req}, questionBytes(q.req))
 	}
 	return true
 }
+
+// questionBytes estimates what a question holds: its JSON, and the same again decoded.
+func questionBytes(req *elicitation.Request) int { return 2*len(req.Params) + 1024 }
 
 func (q *question) end(ctx context.Context, action elicitation.Action, err error) {
 	q.mu.Lock()

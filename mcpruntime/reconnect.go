@@ -141,6 +141,9 @@ func (c *conn) noteOutcomeLocked(live *liveClient, answered bool, failure error)
 			c.refreshSoonLocked(false)
 		}
 	case errors.Is(failure, ErrLoginRequired):
+		if c.key.global && c.shared() { // The refusal may quote one tenant's call, and all see the state.
+			failure = failf(ErrLoginRequired, "server %q refused its credentials", c.spec.Load().Name)
+		}
 		c.publishLocked(func(st *connState) { st.state, st.err = StateAuthenticationRequired, failure })
 	case errors.Is(failure, ErrUnavailable):
 		c.publishLocked(func(st *connState) { st.state, st.err = StateFailed, failure })

@@ -94,7 +94,7 @@ func resultType(result json.RawMessage) string {
 }
 
 func (f *flight) misbehaved(format string, args ...any) error {
-	return failf(ErrServer, "server %q %s", f.binding.server.Name, fmt.Sprintf(format, args...))
+	return failf(ErrServer, "server %q %s", f.binding.server.Name, f.conn.secret.mask(fmt.Sprintf(format, args...)))
 }
 
 // answerInputs answers a round's requests in order, and returns the responses by

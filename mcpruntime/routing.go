@@ -71,6 +71,9 @@ func (c *conn) onRequest(ctx context.Context, live *liveClient, req *client.Serv
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.questions--
+		for _, f := range a.flights {
+			delete(f.onLanding, a)
+		}
 	}()
 
 	var work activity
@@ -117,11 +120,14 @@ func (c *conn) askerFor(live *liveClient, tag client.Tag, abandon func()) *asker
 	c.questions++
 	flying := len(a.flights)
 	for _, f := range a.flights {
-		f.onLanding = append(f.onLanding, func() {
+		if f.onLanding == nil {
+			f.onLanding = map[*asker]func(){}
+		}
+		f.onLanding[a] = func() {
 			if flying--; flying == 0 {
 				abandon()
 			}
-		})
+		}
 	}
 	return a
 }

@@ -97,7 +97,8 @@ func (s *secrets) learnHeader(header http.Header) {
 func (s *secrets) add(value string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(value) >= minSecret && !slices.Contains(s.rotating, value) {
+	if len(value) >= minSecret { // A value that is still in use moves to the end, and so is never dropped.
+		s.rotating = slices.DeleteFunc(s.rotating, func(v string) bool { return v == value })
 		s.rotating = append(s.rotating[max(0, len(s.rotating)+1-maxRotating):], value)
 	}
 }

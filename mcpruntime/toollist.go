@@ -59,7 +59,9 @@ type toolList struct {
 // catalogs built from old stay valid.
 func (l *toolList) orSame(old *toolList) *toolList {
 	if old != nil && slices.Equal(l.problems, old.problems) &&
-		slices.EqualFunc(l.tools, old.tools, func(a, b *toolDef) bool { return bytes.Equal(a.raw, b.raw) }) {
+		slices.EqualFunc(l.tools, old.tools, func(a, b *toolDef) bool {
+			return bytes.Equal(a.raw, b.raw) && (a.headers == nil) == (b.headers == nil) // Only a modern HTTP server's have headers.
+		}) {
 		l.serial, l.tools = old.serial, old.tools
 	}
 	return l

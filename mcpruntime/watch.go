@@ -63,6 +63,11 @@ func (c *conn) wanted(live *liveClient) (uris []string, waiters []subscribing) {
 		}
 		waiters, c.subscribing = c.subscribing, nil
 	}
+	for b := range c.users { // Renewing a subscription is a request sent for its Session.
+		for _, sub := range b.subscribed() {
+			live.senders.add(sub.s)
+		}
+	}
 	return c.subscribedLocked(), waiters
 }
 
