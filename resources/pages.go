@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,8 +10,13 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
-// maxListBytes bounds the pages of one server's list together.
-const maxListBytes = 64 << 20
+// The bounds on the pages of one server's list together.
+const (
+	maxListBytes = 64 << 20
+	// A decoded value can take a hundred times the size of its JSON, so the values
+	// inside the items' _meta, icons, annotations and arguments are counted.
+	maxNestedValues = 100_000
+)
 
 // walk takes the pages of one server's list.
 type walk[T any] struct {
@@ -21,6 +27,8 @@ type walk[T any] struct {
 
 	listed     map[string]bool // items' ids, since pages may overlap
 	unreadable int
+	nested     int // values decoded so far
+	omitted    int // members that would have exceeded maxNestedValues
 }
 
 func (w *walk[T]) report(err error) {
@@ -36,6 +44,9 @@ func (w *walk[T]) run(ctx context.Context) error {
 	err = w.follow(ctx)
 	if w.unreadable > 0 {
 		w.report(failf(mcpruntime.ErrServer, "server %q: %s gave %d item(s) with no %s, which were left out", w.Server, w.method, w.unreadable, w.id))
+	}
+	if w.omitted > 0 {
+		w.report(failf(mcpruntime.ErrTooLarge, "server %q: the items of %s hold more than %d nested values, so %d of their fields were left out", w.Server, w.method, maxNestedValues, w.omitted))
 	}
 	return err
 }
@@ -99,8 +110,29 @@ func (w *walk[T]) take(page json.RawMessage) bool {
 			return false
 		default:
 			w.listed[id] = true
-			w.Items = append(w.Items, w.decode(w.Server, id, item))
+			w.Items = append(w.Items, w.decode(w.Server, id, w.affordable(item)))
 		}
 	}
 	return true
+}
+
+// affordable returns an item less the objects and arrays that the list has no room for.
+func (w *walk[T]) affordable(item json.RawMessage) json.RawMessage {
+	kept := []byte("{")
+	for key, value := range rawjson.Members(item) {
+		if rawjson.IsObject(value) || rawjson.IsArray(value) {
+			// Each nested value follows one of these. Those in strings only make it an overestimate.
+			values := bytes.Count(value, []byte(",")) + bytes.Count(value, []byte("{")) + bytes.Count(value, []byte("["))
+			if w.nested+values > maxNestedValues {
+				w.omitted++
+				continue
+			}
+			w.nested += values
+		}
+		if len(kept) > 1 {
+			kept = append(kept, ',')
+		}
+		kept = append(append(rawjson.AppendQuote(kept, key), ':'), value...)
+	}
+	return append(kept, '}')
 }

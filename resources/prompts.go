@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
-// maxCompletions is the protocol's limit on the values of one completion.
-const maxCompletions = 100
+const (
+	maxCompletions  = 100    // the protocol's limit on the values of one completion
+	maxPromptBlocks = 10_000 // as many as content.Decode takes one for one
+)
 
 // PromptRequest names a prompt to fill in.
 type PromptRequest struct {
@@ -28,7 +31,7 @@ type PromptResult struct {
 	// Description may be empty.
 	Description string
 	// Messages are in order. Content that cannot be decoded becomes a short note,
-	// and any role but "assistant" becomes "user".
+	// and any role but "assistant" becomes "user". Past 10,000, a note counts the rest.
 	Messages []*mcp.PromptMessage
 	// Raw is the server's result.
 	Raw json.RawMessage
@@ -46,20 +49,36 @@ func (c *Client) GetPrompt(ctx context.Context, req *PromptRequest) (*PromptResu
 	return decodePrompt(raw), nil
 }
 
+// decodePrompt decodes the blocks of all the messages at once, so that they share
+// the bounds of one result.
 func decodePrompt(raw json.RawMessage) *PromptResult {
-	result := &PromptResult{Description: text(raw, "description"), Raw: raw}
+	var roles []mcp.Role
+	var blocks [][]byte
+	others := 0
 	for message := range rawjson.Elements(rawjson.Get(raw, "messages")) {
 		role := mcp.Role("user")
 		if text(message, "role") == "assistant" {
 			role = "assistant"
 		}
-		blocks := rawjson.Get(message, "content")
-		if !rawjson.IsArray(blocks) {
-			blocks = fmt.Appendf(nil, "[%s]", blocks)
+		list := rawjson.Get(message, "content")
+		if !rawjson.IsArray(list) {
+			list = fmt.Appendf(nil, "[%s]", list)
 		}
-		for _, block := range content.Decode(rawjson.Set(nil, "content", blocks)).Blocks {
-			result.Messages = append(result.Messages, &mcp.PromptMessage{Role: role, Content: block})
+		for block := range rawjson.Elements(list) {
+			if len(blocks) < maxPromptBlocks {
+				roles, blocks = append(roles, role), append(blocks, block)
+			} else {
+				others++
+			}
 		}
+	}
+	result := &PromptResult{Description: text(raw, "description"), Raw: raw}
+	for i, block := range content.Decode(fmt.Appendf(nil, `{"content":[%s]}`, bytes.Join(blocks, []byte(",")))).Blocks {
+		result.Messages = append(result.Messages, &mcp.PromptMessage{Role: roles[i], Content: block})
+	}
+	if others > 0 {
+		note := fmt.Sprintf("[%d more blocks, since a prompt may have %d]", others, maxPromptBlocks)
+		result.Messages = append(result.Messages, &mcp.PromptMessage{Role: "user", Content: &mcp.TextContent{Text: note}})
 	}
 	return result
 }
