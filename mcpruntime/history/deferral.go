@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // ErrNoOutput reports that [FetchOutput] found no single stored result for an id.
@@ -91,22 +93,27 @@ func (item Item) deferrable() bool {
 	if item.Status != ItemCompleted || item.Error != "" || item.WidgetURI != "" {
 		return false
 	}
-	result := jsonObject(item.Result)
-	if failed(result) || !absent(result["structuredContent"]) || namesWidget(jsonObject(result["_meta"])) {
+	result := validJSON(item.Result)
+	if failed(result) || !absent(rawjson.Get(result, "structuredContent")) || namesWidget(rawjson.Get(result, "_meta")) {
 		return false
 	}
-	content := blocks(result)
-	return len(content) > 0 && !slices.ContainsFunc(content, func(block json.RawMessage) bool { return !isPlainText(jsonObject(block)) })
+	plain := false
+	for block := range blocks(result) {
+		if plain = isPlainText(block); !plain {
+			break
+		}
+	}
+	return plain
 }
 
-func namesWidget(meta object) bool {
-	return !absent(jsonObject(meta["ui"])["resourceUri"]) || !absent(meta["ui/resourceUri"]) || !absent(meta["openai/outputTemplate"])
+func namesWidget(meta json.RawMessage) bool {
+	return !absent(rawjson.Get(meta, "ui", "resourceUri")) || !absent(rawjson.Get(meta, "ui/resourceUri")) || !absent(rawjson.Get(meta, "openai/outputTemplate"))
 }
 
-func isPlainText(block object) bool {
-	if jsonString(block["type"]) != "text" || !absent(block["annotations"]) || !absent(block["_meta"]) {
+func isPlainText(block json.RawMessage) bool {
+	if jsonString(rawjson.Get(block, "type")) != "text" || !absent(rawjson.Get(block, "annotations")) || !absent(rawjson.Get(block, "_meta")) {
 		return false
 	}
-	text := strings.TrimSpace(strings.TrimPrefix(jsonString(block["text"]), "\ufeff"))
+	text := strings.TrimSpace(strings.TrimPrefix(jsonString(rawjson.Get(block, "text")), "\ufeff"))
 	return text != "" && !slices.ContainsFunc([]string{"{", "[", "```", "~~~"}, func(start string) bool { return strings.HasPrefix(text, start) })
 }

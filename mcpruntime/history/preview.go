@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 const (
@@ -41,7 +43,7 @@ func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMess
 	if len(result) <= limit && bytes.HasPrefix(bytes.TrimSpace(result), []byte("{")) && json.Valid(result) {
 		return bytes.Clone(result), true
 	}
-	fields := jsonObject(result)
+	fields := validJSON(result)
 	text, tail := previewText(result, fields), ""
 	if failed(fields) {
 		tail = `,"isError":true`
@@ -58,7 +60,7 @@ func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMess
 		add(text)
 	}
 	const key = `,"structuredContent":`
-	switch structured := fields["structuredContent"]; {
+	switch structured := rawjson.Get(fields, "structuredContent"); {
 	case absent(structured):
 	case len(key)+len(structured) <= room:
 		tail = key + string(structured) + tail
@@ -69,31 +71,31 @@ func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMess
 }
 
 // previewText returns what a result says, as one text.
-func previewText(result []byte, fields object) string {
-	if absent(fields["content"]) && absent(fields["structuredContent"]) {
-		return cmp.Or(jsonString(result), string(result))
+func previewText(result []byte, fields json.RawMessage) string {
+	if absent(rawjson.Get(fields, "content")) && absent(rawjson.Get(fields, "structuredContent")) {
+		return cmp.Or(jsonString(fields), string(result))
 	}
-	var parts []string
-	for _, block := range blocks(fields) {
-		parts = append(parts, blockText(block))
+	var text strings.Builder
+	for block := range blocks(fields) {
+		text.WriteByte('\n')
+		text.WriteString(blockText(block))
 	}
-	return strings.Join(parts, "\n")
+	return strings.TrimPrefix(text.String(), "\n")
 }
 
-func blockText(raw json.RawMessage) string {
-	block := jsonObject(raw)
-	kind := jsonString(block["type"])
+func blockText(block json.RawMessage) string {
+	kind := jsonString(rawjson.Get(block, "type"))
 	switch kind {
 	case "":
-		return cmp.Or(jsonString(raw), string(raw))
+		return cmp.Or(jsonString(block), string(block))
 	case "text":
-		return cmp.Or(jsonString(block["text"]), strings.TrimPrefix(string(block["text"]), `""`))
+		return cmp.Or(jsonString(rawjson.Get(block, "text")), strings.TrimPrefix(string(rawjson.Get(block, "text")), `""`))
 	case "resource":
-		block = jsonObject(block["resource"])
+		block = rawjson.Get(block, "resource")
 	}
-	words := strings.Fields(kind + " " + jsonString(block["mimeType"]) + " " + jsonString(block["uri"]))
+	words := strings.Fields(kind + " " + jsonString(rawjson.Get(block, "mimeType")) + " " + jsonString(rawjson.Get(block, "uri")))
 	note := "[" + strings.Join(words, " ")
-	if text := jsonString(block["text"]); text != "" {
+	if text := jsonString(rawjson.Get(block, "text")); text != "" {
 		return note + "]\n" + text
 	}
 	if kind == "resource_link" {

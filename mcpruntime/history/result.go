@@ -1,24 +1,28 @@
 package history
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"iter"
+	"slices"
 
-// An object is a JSON object whose values stay raw. Servers send wrongly typed
-// fields, and one of those must not cost the rest of a result.
-type object map[string]json.RawMessage
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+)
 
-// jsonObject returns nil for anything but an object.
-func jsonObject(raw []byte) object {
-	var o object
-	if json.Unmarshal(raw, &o) != nil {
+// Results are read in place. Servers send wrongly typed fields, and one of those
+// must not cost the rest; and many small values, once decoded, would take many
+// times their size.
+
+// validJSON returns nil for anything that is not JSON.
+func validJSON(raw []byte) json.RawMessage {
+	if !json.Valid(raw) {
 		return nil
 	}
-	return o
+	return raw
 }
 
 // jsonString returns "" for anything but a string.
 func jsonString(raw []byte) string {
-	var s string
-	_ = json.Unmarshal(raw, &s)
+	s, _ := rawjson.String(raw)
 	return s
 }
 
@@ -26,16 +30,16 @@ func absent(raw []byte) bool { return len(raw) == 0 || string(raw) == "null" }
 
 // failed reports whether a result says that its tool failed. Any isError but a
 // plain denial counts.
-func failed(result object) bool {
-	flag := result["isError"]
+func failed(result json.RawMessage) bool {
+	flag := rawjson.Get(result, "isError")
 	return !absent(flag) && string(flag) != "false" && string(flag) != `"false"` && string(flag) != "0"
 }
 
-// blocks returns a result's content. Content that is not a list is one block.
-func blocks(result object) []json.RawMessage {
-	var list []json.RawMessage
-	if raw := result["content"]; !absent(raw) && json.Unmarshal(raw, &list) != nil {
-		return []json.RawMessage{raw}
+// blocks yields a result's content. Content that is not a list is one block.
+func blocks(result json.RawMessage) iter.Seq[json.RawMessage] {
+	content := rawjson.Get(result, "content")
+	if absent(content) || rawjson.IsArray(content) {
+		return rawjson.Elements(content)
 	}
-	return list
+	return slices.Values([]json.RawMessage{content})
 }

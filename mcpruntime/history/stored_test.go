@@ -5,16 +5,38 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // textResult returns a result with one text block, and extra fields after it.
 func textResult(text, extra string) json.RawMessage {
 	quoted, _ := json.Marshal(text)
 	return fmt.Appendf(nil, `{"content":[{"type":"text","text":%s}]%s}`, quoted, extra)
+}
+
+func TestManySmallValuesAreNotDecoded(t *testing.T) {
+	var keys strings.Builder
+	for i := range 50_000 {
+		fmt.Fprintf(&keys, `,"%d":0`, i)
+	}
+	result := json.RawMessage(`{"content":[` + strings.Repeat("{},", 100_000) + `0]` + keys.String() + `}`)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	preview, _ := Preview(result, nil)
+	listing := DeferOutput([]Item{{ID: "1", Status: ItemCompleted, Result: result}}, nil)
+	runtime.ReadMemStats(&after)
+	if !json.Valid(preview) || listing[0].OutputDeferred {
+		t.Errorf("the preview is %.80s, and deferred is %v", preview, listing[0].OutputDeferred)
+	}
+	if used := after.TotalAlloc - before.TotalAlloc; used > 8*uint64(len(result)) {
+		t.Errorf("a result of %d bytes took %d", len(result), used)
+	}
 }
 
 type previewed struct {
@@ -87,7 +109,7 @@ func FuzzPreview(f *testing.F) {
 	f.Fuzz(func(t *testing.T, result []byte, slack uint8) {
 		limit := minPreviewBytes + int(slack)
 		got, _ := Preview(result, &PreviewOptions{MaxBytes: limit})
-		if len(got) > limit || jsonObject(got) == nil || utf8.Valid(result) && !utf8.Valid(got) || failed(jsonObject(got)) != failed(jsonObject(result)) {
+		if len(got) > limit || !rawjson.IsObject(validJSON(got)) || utf8.Valid(result) && !utf8.Valid(got) || failed(validJSON(got)) != failed(validJSON(result)) {
 			t.Errorf("got %d bytes for a limit of %d: %s", len(got), limit, got)
 		}
 	})
