@@ -23,6 +23,7 @@ const (
 var (
 	namePattern   = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	escapePattern = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 )
 
 // Skill is the entry for a skill that a server serves. Its text is the server's.
@@ -118,9 +119,11 @@ func decodeFiles(root string, list json.RawMessage) ([]File, error) {
 // isLocal reports whether a path stays inside its directory, even on a server or
 // a host that decodes it or reads a backslash as a separator.
 func isLocal(path string) bool {
-	if decoded, err := url.PathUnescape(path); err == nil {
-		path = decoded
-	}
+	// Each escape is taken alone, since many decoders go on past a malformed one.
+	path = escapePattern.ReplaceAllStringFunc(path, func(escape string) string {
+		decoded, _ := url.PathUnescape(escape) // The pattern matches only valid ones.
+		return decoded
+	})
 	return path != "." && fs.ValidPath(path) && !strings.ContainsAny(path, "\\\x00")
 }
 

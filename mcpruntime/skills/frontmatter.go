@@ -14,7 +14,10 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
-const maxFrontMatterBytes = 256 << 10
+const (
+	maxFrontMatterBytes = 256 << 10
+	maxComparedBytes    = 8 << 20
+)
 
 // checkFrontMatter reports how a document's front matter fails to be the JSON
 // object that its entry gave.
@@ -28,10 +31,14 @@ func checkFrontMatter(document []byte, want json.RawMessage) error {
 	if err := decoder.Decode(&parsed); err != nil || len(parsed.Content) != 1 || !errors.Is(decoder.Decode(&second), io.EOF) {
 		return errors.New("its front matter is not one YAML document")
 	}
-	if !json.Valid(want) || !same(parsed.Content[0], want) {
-		return errors.New("its front matter differs from the entry's")
+	var c comparison
+	switch {
+	case json.Valid(want) && c.same(parsed.Content[0], want):
+		return nil
+	case c.bytes > maxComparedBytes:
+		return errors.New("its front matter is too large to compare with the entry's")
 	}
-	return nil
+	return errors.New("its front matter differs from the entry's")
 }
 
 // frontMatter returns the text between a document's first two "---" lines.
@@ -53,20 +60,26 @@ func frontMatter(document []byte) ([]byte, bool) {
 	return nil, false
 }
 
-// same reports whether a YAML node is a JSON value. The JSON leads the walk, so
-// no alias can make it longer than the JSON is.
-func same(node *yaml.Node, want json.RawMessage) bool {
+// A comparison counts the bytes that it goes over, because aliases and nesting
+// can have it go over the same ones without end.
+type comparison struct{ bytes int }
+
+// same reports whether a YAML node is a JSON value. Past maxComparedBytes it is false.
+func (c *comparison) same(node *yaml.Node, want json.RawMessage) bool {
+	if c.bytes += len(node.Value) + len(want); c.bytes > maxComparedBytes {
+		return false
+	}
 	switch node.Kind {
 	case yaml.AliasNode:
-		return same(node.Alias, want)
+		return c.same(node.Alias, want)
 	case yaml.SequenceNode:
-		return rawjson.IsArray(want) && slices.EqualFunc(node.Content, slices.Collect(rawjson.Elements(want)), same)
+		return rawjson.IsArray(want) && slices.EqualFunc(node.Content, slices.Collect(rawjson.Elements(want)), c.same)
 	case yaml.MappingNode:
 		members := maps.Collect(rawjson.Members(want))
 		for pair := range slices.Chunk(node.Content, 2) {
 			key := pair[0]
 			value, ok := members[key.Value]
-			if !ok || key.Kind != yaml.ScalarNode || key.ShortTag() == "!!merge" || !same(pair[1], value) {
+			if !ok || key.Kind != yaml.ScalarNode || key.ShortTag() == "!!merge" || !c.same(pair[1], value) {
 				return false
 			}
 			delete(members, key.Value) // A repeated key finds nothing.

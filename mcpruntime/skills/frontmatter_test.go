@@ -45,6 +45,20 @@ func TestFrontMatter(t *testing.T) {
 	}
 }
 
+func TestAliasesCannotMultiplyTheWork(t *testing.T) {
+	// Each 1 in the entry has the comparison go over 200 KiB of YAML again.
+	check := func(uses int) error {
+		document := "---\na: &x !!int " + strings.Repeat("0", 200<<10) + "1\nb: [" + strings.Repeat("*x,", uses) + "1]\n---\n"
+		return checkFrontMatter([]byte(document), []byte(`{"a":1,"b":[`+strings.Repeat("1,", uses)+`1]}`))
+	}
+	if err := check(2); err != nil {
+		t.Errorf("two uses: %v", err)
+	}
+	if err := check(100); err == nil || !strings.Contains(err.Error(), "too large") {
+		t.Errorf("a hundred uses: %v", err)
+	}
+}
+
 func FuzzFrontMatter(f *testing.F) {
 	f.Add("---\na: &x [1, {b: 2026-01-02}]\nc: *x\n---\n", `{"a":[1,{"b":"2026-01-02"}],"c":[1,{"b":"2026-01-02"}]}`)
 	f.Fuzz(func(t *testing.T, document, entry string) {

@@ -138,6 +138,7 @@ func TestInvalidEntries(t *testing.T) {
 		{entry(listOf(main, main)), "twice"},
 		{entry(listOf(main, file("../x", ""))), "outside"},
 		{entry(listOf(main, file("a/%2E%2E/%2E%2E/x", ""))), "outside"},
+		{entry(listOf(main, file("%2e%2E/100%", ""))), "outside"},
 		{entry(listOf(main, strings.Replace(file("x", ""), "acme", "evil", 1))), "outside"},
 		{entry(listOf(strings.Replace(main, "sha256", "md5", 1))), "SHA-256"},
 		{strings.Replace(entry(`"dynamic"`), `"name":"refunds"`, `"name":"deploy"`, 1), "does not end in"},
