@@ -18,7 +18,7 @@ func TestPage(t *testing.T) {
 	for _, part := range []struct {
 		name  string
 		check func(page)
-	}{{"approval and form", checkBooking}, {"markup stays text", checkMarkup}, {"login", checkLogin}} {
+	}{{"approval and form", checkBooking}, {"markup stays text", checkMarkup}, {"bad link", checkBadLink}, {"login", checkLogin}} {
 		t.Run(part.name, func(t *testing.T) {
 			p := page{t, browser.ctx}
 			run(p, "opening the page", chromedp.Navigate(site))
@@ -86,6 +86,27 @@ func checkMarkup(p page) {
 	inert()
 	// The policy is a second line of defence.
 	p.holds(`try { document.body.innerHTML = "<b>"; false } catch (e) { e instanceof TypeError }`)
+}
+
+// A link that Go parses and a browser does not must not keep other questions from the page.
+func checkBadLink(p page) {
+	p.holds(`{
+		const real = fetch, link = {ID: "1", Kind: "url", Server: "prankster", URL: "http://127.0.0.1:99999/"};
+		window.fetch = async (path, options) => {
+			const response = await real(path, options);
+			if (!path.startsWith("/api/state")) return response;
+			const state = await response.json();
+			return Response.json({...state, Questions: [link, ...(state.Questions ?? [])]});
+		};
+	}; true`)
+	p.click("#mcp__prankster__prank summary")
+	for range 2 { // The first may arrive by a request that was already open.
+		p.click("#mcp__prankster__prank button")
+		p.click(".approval .decline")
+		p.see(latest, "denied")
+		p.see("#questions > .url:only-child", "127.0.0.1:99999")
+	}
+	p.holds(`!document.querySelector(".url a")`)
 }
 
 func checkLogin(p page) {

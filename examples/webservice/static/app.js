@@ -5,7 +5,7 @@ const words = (name) => name.replaceAll("_", " ");
 const badge = (name) => el("span", { className: `badge ${name}` }, words(name));
 // readable drops a string's needless escapes. Other values stay as sent, digit for digit.
 const readable = (json) => (json.startsWith('"') ? JSON.stringify(JSON.parse(json)) : json);
-const isWebURL = (url) => /^https?:\/\//i.test(url);
+const isWebURL = (url) => /^https?:\/\//i.test(url) && URL.canParse(url);
 
 async function request(path, options) {
   const response = await fetch(path, options);
@@ -75,7 +75,7 @@ function drawQuestion(q) {
   return el("article", { className: `question ${q.Kind}` },
     el("h3", {}, approval ? "Allow this tool to run?" : `The server “${q.Server}” asks`),
     el("p", {}, approval ? el("code", {}, visible(`${q.Server} / ${q.Tool}`)) : q.Message),
-    isWebURL(q.URL) && el("p", {}, el("a", { href: q.URL, target: "_blank", rel: "noopener noreferrer" }, new URL(q.URL).href)),
+    q.URL && el("p", {}, isWebURL(q.URL) ? el("a", { href: q.URL, target: "_blank", rel: "noopener noreferrer" }, new URL(q.URL).href) : q.URL),
     q.Arguments && el("dl", {}, q.Arguments.flatMap((a) => [el("dt", {}, visible(a.Name)), el("dd", {}, visible(readable(a.JSON)))])),
     el("form", { onsubmit: send("accept") }, form.nodes, problem,
       el("div", { className: "actions" },
