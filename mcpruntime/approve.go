@@ -105,8 +105,7 @@ func (x *execution) askApproval(ctx context.Context, server *Server, e *entry, m
 		answer, err = elicitation.Ask(ctx, elicitation.ReviewerFunc(func(ctx context.Context, req *elicitation.Request) (r elicitation.Response, err error) {
 			s.work.add()
 			defer s.work.done()
-			err = callHost(s.m.logger, "the permission hook", func() (err error) { r, err = hook.Review(ctx, req); return err })
-			return r, err
+			return fromHost(s.m.logger, "the permission hook", func() (elicitation.Response, error) { return hook.Review(ctx, req) })
 		}), req)
 		if err != nil || answer.Action != "" {
 			return "", s.verdict(answer, err, DeniedByHook)

@@ -102,10 +102,7 @@ func (a *asker) sample(ctx context.Context, params json.RawMessage) (result json
 // malformed question, which is declined.
 func (a *asker) read(method string, params json.RawMessage) (req *elicitation.Request, err error) {
 	if read := a.s.opts.Profile.ReadQuestion; read != nil {
-		err = callHost(a.s.m.logger, "the Profile", func() (err error) {
-			req, err = read(a.question(method, params))
-			return err
-		})
+		req, err = fromHost(a.s.m.logger, "the Profile", func() (*elicitation.Request, error) { return read(a.question(method, params)) })
 	}
 	if req == nil && err == nil {
 		if method != methodElicit {

@@ -99,10 +99,7 @@ func (c *conn) clientConfig(server *Server, live *liveClient) *client.Config {
 		}
 	default:
 		cfg.Transport = func(ctx context.Context) (t mcp.Transport, err error) {
-			err = callHost(c.logger, "the server's Transport function", func() (err error) {
-				t, err = server.Transport(ctx)
-				return err
-			})
+			t, err = fromHost(c.logger, "the server's Transport function", func() (mcp.Transport, error) { return server.Transport(ctx) })
 			if err == nil && t == nil {
 				err = errors.New("its Transport function returned nil")
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -60,8 +61,8 @@ func (e *entry) describe(l *listed, def *toolDef, opts *SessionOptions) bool {
 			Description: firstString(def.meta, keys.ConnectorDescription), Account: firstString(def.meta, keys.Account),
 		}
 		t.NamespaceDescription = cmp.Or(t.Connector.Description, l.instructions)
-		if prefix := t.Connector.Name + "_"; len(prefix) > 1 && len(t.Title) > len(prefix) && t.Title[:len(prefix)] == prefix {
-			t.Title = t.Title[len(prefix):]
+		if rest, ok := strings.CutPrefix(t.Title, t.Connector.Name+"_"); ok && t.Connector.Name != "" && rest != "" {
+			t.Title = rest
 		}
 		title := t.Title
 		if _, ok := server.Gateway.Connectors[t.Connector.ID].Tools[def.title]; ok {

@@ -5,17 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
-const (
-	// maxResends bounds the sendings again of a request that provably did not run.
-	maxResends = 2
-
-	codeHeaderMismatch = -32020
-	codeLinksRequired  = -32042
-)
+// maxResends bounds the sendings again of a request that provably did not run.
+const maxResends = 2
 
 // flight is one request to a server, from its sending to its final result,
 // through every round of questions and every poll of a task.
@@ -124,7 +121,7 @@ func (f *flight) safeToResend(err error) bool {
 	}
 	// Refused at the door: our copy of the tool is old. From an older server the
 	// code means whatever that server likes, perhaps after the tool has run.
-	if rpcCode(err) == codeHeaderMismatch && f.live.client.Info().Modern && f.binding.server.HTTP != nil {
+	if rpcCode(err) == mcp.CodeHeaderMismatch && f.live.client.Info().Modern && f.binding.server.HTTP != nil {
 		f.conn.refreshSoon(true)
 		return true
 	}

@@ -54,10 +54,8 @@ func LaunchLocal(_ context.Context, req *LaunchRequest) (*Process, error) {
 }
 
 func (m *Manager) launch(ctx context.Context, tenant string, server *Server) (*proc.Process, error) {
-	var p *Process
-	err := callHost(m.logger, "the Launcher", func() (err error) {
-		p, err = m.opts.Launcher(ctx, &LaunchRequest{Tenant: tenant, Server: server.Name, Stdio: *server.Stdio.clone()})
-		return err
+	p, err := fromHost(m.logger, "the Launcher", func() (*Process, error) {
+		return m.opts.Launcher(ctx, &LaunchRequest{Tenant: tenant, Server: server.Name, Stdio: *server.Stdio.clone()})
 	})
 	if err != nil {
 		return nil, err

@@ -41,11 +41,7 @@ func (c *conn) readCache(ctx context.Context) *cached {
 	account := c.account(ctx)
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	var data []byte
-	err := callHost(c.logger, "the cache", func() (err error) {
-		data, err = c.m.opts.Cache.Get(ctx, c.cacheKey(account))
-		return err
-	})
+	data, err := fromHost(c.logger, "the cache", func() ([]byte, error) { return c.m.opts.Cache.Get(ctx, c.cacheKey(account)) })
 	if err != nil && !errors.Is(err, cache.ErrMiss) {
 		c.logger.Warn("the cache cannot be read", "error", err)
 	}

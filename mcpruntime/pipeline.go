@@ -143,10 +143,7 @@ func (r *run) restoreArguments() error {
 	arguments, err := r.s.checkArguments(c.Arguments)
 	if err == nil && r.byModel && e.restore != nil {
 		var restored json.RawMessage
-		err = callHost(r.s.m.logger, "the Dialect", func() (err error) {
-			restored, err = e.restore(arguments)
-			return err
-		})
+		restored, err = fromHost(r.s.m.logger, "the Dialect", func() (json.RawMessage, error) { return e.restore(arguments) })
 		if err == nil && !bytes.Equal(restored, arguments) { // Two keys may have become one.
 			arguments, err = r.s.checkArguments(restored)
 		}
@@ -189,7 +186,6 @@ func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) 
 	if i == len(hooks) {
 		return r.execute(ctx, call)
 	}
-	var res *Result
 	var ran, returned atomic.Bool
 	next := ToolExecutorFunc(func(passed context.Context, call *Call) (*Result, error) {
 		if returned.Load() { // The call's end has been reported.
@@ -212,10 +208,7 @@ func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) 
 		}
 		return res, err
 	})
-	err := callHost(r.s.m.logger, "a hook", func() (err error) {
-		res, err = hooks[i](ctx, call, next)
-		return err
-	})
+	res, err := fromHost(r.s.m.logger, "a hook", func() (*Result, error) { return hooks[i](ctx, call, next) })
 	returned.Store(true)
 	if err != nil {
 		return nil, err

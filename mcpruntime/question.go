@@ -51,11 +51,7 @@ func (q *question) via(who ElicitationReviewer, automatic bool) ElicitationRevie
 			req.Approval = clonePointer(req.Approval)
 			req.Approval.Evidence = q.s.recentEvidence()
 		}
-		err = callHost(q.s.m.logger, "a reviewer", func() (err error) {
-			response, err = who.Review(ctx, req)
-			return err
-		})
-		return response, err
+		return fromHost(q.s.m.logger, "a reviewer", func() (elicitation.Response, error) { return who.Review(ctx, req) })
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
@@ -34,7 +36,7 @@ func (f *flight) exchange(req *client.Request) (json.RawMessage, error) {
 
 	for round, limit := 0, f.s.m.limits.Rounds; round <= limit; round++ {
 		result, err := f.send(req)
-		if rpcCode(err) == codeLinksRequired && round < limit {
+		if rpcCode(err) == mcp.CodeURLElicitationRequired && round < limit {
 			// Accepting a link says nothing of when its page is done with. After a few
 			// tries the person is asked again, and so can retry or give up in their own time.
 			if visited == nil || pause >= longestLinkPause {

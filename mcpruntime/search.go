@@ -41,10 +41,8 @@ func (s *Session) rank(ctx context.Context, c *Catalog, query string, limit int)
 		return found, nil
 	}
 
-	var names []string
-	err := callHost(s.m.logger, "the Ranker", func() (err error) {
-		names, err = s.opts.Ranker.Rank(ctx, &RankRequest{Query: query, Limit: limit, Catalog: c})
-		return err
+	names, err := fromHost(s.m.logger, "the Ranker", func() ([]string, error) {
+		return s.opts.Ranker.Rank(ctx, &RankRequest{Query: query, Limit: limit, Catalog: c})
 	})
 	if err != nil {
 		return nil, failf(ErrUnavailable, "tool search failed: %w", err)
