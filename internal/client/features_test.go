@@ -190,7 +190,7 @@ func TestCloseFailsCallsInFlight(t *testing.T) {
 
 func TestServerRequests(t *testing.T) {
 	eachWire(t, legacyEra, func(t *testing.T, connect func(*Config) (*Client, ts.Notes)) {
-		cancelled := make(chan struct{}, maxServerRequests+1)
+		cancelled := make(chan struct{}, 1)
 		c, _ := connect(&Config{OnRequest: func(ctx context.Context, req *ServerRequest) (json.RawMessage, error) {
 			switch req.Method {
 			case "vendor/ask":
@@ -228,10 +228,25 @@ func TestServerRequests(t *testing.T) {
 			t.Fatal(err)
 		}
 		receive(t, cancelled)
-		_, err = c.Call(within(t, patience), tool("flood", "{}"))
+	})
+}
+
+// The connection is new, since a request keeps its place for a moment after
+// its handler has returned, and nothing tells when that is over.
+func TestOpenServerRequestsAreCapped(t *testing.T) {
+	eachWire(t, legacyEra, func(t *testing.T, connect func(*Config) (*Client, ts.Notes)) {
+		cancelled := make(chan struct{}, maxServerRequests+1)
+		c, _ := connect(&Config{OnRequest: func(ctx context.Context, _ *ServerRequest) (json.RawMessage, error) {
+			<-ctx.Done()
+			cancelled <- struct{}{}
+			return nil, ctx.Err()
+		}})
+		_, err := c.Call(within(t, patience), tool("flood", "{}"))
 		wantError(t, err, KindRPC, true, "too many requests")
 		c.Close()
-		receive(t, cancelled)
+		for range maxServerRequests {
+			receive(t, cancelled)
+		}
 	})
 }
 
