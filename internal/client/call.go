@@ -138,7 +138,6 @@ func (c *Client) take(id int64) *call {
 	defer c.mu.Unlock()
 	k := c.pending[id]
 	delete(c.pending, id)
-	c.closeIfIdle()
 	return k
 }
 
@@ -155,12 +154,8 @@ func (c *Client) tellCancelled(out *transport.Outgoing) {
 	c.post(&transport.Outgoing{Data: endLine(data), Method: methodCancelled, Modern: out.Modern})
 }
 
-// Notify sends a notification. params is a JSON object, or nil.
-func (c *Client) Notify(ctx context.Context, method string, params json.RawMessage) error {
-	return orNil(c.notify(ctx, c.dialect, method, params))
-}
-
-func (c *Client) notify(ctx context.Context, d *dialect, method string, params json.RawMessage) *Error {
+// notify sends a notification of the handshake. params is a JSON object, or nil.
+func (c *Client) notify(ctx context.Context, method string, params json.RawMessage) *Error {
 	if ctx.Err() != nil {
 		return transport.Canceled(ctx, false)
 	}
@@ -170,11 +165,11 @@ func (c *Client) notify(ctx context.Context, d *dialect, method string, params j
 	if refusal != nil {
 		return refusal
 	}
-	data, err := d.encode(0, &Request{Method: method, Params: params})
+	data, err := new(dialect).encode(0, &Request{Method: method, Params: params})
 	if err != nil {
 		return transport.Lost(false, err)
 	}
-	return c.conn.Send(ctx, &transport.Outgoing{Data: data, Method: method, Modern: d.version})
+	return c.conn.Send(ctx, &transport.Outgoing{Data: data, Method: method})
 }
 
 // Listen opens a modern subscription with the given filter, and blocks until it

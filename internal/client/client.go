@@ -120,7 +120,6 @@ type Client struct {
 	serving      map[string]context.CancelFunc // the server's requests, by id
 	servingBytes int                           // of their params
 	established  bool                          // the handshake is over
-	retired      bool
 }
 
 func newClient(cfg *Config) *Client {
@@ -137,8 +136,7 @@ func newClient(cfg *Config) *Client {
 func (c *Client) Info() Info { return c.info }
 
 // Done is closed when the client takes no more calls: its process exited, its
-// stream ended, its session expired, or it was closed. It must still be closed
-// or retired.
+// stream ended, its session expired, or it was closed. It must still be closed.
 func (c *Client) Done() <-chan struct{} { return c.done }
 
 // Err returns the *Error that closed Done, or nil.
@@ -154,29 +152,6 @@ func (c *Client) Stderr() string {
 		return stdio.Stderr()
 	}
 	return ""
-}
-
-// Retire returns at once, and closes the client when its calls have ended.
-// Listen does not count as one. A later Close cuts the wait short.
-func (c *Client) Retire() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.retired = true
-	c.closeIfIdle()
-}
-
-// closeIfIdle needs mu.
-func (c *Client) closeIfIdle() {
-	if !c.retired {
-		return
-	}
-	for _, call := range c.pending {
-		if call.out.Method != methodListen {
-			return
-		}
-	}
-	c.retired = false
-	go c.Close()
 }
 
 // Close fails the calls in flight, ends the session or process, and waits for
@@ -213,7 +188,6 @@ func (c *Client) end(cause *Error) {
 	for _, cancel := range c.serving {
 		cancel()
 	}
-	c.closeIfIdle()
 }
 
 // refusal is the error for a message that comes after the end. It needs mu.

@@ -84,7 +84,7 @@ func eachWire(t *testing.T, versions []string, test func(t *testing.T, connect f
 	}
 }
 
-var bothEras, legacyEra, modernEra = []string{ts.Legacy, ts.Modern}, []string{ts.Legacy}, []string{ts.Modern}
+var bothEras, legacyEra = []string{ts.Legacy, ts.Modern}, []string{ts.Legacy}
 
 func TestIdentityAndCapabilitiesCrossIntact(t *testing.T) {
 	const capabilities = `{"tasks":{"z":1,"a":9007199254740993}}`
@@ -184,7 +184,8 @@ func TestCloseFailsCallsInFlight(t *testing.T) {
 		notes.Await(t, "acts", 1)
 		c.Close()
 		wantError(t, receive(t, done), KindBroken, true, "closed")
-		wantError(t, c.Notify(t.Context(), "n", nil), KindUnreachable, false, "closed")
+		_, err := act(t, c)
+		wantError(t, err, KindUnreachable, false, "closed")
 	})
 }
 
@@ -269,22 +270,6 @@ func TestUnpromptedNotifications(t *testing.T) {
 			t.Fatal(err)
 		}
 		receive(t, changed)
-	})
-}
-
-func TestRetireWaitsForCallsButNotForListen(t *testing.T) {
-	eachWire(t, modernEra, func(t *testing.T, connect func(*Config) (*Client, ts.Notes)) {
-		c, notes := connect(&Config{})
-		listened := make(chan error)
-		go func() { listened <- c.Listen(t.Context(), []byte("{}"), nil) }()
-		ctx, cancel := context.WithCancel(t.Context())
-		done := start(ctx, c, tool("hang", "{}"))
-		notes.Await(t, "methods", 3)
-		c.Retire()
-		works(t, c)
-		cancel()
-		wantError(t, receive(t, done), KindCanceled, true, "")
-		wantError(t, receive(t, listened), KindBroken, true, "closed")
 	})
 }
 

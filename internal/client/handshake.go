@@ -174,7 +174,7 @@ func (c *handshakeConn) Write(_ context.Context, msg jsonrpc.Message) error {
 // announce sends notifications/initialized. Some servers answer it with an error
 // status and work all the same.
 func (h *handshake) announce(ctx context.Context, req *jsonrpc.Request) *Error {
-	err := h.c.notify(ctx, new(dialect), req.Method, req.Params)
+	err := h.c.notify(ctx, req.Method, req.Params)
 	if _, transient := IsTransient(orNil(err)); err != nil && err.Status != 0 && !transient && !isDenied(err) {
 		return nil
 	}

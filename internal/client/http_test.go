@@ -171,12 +171,10 @@ func TestSessionExpiry(t *testing.T) {
 				wantError(t, err, KindExpired, false, "session")
 			}
 			receive(t, c.Done())
-			c.Retire()
 			close(release)
 			if err := receive(t, earlier); err != nil {
 				t.Errorf("the call in flight failed: %v", err)
 			}
-			receive(t, c.life.Done())
 		})
 	}
 }
