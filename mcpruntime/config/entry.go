@@ -80,7 +80,7 @@ func (l *loader) readEntry(d *declaration) *entry {
 	}
 	e.readFields(members, settings)
 	if t.choose(members) {
-		e.readFields(members, wire)
+		e.readFields(t.withoutStrays(members), wire)
 		t.finish()
 	}
 	// One server that the runtime refuses would cost a Session all of them.

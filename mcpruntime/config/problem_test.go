@@ -30,6 +30,7 @@ func TestABadEntryCostsOnlyItself(t *testing.T) {
 		{"a.json", srv + `"envFile": "."}`, "not a regular file"},
 		{"a.json", srv + `"env_vars": [{"name": "K", "source": "remote"}]}`, "another machine"},
 		{"a.json", web + `"args": ["x"]}`, `belongs to a server with a "command"`},
+		{".cursor/mcp.json", web + `"environment_id": "box"}`, `belongs to a server with a "command"`},
 		{"a.json", web + `"type": "ws"}`, `must be "stdio"`},
 		{"a.json", `{"url": "ftp://SECRET"}`, "http://"},
 		{"a.json", `{"url": "http://a b/SECRET"}`, "http://"},
@@ -45,6 +46,8 @@ func TestABadEntryCostsOnlyItself(t *testing.T) {
 		{"a.json", web + `"bearer_token_env_var": "NOT_SET"}`, "NOT_SET"},
 		{"a.json", web + `"bearer_token_env_var": "EMPTY"}`, "EMPTY"},
 		{"a.json", web + `"bearer_token_env_var": "ghp_SECRET0123456789"}`, "not the secret itself"},
+		{"a.json", web + `"bearer_token_env_var": "SECRET0123456789ABCD"}`, "not the secret itself"},
+		{"a.json", web + `"bearer_token_env_var": "my_oauth2_service_token"}`, "my_oauth2_service_token"},
 		{"a.json", web + `"headers": {"Authorization": "Bearer ${EMPTY}"}}`, "${EMPTY} is empty"},
 		{"a.json", web + `"headers": {"Authorization": "Bearer $TOKEN"}}`, "holds $TOKEN"},
 		{"a.json", web + `"headers": {"X-Key": "{env:TOKEN}"}}`, "does not expand"},
@@ -101,6 +104,17 @@ func TestUnknownKeysAreReported(t *testing.T) {
 	l.wantServers(c, server{Name: "s", Stdio: &stdio{Command: "srv"}})
 	l.wantProblems(c, `a.json:2: server "s": unknown key "tool_timout_sec"; did you mean "tool_timeout_sec"?`,
 		`did you mean "args"`, `"colour"`, `did you mean "disabled"`, `"sharing"`, `"gateway"`, `"file_arguments"`, `"command" is ignored`)
+}
+
+func TestOtherHostsEntriesRunDespiteAKeyOfTheOtherTransport(t *testing.T) {
+	for _, file := range []string{".cursor/mcp.json", ".mcp.json", ".gemini/settings.json", "claude_desktop_config.json"} {
+		l := newLab(t)
+		c := l.load(file, `{"mcpServers": {
+			"local": {"type": "", "command": "srv", "url": "", "headers": {"X": "${NOT_SET}"}},
+			"web": {"url": "https://example.com", "command": "", "args": [], "env": {"K": "v"}, "envFile": "missing.env"}}}`)
+		l.wantServers(c, server{Name: "local", Stdio: &stdio{Command: "srv"}}, server{Name: "web", HTTP: &remote{URL: "https://example.com"}})
+		l.wantProblems(c, `:2: server "local": "headers" is ignored`, `"env" is ignored`, `"envFile" is ignored`)
+	}
 }
 
 func TestEveryRestrictionHolds(t *testing.T) {

@@ -64,18 +64,8 @@ func (t *transport) httpFields() []field {
 	}, t.oauthFields()...)
 }
 
-// choose decides between stdio and HTTP, and reports whether it could. An empty
-// value of the other transport's keys is no conflict: editors write those.
+// choose decides between stdio and HTTP, and reports whether it could.
 func (t *transport) choose(members []configdoc.Member) bool {
-	find := func(fields ...field) configdoc.Member {
-		for _, m := range members {
-			if !isOff(m.Value) && slices.ContainsFunc(fields, func(f field) bool { return f.has(m.Key) }) &&
-				(m.Key != "environment_id" || m.Value.Text != "local") {
-				return m
-			}
-		}
-		return configdoc.Member{}
-	}
 	has := func(f field) bool {
 		return slices.ContainsFunc(members, func(m configdoc.Member) bool { return f.has(m.Key) && (m.Value.Text != "" || !isOff(m.Value)) })
 	}
@@ -88,11 +78,9 @@ func (t *transport) choose(members []configdoc.Member) bool {
 		t.fail(errors.New("this plugin may declare only servers that run as programs"))
 	case command:
 		t.server.Stdio = &t.stdio
-		t.at(find(t.httpFields()...), refuse(`belongs to a server with a "url", and this one has a "command"`))
 		return true
 	case address:
 		t.server.HTTP = &t.http
-		t.at(find(t.stdioFields()...), refuse(`belongs to a server with a "command", and this one has a "url"`))
 		return true
 	case t.src.dialect == Zed && slices.ContainsFunc(members, func(m configdoc.Member) bool { return m.Key == "settings" }):
 		t.fail(unresolvedf("the entry belongs to a Zed extension, and has no command to run"))
@@ -100,6 +88,31 @@ func (t *transport) choose(members []configdoc.Member) bool {
 		t.fail(unresolvedf(`the entry needs a "command" or a "url"`))
 	}
 	return false
+}
+
+// withoutStrays drops the keys of the transport that was not chosen. Codex's rule
+// is that one fails the entry. Other hosts run such an entry, so in their own files
+// it is only reported. An empty value is no conflict: editors write those.
+func (t *transport) withoutStrays(members []configdoc.Member) []configdoc.Member {
+	others, conflict := t.httpFields(), `belongs to a server with a "url", and this one has a "command"`
+	if t.server.HTTP != nil {
+		others, conflict = t.stdioFields(), `belongs to a server with a "command", and this one has a "url"`
+	}
+	strict := t.src.dialect == Codex || t.src.dialect == Generic || t.src.plugin != nil
+	return slices.DeleteFunc(slices.Clone(members), func(m configdoc.Member) bool {
+		i := slices.IndexFunc(others, func(f field) bool { return f.has(m.Key) })
+		switch {
+		case i < 0 || isOff(m.Value) || m.Key == "environment_id" && m.Value.Text == "local":
+		case strict || others[i].restricts:
+			t.at(m, refuse(conflict))
+		default:
+			t.at(m, func(*configdoc.Value) error {
+				t.notef(ProblemIgnored, "%q is ignored: it %s", t.key, conflict)
+				return nil
+			})
+		}
+		return i >= 0
+	})
 }
 
 func (t *transport) finish() {
@@ -144,6 +157,9 @@ func (t *transport) finishStdio() {
 }
 
 func (t *transport) readType(v *configdoc.Value) error {
+	if v.Is(configdoc.String) && v.Text == "" {
+		return nil
+	}
 	switch fold(v.Text) {
 	case "stdio", "local":
 		t.kind = mcpruntime.TransportStdio
@@ -176,9 +192,6 @@ func (t *transport) path(v *configdoc.Value) (string, error) {
 
 // readCommand reads a program, or opencode's list of a program and its arguments.
 func (t *transport) readCommand(v *configdoc.Value) (err error) {
-	if t.server.Stdio == nil {
-		return nil
-	}
 	if len(v.Items) > 0 {
 		if err := t.readArgs(&configdoc.Value{Kind: configdoc.List, Items: v.Items[1:]}); err != nil {
 			return err
@@ -298,7 +311,7 @@ func (t *transport) sent(v *configdoc.Value) (string, error) {
 }
 
 func (t *transport) readURL(v *configdoc.Value) error {
-	if t.server.HTTP == nil || v.Is(configdoc.String) && v.Text == "" {
+	if v.Is(configdoc.String) && v.Text == "" {
 		return nil
 	}
 	address, err := t.sent(v)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
@@ -210,10 +211,19 @@ func (e *entry) requiredVariable(v *configdoc.Value) (string, error) {
 	if value = strings.TrimSpace(value); value != "" {
 		return value, nil
 	}
-	if !plainName.MatchString(name) || len(name) > 16 && name != strings.ToUpper(name) && strings.ContainsAny(name, "0123456789") {
+	if mayBeSecret(name) {
 		return "", unresolvedf("names no variable that is set; it takes a variable's name, not the secret itself")
 	}
 	return "", unresolvedf("needs the variable %s, which is not set or is empty", name)
+}
+
+// mayBeSecret reports whether what should be a variable's name looks more like its
+// value: no shell could set it, or it has digits among mixed cases or in a long word.
+func mayBeSecret(name string) bool {
+	const longestWord = 16
+	random := func(s string) bool { return len(s) > longestWord && strings.ContainsAny(s, "0123456789") }
+	return !plainName.MatchString(name) || slices.ContainsFunc(strings.Split(name, "_"), random) ||
+		random(name) && name != strings.ToUpper(name) && name != strings.ToLower(name)
 }
 
 func asVariableName(v *configdoc.Value) (string, error) {

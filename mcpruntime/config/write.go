@@ -36,7 +36,8 @@ type Entry struct {
 	// URL and Headers describe a server that is reached over HTTP.
 	URL     string
 	Headers map[string]string
-	// BearerTokenEnvVar names the variable that holds its token.
+	// BearerTokenEnvVar names the variable that holds its token. A name that
+	// looks like a token itself is refused.
 	BearerTokenEnvVar string
 
 	// Variables allows values that the file's dialect would expand, such as
@@ -101,8 +102,8 @@ func (e *Entry) validate() error {
 		return errors.New("a server with a URL takes no arguments, variables or directory")
 	case e.URL == "" && (len(e.Headers) > 0 || e.BearerTokenEnvVar != ""):
 		return errors.New("a server with a command takes no headers or token")
-	case e.BearerTokenEnvVar != "" && !variableName.MatchString(e.BearerTokenEnvVar):
-		return errors.New("the token's variable must be given by its bare name")
+	case e.BearerTokenEnvVar != "" && mayBeSecret(e.BearerTokenEnvVar):
+		return errors.New("the token's variable must be given by its bare name, such as API_TOKEN, and not by its value")
 	}
 	for name := range e.Env {
 		if name == "" || strings.Contains(name, "=") {

@@ -88,6 +88,7 @@ func TestARefusedEditChangesNothing(t *testing.T) {
 		{Name: "\xff", Command: "x"}, {Name: "n", URL: address, Args: []string{"x"}}, {Name: "n", URL: address, Headers: vars{"X": "a\nb"}},
 		{Name: "n", URL: address + "?k=${TOKEN}"}, {Name: "n", Command: "x", Args: []string{"${env:TOKEN:-x}"}},
 		{Name: "n", URL: address, Headers: vars{"X": "{env:TOKEN}"}, Variables: true},
+		{Name: "n", URL: address, BearerTokenEnvVar: "ghp_aB3dEf6hIj9lMn2pQr5t"}, {Name: "n", URL: address, BearerTokenEnvVar: "sk-abc"},
 	} {
 		if err := config.Add(t.Context(), good, entry); err == nil {
 			t.Errorf("%+v was added", entry)
