@@ -11,14 +11,21 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
-func (d *dialog) form() elicitation.Response {
+func (d *dialog) showForm() {
 	d.showQuestion()
-	fields := slices.Clone(d.req.Fields)
-	if len(fields) == 0 {
+	if len(d.req.Fields) == 0 {
 		d.say("It is a custom form, with this schema:")
 		d.quote(spell(d.req.Schema))
+	}
+}
+
+func (d *dialog) form() elicitation.Response {
+	d.showForm()
+	fields := slices.Clone(d.req.Fields)
+	if len(fields) == 0 {
 		fields = []elicitation.Field{{Title: "The whole answer", Type: elicitation.FieldJSON, Required: true}}
 	}
 	d.say("Enter keeps a default or skips. Type /decline or /cancel at any point.")
@@ -43,12 +50,7 @@ func (d *dialog) form() elicitation.Response {
 			d.quote(err.Error())
 			continue
 		}
-		d.say("\nYour answers:")
-		for _, f := range fields {
-			if f.Default != nil {
-				d.item(cmp.Or(f.Title, f.Name), show(&f, f.Default))
-			}
-		}
+		d.showAnswers(fields)
 		switch d.choose("Send them?", "", "yes", "edit", "no", "cancel") {
 		case "yes":
 			return answer
@@ -63,8 +65,17 @@ func (d *dialog) form() elicitation.Response {
 	return elicitation.Response{}
 }
 
-// field returns a valid value, which is nil for a skipped field, or the action that ends the form.
-func (d *dialog) field(f *elicitation.Field, n, of int) (value json.RawMessage, quit elicitation.Action) {
+// showAnswers shortens nothing: the person is about to send all of it.
+func (d *dialog) showAnswers(fields []elicitation.Field) {
+	d.say("\nYour answers:")
+	for _, f := range fields {
+		if f.Default != nil {
+			d.writeQuoted(wrap(termtext.Line(cmp.Or(f.Title, f.Name) + ": " + show(&f, f.Default))))
+		}
+	}
+}
+
+func (d *dialog) showField(f *elicitation.Field, n, of int) {
 	d.say("\nField %d of %d (%s):", n, of, strings.Join(hints(f), ", "))
 	d.quote(cmp.Or(f.Title, f.Name))
 	d.quote(f.Description)
@@ -78,6 +89,14 @@ func (d *dialog) field(f *elicitation.Field, n, of int) (value json.RawMessage, 
 	if f.Default != nil {
 		d.item("Default", show(f, f.Default))
 	}
+	if d.cut {
+		d.say("Some text was shortened. Type /view to see all of it.")
+	}
+}
+
+// field returns a valid value, which is nil for a skipped field, or the action that ends the form.
+func (d *dialog) field(f *elicitation.Field, n, of int) (value json.RawMessage, quit elicitation.Action) {
+	d.showField(f, n, of)
 	for range maxTries {
 		typed := d.ask("> ")
 		switch word := strings.TrimSpace(typed); {
@@ -85,6 +104,11 @@ func (d *dialog) field(f *elicitation.Field, n, of int) (value json.RawMessage, 
 			return nil, elicitation.Cancel
 		case word == "/decline":
 			return nil, elicitation.Decline
+		case word == "/view" && d.cut:
+			d.cut, d.full = false, true
+			d.showForm()
+			d.showField(f, n, of)
+			continue
 		}
 		value, err := parseValue(f, typed)
 		if err == nil {

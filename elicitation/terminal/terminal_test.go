@@ -76,6 +76,18 @@ func TestLongArgumentIsNeverCutSilently(t *testing.T) {
 	}
 }
 
+func TestALongFormCanBeReadWhole(t *testing.T) {
+	long := strings.Repeat("x", 5000)
+	req := parse(t, `{"message":"`+long+` terms","requestedSchema":{"properties":{"a":{"type":"string","default":"`+long+` tail"}}}}`)
+	_, out := review(t, req, "\nn\n")
+	if _, answers, _ := strings.Cut(out, "Your answers"); strings.Contains(out, "terms") || !strings.Contains(out, "/view") || !strings.Contains(answers, "tail") {
+		t.Errorf("preview:\n%s", out)
+	}
+	if got, out := review(t, req, "/view\nb\ny\n"); !strings.Contains(out, "terms") || string(got.Content) != `{"a":"b"}` {
+		t.Errorf("got %s after\n%s", got.Content, out)
+	}
+}
+
 const tripForm = `{"message":"Plan","requestedSchema":{"required":["city","ok"],"properties":{
 	"city":{"type":"string","minLength":2},"days":{"type":"integer","minimum":1,"default":3},"budget":{"type":"number"},"ok":{"type":"boolean"},
 	"seat":{"oneOf":[{"const":"w","title":"Window"},{"const":"a","title":"Aisle"}]},"meals":{"type":"array","items":{"enum":["b","l","d"]}},
