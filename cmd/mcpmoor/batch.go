@@ -9,13 +9,17 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
-// maxInputBytes bounds a line of batch, and the arguments that call reads.
+// maxInputBytes bounds a line of batch, the arguments that call reads, and the reading of a config file.
 const maxInputBytes = 256 << 20
+
+// byteOrderMark is what Windows programs put before UTF-8.
+const byteOrderMark = "\ufeff"
 
 var errInputTooLong = fmt.Errorf("the input is longer than %d MiB", maxInputBytes>>20)
 
@@ -42,7 +46,7 @@ type failureJSON struct {
 }
 
 func (a *app) batch(ctx context.Context, _ []string) error {
-	cfg, err := a.load(nil)
+	cfg, err := a.load(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -102,7 +106,10 @@ func readLine(r *bufio.Reader, limit int) ([]byte, error) {
 
 // parseRequest returns a request that answer can serve. It ignores unknown members.
 func parseRequest(line []byte) (*request, error) {
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
+	if !utf8.Valid(line) {
+		return nil, errors.New("the line is not UTF-8")
+	}
 	if !bytes.HasPrefix(line, []byte("{")) {
 		return nil, errors.New("the line is not a JSON object")
 	}

@@ -89,7 +89,7 @@ func TestBatchGoesOnAfterBadLines(t *testing.T) {
 		"", " \t", "hello", "null", "[]", "7", "{}", `{"op":"dance"}`, `{"op":5}`, `{"op":"tools"} {"op":"tools"}`, "\xff\x00",
 		`{"op":"search"}`, `{"op":"search","query":"x","limit":"many"}`, `{"op":"call"}`, `{"op":"call","server":"s"}`,
 		`{"op":"call","name":"mcp__s__act","server":"s","tool":"act"}`, callLine("act", "{}", `{"action":"yes"}`),
-		callLine("act", "{}", `null`), strings.Repeat("x", 3<<20),
+		callLine("act", "{}", `null`), callLine("act", "{\"a\":\"Jos\xe9\"}"), strings.Repeat("x", 3<<20),
 	}
 	replies := l.batch("--yes --verbose", append(bad, callLine("echo", `{"v":1}`))...)
 	for i, line := range bad {

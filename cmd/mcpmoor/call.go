@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -51,7 +53,10 @@ func (a *app) call(ctx context.Context, operands []string) error {
 	if err != nil {
 		return err
 	}
-	call := &mcpruntime.Call{Arguments: arguments}
+	if !utf8.Valid(arguments) {
+		return errors.New("the arguments are not UTF-8")
+	}
+	call := &mcpruntime.Call{Arguments: bytes.TrimPrefix(arguments, []byte(byteOrderMark))}
 	var h *host
 	if a.server != "" {
 		call.Server, call.Tool = a.server, operands[0]

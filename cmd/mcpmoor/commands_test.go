@@ -13,13 +13,18 @@ func TestBadUsage(t *testing.T) {
 		"dance":                          `unknown command "dance"`,
 		"help dance":                     `unknown command "dance"`,
 		"tools --fast":                   "unknown flag --fast",
-		"tools --url x":                  "unknown flag --url",
+		"tools --url x":                  "--url is a flag of add",
+		"--refresh tools":                "flag of tools and search, and comes after",
+		"call x --home --yes":            "--home needs a value",
+		"tools --yes=maybe":              "true or false",
+		"login s --timeout 30":           "such as 30s",
+		"add s https://x.example/?hush":  "after --url",
 		"tools extra":                    "too many arguments",
 		"tools --config":                 "--config needs a value",
 		"tools --home=":                  "--home needs a value",
 		"tools --provider hal":           "anthropic",
 		"call":                           "call needs NAME",
-		"search x --limit few":           "--limit",
+		"search x --limit few":           "whole number",
 		"search x --limit -1":            "--limit",
 		"login s --timeout -1s":          "--timeout",
 		"add s":                          "either --url or a command",
@@ -162,6 +167,17 @@ func TestCall(t *testing.T) {
 	contains(t, errs, `"shop"`, "lib, other")
 }
 
+func TestCallTakesOnlyUTF8(t *testing.T) {
+	l, server := labWith(t, "plain")
+	for _, input := range []string{"{\"a\":\"Jos\xe9\"}", "\xff\xfe{\x00}\x00"} {
+		_, errs := l.feed(input, exitFailed, "call", "mcp__s__act", "-", "--yes")
+		contains(t, errs, "not UTF-8")
+	}
+	equal(t, server.Noted("acts"), nil)
+	out, _ := l.feed(byteOrderMark+`{"a":"José"}`+"\r\n", 0, "call", "mcp__s__echo", "-", "--yes")
+	equal(t, out, `{"a":"José"}`+"\n")
+}
+
 func TestPipedInputApprovesNothing(t *testing.T) {
 	l, server := labWith(t, "plain")
 	_, errs := l.feed("yes\n", exitFailed, "call", "mcp__s__act")
@@ -169,6 +185,13 @@ func TestPipedInputApprovesNothing(t *testing.T) {
 	out, _ := l.feed("yes\n", exitFailed, "call", "mcp__s__act", "--json")
 	equal(t, decode[reply](t, out).Error.Kind, "denied")
 	equal(t, server.Noted("acts"), nil)
+}
+
+func TestALinkGetsNoAdviceToPassYes(t *testing.T) {
+	l, _ := labWith(t, "needs a link")
+	_, errs := l.run(exitFailed, "call", "mcp__s__act", "--yes")
+	contains(t, errs, "pay first", "at a terminal")
+	lacks(t, errs, "--yes")
 }
 
 func TestCallShowsEveryBlock(t *testing.T) {

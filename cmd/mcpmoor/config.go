@@ -38,12 +38,12 @@ func configProblems(cfg *config.Config) []string {
 	return problems
 }
 
-func (a *app) showConfig(context.Context, []string) error {
+func (a *app) showConfig(ctx context.Context, _ []string) error {
 	files, err := a.configFiles()
 	if err != nil {
 		return err
 	}
-	cfg, err := a.load(nil)
+	cfg, err := a.load(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -81,6 +81,8 @@ func (f *flags) entry(name string, command []string) (entry config.Entry, err er
 		return entry, usagef("--env and --cwd go with a command, not with --url")
 	case f.url == "" && (f.tokenVariable != "" || f.headers != nil):
 		return entry, usagef("--header and --bearer-token-env-var go with --url, not with a command")
+	case f.url == "" && strings.Contains(command[0], "://"):
+		return entry, usagef("a server's address goes after --url")
 	case f.url == "":
 		entry.Command, entry.Args = command[0], command[1:]
 	}
@@ -123,11 +125,28 @@ func (a *app) add(ctx context.Context, operands []string) error {
 		return err
 	case err != nil: // the entry or the file is invalid
 		return configError{err}
-	case a.json:
+	}
+	a.noteEntryProblems(file, entry.Name)
+	if a.json {
 		return a.printJSON(editJSON{entry.Name, file})
 	}
 	a.printf("Added %s to %s.", entry.Name, file)
 	return nil
+}
+
+// noteEntryProblems says at once what reading a new entry will find, such as a
+// variable that its file does not expand.
+func (a *app) noteEntryProblems(file, name string) {
+	cfg, err := config.Load(&config.Options{Env: config.OSEnvironment()}, file)
+	if err != nil {
+		a.notef("%v", err)
+		return
+	}
+	for _, problem := range cfg.Problems {
+		if problem.Server == name {
+			a.notef("%s", problem)
+		}
+	}
 }
 
 // remove deletes the entry that wins: the one in the last file that has the name.
@@ -137,7 +156,8 @@ func (a *app) remove(ctx context.Context, operands []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := a.load(nil); err != nil {
+	cfg, err := a.load(ctx, nil)
+	if err != nil {
 		return err
 	}
 	for _, file := range slices.Backward(files) {
@@ -151,6 +171,11 @@ func (a *app) remove(ctx context.Context, operands []string) error {
 		}
 		a.printf("Removed %s from %s.", name, file)
 		return nil
+	}
+	for _, server := range cfg.Servers {
+		if server.Name == name { // as under "projects" in Claude Code's file
+			return fmt.Errorf("%s declares %q outside its own list of servers; edit it by hand", server.Source.File, name)
+		}
 	}
 	return fmt.Errorf("there is no server %q in %s", name, strings.Join(files, ", "))
 }

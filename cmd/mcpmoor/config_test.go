@@ -76,3 +76,25 @@ func TestAddAndRemoveEditTheFileThatWins(t *testing.T) {
 	}
 	l.run(exitFailed, "remove", "s")
 }
+
+func TestAddSaysWhatWillNotWork(t *testing.T) {
+	l := newLab(t, nil)
+	_, errs := l.run(0, "add", "a", "--env", "KEY=${KEY}", "--", "srv")
+	contains(t, errs, `"env.KEY" looks like a variable`)
+	_, errs = l.run(0, "add", "b", "--", "srv")
+	equal(t, errs, "")
+
+	// The shell expanded $TOKEN, where its name was wanted.
+	_, errs = l.run(exitUsage, "add", "c", "--url", "https://example.com", "--bearer-token-env-var", "ghp_hush0123456789abcdef")
+	lacks(t, errs, "hush")
+	l.run(exitFailed, "remove", "c")
+}
+
+func TestRemoveOwnsUpToAnEntryThatItCannotEdit(t *testing.T) {
+	l := newLab(t, nil)
+	dir, err := filepath.EvalSymlinks(l.dir)
+	must(t, err)
+	l.write(".claude.json", marshal(object{"projects": object{dir: object{"mcpServers": object{"s": object{"command": "srv"}}}}}))
+	_, errs := l.run(exitFailed, "remove", "s", "--config", ".claude.json")
+	contains(t, errs, "by hand")
+}

@@ -31,9 +31,15 @@ func advise(err error) string {
 	var denied *mcpruntime.DeniedError
 	var login *oauth.Error // A server that refuses a configured token gives none, and no login helps it.
 	switch {
+	case errors.Is(err, oauth.ErrLoginRequired) && errors.As(err, &login) && login.Step == oauth.StepToken:
+		// Only the enterprise grant needs a person at this step.
+		return "put a current ID token in a file, and pass --id-token-file FILE"
 	case errors.Is(err, mcpruntime.ErrLoginRequired) && errors.As(err, &login):
 		return "run: mcpmoor login " + shellWord(login.Server)
 	case errors.As(err, &denied) && denied.Denial == mcpruntime.DeniedNobodyToAsk:
+		if denied.Reason != "" { // The server wants a link visited, which --yes does not answer.
+			return "run it at a terminal"
+		}
 		return "approve it at a terminal, or pass --yes"
 	}
 	return ""

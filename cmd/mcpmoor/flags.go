@@ -12,7 +12,7 @@ import (
 // flags holds the value of every flag.
 type flags struct {
 	configs            []string
-	home               string
+	home, idTokenFile  string
 	dialect            mcpruntime.Dialect
 	yes, json, verbose bool
 
@@ -51,6 +51,7 @@ func (f *flags) forAll(set *flag.FlagSet) {
 		}
 		return err
 	})
+	set.StringVar(&f.idTokenFile, "id-token-file", "", "Read the OpenID Connect ID token for ema_auth from `FILE`")
 	set.BoolVar(&f.json, "json", false, "Write machine-readable output")
 	set.BoolVar(&f.verbose, "verbose", false, "Write diagnostics and servers' log messages to standard error")
 }
@@ -141,18 +142,40 @@ func setFlag(set *flag.FlagSet, arg string, rest []string) ([]string, error) {
 	}
 	known := set.Lookup(name)
 	if known == nil {
+		if owners := commandsWith(name); owners != nil {
+			return nil, usagef("%s is a flag of %s, and comes after the command's name", spelt, strings.Join(owners, " and "))
+		}
 		return nil, usagef("unknown flag %s", spelt)
 	}
-	if placeholder, _ := flag.UnquoteUsage(known); !hasValue && placeholder == "" {
+	placeholder, _ := flag.UnquoteUsage(known)
+	if !hasValue && placeholder == "" {
 		value = "true"
-	} else if !hasValue && len(rest) > 0 && rest[0] != "--" {
+	} else if !hasValue && len(rest) > 0 && !strings.HasPrefix(rest[0], "--") { // A flag is no value.
 		value, rest = rest[0], rest[1:]
 	}
 	if value == "" {
 		return nil, usagef("--%s needs a value", name)
 	}
 	if err := set.Set(name, value); err != nil {
+		// For these the flag package says only "parse error".
+		if want, ok := map[string]string{"": "true or false", "N": "a whole number", "DURATION": "a duration such as 30s or 5m"}[placeholder]; ok {
+			return nil, usagef("--%s takes %s", name, want)
+		}
 		return nil, usagef("--%s: %w", name, err)
 	}
 	return rest, nil
+}
+
+// commandsWith returns the commands that have a flag of their own by that name.
+func commandsWith(name string) (owners []string) {
+	for _, cmd := range commands() {
+		if cmd.flags == nil {
+			continue
+		}
+		set := flag.NewFlagSet("", flag.ContinueOnError)
+		if cmd.flags(new(flags), set); set.Lookup(name) != nil {
+			owners = append(owners, cmd.name)
+		}
+	}
+	return owners
 }

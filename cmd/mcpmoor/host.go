@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/cache"
@@ -86,8 +87,9 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	logins := oauth.NewClient(&oauth.Options{
-		Store:  a.tokenStore(filepath.Join(state, "tokens"), cfg.OAuth.Store),
-		Logger: logger,
+		Store:         a.tokenStore(filepath.Join(state, "tokens"), cfg.OAuth.Store),
+		IdentityToken: (&idTokenFile{path: a.idTokenFile}).token,
+		Logger:        logger,
 	})
 	manager := mcpruntime.NewManager(&mcpruntime.ManagerOptions{
 		ClientVersion: version(),
@@ -113,11 +115,8 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		Profile:   profile(),
 		Dialect:   a.dialect,
 		Sink: mcpruntime.SinkFunc(func(e mcpruntime.Event) {
-			switch e.Kind {
-			case mcpruntime.EventCallProgress:
+			if e.Kind == mcpruntime.EventCallProgress {
 				h.progress.update(e.Progress)
-			case mcpruntime.EventLog:
-				logger.Info("server log", "server", e.Server, "severity", e.Log.Level, "data", string(e.Log.Data))
 			}
 		}),
 	})
@@ -139,7 +138,7 @@ func (a *app) openAll(ctx context.Context) (*host, error) {
 
 // openOne starts a Session on one server, which connects only when it is used.
 func (a *app) openOne(ctx context.Context, name string) (*host, error) {
-	cfg, err := a.loadForUse(ctx)
+	cfg, err := a.loadForServer(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +147,7 @@ func (a *app) openOne(ctx context.Context, name string) (*host, error) {
 		if server.Name == name {
 			server.Required, server.Lazy = false, true
 			cfg.Servers = []mcpruntime.Server{server}
+			cfg.Problems = slices.DeleteFunc(cfg.Problems, func(p config.Problem) bool { return p.Server != "" && p.Server != name })
 			return a.open(ctx, cfg, a.person())
 		}
 		names = append(names, server.Name)

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/term"
 
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 )
 
@@ -27,32 +30,96 @@ func (a *app) configFiles() ([]string, error) {
 	return []string{filepath.Join(dir, "config.toml")}, nil
 }
 
-// load reads the config. With a nil ask, inputs take their defaults.
-func (a *app) load(ask func(*config.Input) (string, error)) (*config.Config, error) {
-	files, err := a.configFiles()
+// readFile reads a file or a pipe of at most limit bytes.
+func readFile(path string, limit int) ([]byte, error) {
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	if len(a.configs) == 0 {
-		if _, err := os.Stat(files[0]); errors.Is(err, fs.ErrNotExist) {
-			files = nil
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	if len(data) > limit {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("it is larger than %d MiB", limit>>20)}
+	}
+	return data, err
+}
+
+// readConfigs reads each file once. It may be a pipe, which must not hold up an interrupt.
+func (a *app) readConfigs(ctx context.Context) (files []config.File, _ error) {
+	paths, err := a.configFiles()
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		data, err := interruptibly(ctx, func() ([]byte, error) { return readFile(path, maxInputBytes) })
+		switch {
+		case err == nil:
+			files = append(files, config.File{Path: path, Data: data})
+		case len(a.configs) > 0 || !errors.Is(err, fs.ErrNotExist):
+			return nil, configError{err}
 		}
 	}
-	cfg, err := config.Load(&config.Options{Env: config.OSEnvironment(), Input: ask}, files...)
+	return files, nil
+}
+
+func resolve(files []config.File, ask func(*config.Input) (string, error)) (*config.Config, error) {
+	cfg, err := config.Resolve(&config.Options{Env: config.OSEnvironment(), Input: ask}, config.Layers{Files: files})
 	if err != nil {
 		return nil, configError{err}
 	}
 	return cfg, nil
 }
 
+// load reads the config. With a nil ask, inputs take their defaults.
+func (a *app) load(ctx context.Context, ask func(*config.Input) (string, error)) (*config.Config, error) {
+	files, err := a.readConfigs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return resolve(files, ask)
+}
+
 // loadForUse reads the config for a person who is about to use its servers.
 func (a *app) loadForUse(ctx context.Context) (*config.Config, error) {
-	cfg, err := a.load(func(input *config.Input) (string, error) { return a.askInput(ctx, input) })
+	cfg, err := a.load(ctx, func(input *config.Input) (string, error) { return a.askInput(ctx, input) })
 	if err != nil {
 		return nil, err
 	}
 	a.suggestServers(cfg)
 	return cfg, ctx.Err()
+}
+
+// unaskedInput fails a server whose input the person has not been asked for.
+type unaskedInput struct{ *config.Input }
+
+func (unaskedInput) Error() string { return "it was not asked for" }
+
+// loadForServer is like loadForUse, but asks only for the inputs of one server.
+// It finds them one at a time, by which of them fails that server.
+func (a *app) loadForServer(ctx context.Context, name string) (*config.Config, error) {
+	files, err := a.readConfigs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	asked := map[[2]string]func() (string, error){}
+	for {
+		cfg, err := resolve(files, func(input *config.Input) (string, error) {
+			if answer := asked[[2]string{input.File, input.ID}]; answer != nil {
+				return answer()
+			}
+			return "", unaskedInput{input}
+		})
+		if err != nil {
+			return nil, err
+		}
+		var next unaskedInput
+		if !slices.ContainsFunc(cfg.Servers, func(s mcpruntime.Server) bool { return s.Name == name && errors.As(s.Err, &next) }) {
+			a.suggestServers(cfg)
+			return cfg, ctx.Err()
+		}
+		answer, err := a.askInput(ctx, next.Input)
+		asked[[2]string{next.File, next.ID}] = func() (string, error) { return answer, err }
+	}
 }
 
 // otherHostsFiles returns the files that the user might name with --config. None is opened.

@@ -43,6 +43,7 @@ func scenarios() map[string]*testserver.Server {
 			answer, err := r.Ask("elicitation/create", marshal(object{"message": "Run inner?", "requestedSchema": object{"type": "object"}, "_meta": meta}))
 			return testserver.Text(answer), err
 		}},
+		"needs a link": {Act: testserver.Fail(-32042, "pay first", `{"elicitations":[{"mode":"url","message":"Pay","elicitationId":"1","url":"https://example.com/"}]}`)},
 		"custom form": {Act: func(r *testserver.Request) (string, error) {
 			answer, err := r.Ask("openai/form", `{"message":"Pick","requestedSchema":{"type":"picker"}}`)
 			return testserver.Text(answer), err

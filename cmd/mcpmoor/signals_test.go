@@ -5,7 +5,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/signal"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -47,6 +49,19 @@ func TestASignalEndsEveryServer(t *testing.T) {
 			allEnded(t, server)
 		})
 	}
+}
+
+func TestASignalEndsTheWaitForAConfig(t *testing.T) {
+	l := newLab(t, nil)
+	path := filepath.Join(l.dir, "pipe")
+	must(t, syscall.Mkfifo(path, 0o600))
+	cmd := l.command("tools", "--config", path)
+	must(t, cmd.Start())
+	pipe, err := os.OpenFile(path, os.O_WRONLY, 0) // returns once the command has opened it
+	must(t, err)
+	defer pipe.Close()
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	equal(t, exitStatus(t, cmd.Wait()), exitFailed)
 }
 
 func TestAStuckOrBrokenStdoutEndsEveryServer(t *testing.T) {

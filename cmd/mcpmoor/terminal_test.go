@@ -121,3 +121,18 @@ func TestInputsAreAskedOnATerminal(t *testing.T) {
 	out, _ := l.run(0, args...)
 	contains(t, out, `["north"]`)
 }
+
+func TestOneServerNeedsOnlyItsOwnInputs(t *testing.T) {
+	_, entry := child(t, "plain", "args", []string{"${input:region}", "${input:zone}", "${input:region}"})
+	l := newLab(t, nil)
+	l.write(".vscode/mcp.json", marshal(object{
+		"inputs":  []object{{"id": "region"}, {"id": "zone", "default": "z1"}, {"id": "unrelated"}},
+		"servers": object{"s": entry, "a": object{"command": "srv", "args": []string{"${input:unrelated}"}}},
+	}))
+	s := l.onTerminal("call", "info", "--server", "s", "--yes", "--config", ".vscode/mcp.json")
+	s.answer("asks for", "south\n")
+	s.answer("asks for", "\n")
+	shown := s.finish(0)
+	contains(t, shown, `["south","z1","south"]`)
+	lacks(t, shown, "unrelated")
+}
