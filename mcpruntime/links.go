@@ -2,6 +2,7 @@ package mcpruntime
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -20,16 +21,16 @@ import (
 func (f *flight) visitLinks(refusal error, visited map[string]bool, pause time.Duration) error {
 	rpc, _ := errors.AsType[*jsonrpc.Error](refusal)
 	done := make(chan struct{}, 1)
-	links := slices.Collect(rawjson.Elements(rawjson.Get(rpc.Data, "elicitations")))
-	if len(links) == 0 || len(links) > maxInputRequests {
-		return refusal
-	}
+	var links []json.RawMessage
 	var ids []string
-	for _, params := range links {
-		if req, err := elicitation.Parse(params); err != nil || req.Kind != elicitation.KindURL {
+	for params := range rawjson.Elements(rawjson.Get(rpc.Data, "elicitations")) {
+		if req, err := elicitation.Parse(params); err != nil || req.Kind != elicitation.KindURL || len(links) == maxInputRequests {
 			return refusal
 		}
-		ids = append(ids, stringAt(params, "elicitationId"))
+		links, ids = append(links, params), append(ids, stringAt(params, "elicitationId"))
+	}
+	if len(links) == 0 {
+		return refusal
 	}
 	f.conn.mu.Lock()
 	f.linkVisited, f.linkIDs = done, ids

@@ -181,35 +181,13 @@ func (h *handshake) announce(ctx context.Context, req *jsonrpc.Request) *Error {
 	return err
 }
 
-// greeting is the result of either opening request.
-type greeting struct {
-	ProtocolVersion   string
-	SupportedVersions []string
-	Capabilities      json.RawMessage
-	Instructions      string
-	ServerInfo        json.RawMessage
-	Meta              map[string]json.RawMessage `json:"_meta"`
-}
-
-func (h *handshake) accept(g *greeting, version string) {
-	info := &h.c.info
-	info.ProtocolVersion, info.Modern, info.Instructions = version, isModern(version), g.Instructions
-	if serverInfo, ok := g.Meta[mcp.MetaKeyServerInfo]; ok {
-		g.ServerInfo = serverInfo
-	}
-	info.Server = decodeLeniently[mcp.Implementation](g.ServerInfo)
-	if info.Capabilities = g.Capabilities; !rawjson.IsObject(g.Capabilities) {
-		info.Capabilities = json.RawMessage("{}")
-	}
-}
-
 // discover probes the server. An error makes go-sdk probe again, if it names a
 // modern version, and otherwise fall back, unless h.failure is set.
 func (h *handshake) discover(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 	asked, _ := rawjson.String(rawjson.Get(params, "_meta", mcp.MetaKeyProtocolVersion))
 	result, err := h.probe(ctx, asked)
 	g := decodeLeniently[greeting](result)
-	offered := g.SupportedVersions
+	offered := readVersions(g.SupportedVersions)
 	if err != nil {
 		offered = offeredVersions(err)
 	}
@@ -223,7 +201,7 @@ func (h *handshake) discover(ctx context.Context, params json.RawMessage) (json.
 	h.probeErr = err
 	switch {
 	case isModern(best) && err == nil:
-		h.accept(&g, best)
+		g.describe(&h.c.info, best)
 		return fmt.Appendf(nil, `{"supportedVersions":[%q]}`, best), nil
 	case isModern(best) && !retried:
 		return nil, &jsonrpc.Error{Code: mcp.CodeUnsupportedProtocolVersion, Data: fmt.Appendf(nil, `{"supported":[%q]}`, best)}
@@ -274,7 +252,7 @@ func (h *handshake) probe(ctx context.Context, version string) (json.RawMessage,
 	}
 	h.silent = true
 	h.probes.Go(func() {
-		if <-answered; isModern(bestCommon(decodeLeniently[greeting](result).SupportedVersions)) {
+		if <-answered; isModern(bestCommon(readVersions(decodeLeniently[greeting](result).SupportedVersions))) {
 			close(h.lateProbe)
 		}
 	})
@@ -314,7 +292,7 @@ func (h *handshake) initialize(ctx context.Context, params json.RawMessage) (jso
 	if isModern(g.ProtocolVersion) {
 		g.ProtocolVersion = LatestLegacy()
 	}
-	h.accept(&g, g.ProtocolVersion)
+	g.describe(&h.c.info, g.ProtocolVersion)
 	if streamable, ok := h.c.conn.(*transport.Streamable); ok {
 		streamable.SetLegacyVersion(g.ProtocolVersion)
 	}

@@ -1,15 +1,22 @@
 package client
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
-const firstModern = "2026-07-28"
+const (
+	firstModern = "2026-07-28"
+	// maxVersions bounds how many of a server's versions are read.
+	maxVersions = 1000
+)
 
 func isModern(version string) bool { return version >= firstModern }
 
@@ -36,10 +43,22 @@ func bestCommon(theirs []string) (best string) {
 	return best
 }
 
+// readVersions returns the first strings of a JSON array.
+func readVersions(list json.RawMessage) (versions []string) {
+	for value := range rawjson.Elements(list) {
+		if version, ok := rawjson.String(value); ok {
+			if versions = append(versions, version); len(versions) == maxVersions {
+				break
+			}
+		}
+	}
+	return versions
+}
+
 // offeredVersions returns the versions that an "unsupported version" error lists.
 func offeredVersions(err *Error) []string {
 	if rpc := rpcError(err); rpc != nil && (rpc.Code == mcp.CodeUnsupportedProtocolVersion || rpc.Code == jsonrpc.CodeInvalidParams) {
-		return decodeLeniently[mcp.UnsupportedProtocolVersionData](rpc.Data).Supported
+		return readVersions(rawjson.Get(rpc.Data, "supported"))
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func capped(t *testing.T, name string, test func(*testing.T)) {
 		// Threads' stacks count against the cap, and the collector must know of it.
 		cmd.Env = append(os.Environ(), cappedFlag+"=1", "GOMAXPROCS=2", "GOMEMLIMIT=256MiB")
 		if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
-			t.Errorf("under the cap: %v\n%.1500s", err, out)
+			t.Errorf("under the cap: %v\n%.6000s", err, out)
 		}
 	})
 }
