@@ -127,6 +127,19 @@ func (s *Session) lease(ctx context.Context, name string) (lease, error) {
 // maxMoves bounds how often one request starts over because its server changed.
 const maxMoves = 16
 
+// followMoves makes an attempt, and another whenever one ends in errMoved.
+func followMoves[T any](ctx context.Context, server string, attempt func() (T, error)) (none T, _ error) {
+	for range maxMoves {
+		if ctx.Err() != nil {
+			return none, stopReason(ctx)
+		}
+		if result, err := attempt(); !errors.Is(err, errMoved) {
+			return result, err
+		}
+	}
+	return none, keepsMoving(server)
+}
+
 func keepsMoving(name string) error {
 	return failf(ErrUnavailable, "server %q keeps restarting or changing, so the request was not sent", name)
 }

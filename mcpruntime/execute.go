@@ -25,7 +25,7 @@ type execution struct {
 	accepted      acceptance
 	uploaded      json.RawMessage // the arguments with files replaced, once that is done
 	uploadedFiles []namedFile
-	resent        int
+	resends       resends
 }
 
 // stop carries an error that ends the turn, and is not for the model.
@@ -40,18 +40,12 @@ func (r *run) execute(ctx context.Context, call *Call) (*Result, error) {
 		}
 	}
 
-	var res *Result
-	err := errMoved
-	for moves := 0; errors.Is(err, errMoved) && ctx.Err() == nil; moves++ {
-		switch {
-		case moves == maxMoves:
-			err = keepsMoving(call.Server)
-		case call.Server == "":
-			res, err = x.runOnHost(ctx)
-		default:
-			res, err = x.runOnServer(ctx)
+	res, err := followMoves(ctx, call.Server, func() (*Result, error) {
+		if call.Server == "" {
+			return x.runOnHost(ctx)
 		}
-	}
+		return x.runOnServer(ctx)
+	})
 	if err == nil {
 		return res, nil
 	}
@@ -162,8 +156,7 @@ func (x *execution) runOnServer(ctx context.Context) (*Result, error) {
 		return x.received(ctx, f, raw), nil
 	case ctx.Err() != nil:
 		return nil, err
-	case f.safeToResend(err) && x.resent < maxResends:
-		x.resent++
+	case x.resends.take(f, err):
 		return nil, errMoved
 	}
 	res := failure(f.failure(err))

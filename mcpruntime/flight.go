@@ -113,6 +113,18 @@ func (f *flight) progressed(p client.Progress) {
 	}
 }
 
+// resends counts how often one request has been sent again.
+type resends int
+
+// take reports whether the request of a flight that failed goes again, and counts it.
+func (n *resends) take(f *flight, err error) bool {
+	if !f.safeToResend(err) || *n == maxResends {
+		return false
+	}
+	*n++
+	return true
+}
+
 // safeToResend names every case in which a request is sent again. In each the
 // server provably did not run it, or it changes nothing.
 func (f *flight) safeToResend(err error) bool {

@@ -72,23 +72,18 @@ type prepareFunc func(lease) (map[string]json.RawMessage, error)
 
 // request sends a request that is safe to repeat.
 func (s *Session) request(ctx context.Context, req *Request, prepare prepareFunc) (json.RawMessage, error) {
-	resent := 0
-	for range maxMoves {
-		result, err := s.requestOnce(ctx, req, prepare, &resent)
-		if fatal, ok := errors.AsType[stop](err); ok {
-			return nil, fatal.error
-		}
-		switch {
-		case err == nil:
-			return result, nil
-		case !errors.Is(err, errMoved) || ctx.Err() != nil:
-			return nil, cmp.Or(stopReason(ctx), err)
-		}
+	var resent resends
+	result, err := followMoves(ctx, req.Server, func() (json.RawMessage, error) { return s.requestOnce(ctx, req, prepare, &resent) })
+	if fatal, ok := errors.AsType[stop](err); ok {
+		return nil, fatal.error
 	}
-	return nil, keepsMoving(req.Server)
+	if err != nil {
+		return nil, cmp.Or(stopReason(ctx), err)
+	}
+	return result, nil
 }
 
-func (s *Session) requestOnce(ctx context.Context, req *Request, prepare prepareFunc, resent *int) (json.RawMessage, error) {
+func (s *Session) requestOnce(ctx context.Context, req *Request, prepare prepareFunc, resent *resends) (json.RawMessage, error) {
 	l, err := s.lease(ctx, req.Server)
 	if err != nil {
 		return nil, err
@@ -109,8 +104,7 @@ func (s *Session) requestOnce(ctx context.Context, req *Request, prepare prepare
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return result, err
-	case f.safeToResend(err) && *resent < maxResends:
-		*resent++
+	case resent.take(f, err):
 		return nil, errMoved
 	}
 	return nil, f.failure(err)
