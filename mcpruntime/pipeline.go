@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
@@ -162,6 +163,9 @@ func (r *run) restoreArguments() error {
 func (s *Session) checkArguments(arguments json.RawMessage) (json.RawMessage, error) {
 	if arguments = bytes.TrimSpace(arguments); len(arguments) == 0 || string(arguments) == "null" {
 		return json.RawMessage(`{}`), nil
+	}
+	if !utf8.Valid(arguments) { // Many servers die of it.
+		return nil, errors.New("they are not UTF-8")
 	}
 	if err := rawjson.Check(arguments, s.m.limits.JSONDepth); err != nil {
 		return nil, err

@@ -48,6 +48,7 @@ func TestBadArgumentsAreNeverSent(t *testing.T) {
 		`{"count":1`:                    "invalid arguments for mcp__srv__act",
 		`{"count":1},"name":"other"`:    "invalid arguments",
 		`{"count":1} {"count":2}`:       "invalid arguments",
+		"{\"count\":1,\"o\":\"\xe9\"}":  "not UTF-8",
 		`[1]`:                           "must be a JSON object",
 		`"{\"count\":1}"`:               "must be a JSON object",
 		`{"count":"x","\u0063ount":1}`:  `"count" is given twice`,

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -52,9 +51,6 @@ func (a *app) call(ctx context.Context, operands []string) error {
 	arguments, err := a.arguments(ctx, operands[1:])
 	if err != nil {
 		return err
-	}
-	if !utf8.Valid(arguments) {
-		return errors.New("the arguments are not UTF-8")
 	}
 	call := &mcpruntime.Call{Arguments: bytes.TrimPrefix(arguments, []byte(byteOrderMark))}
 	var h *host

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -134,8 +135,12 @@ func appendMember(b []byte, key string, value []byte) []byte {
 	return append(append(append(rawjson.AppendQuote(b, key), ':'), value...), ',')
 }
 
-// endLine makes b one line. In valid JSON a line break can only be white space.
+// endLine makes b one line of UTF-8, since many servers die of anything else. In
+// valid JSON a line break can only be white space, and a stray byte only text.
 func endLine(b []byte) []byte {
+	if !utf8.Valid(b) {
+		b = bytes.ToValidUTF8(b, []byte("\uFFFD"))
+	}
 	for _, lineBreak := range [...]byte{'\n', '\r'} {
 		for rest := b; ; {
 			i := bytes.IndexByte(rest, lineBreak)

@@ -293,3 +293,13 @@ func TestBadRequestIsNotSent(t *testing.T) {
 	wantError(t, c.Listen(t.Context(), []byte("{}"), nil), KindUnreachable, false, "modern")
 	works(t, c)
 }
+
+func TestOnlyUTF8IsSent(t *testing.T) {
+	t.Parallel()
+	c, _ := spawn(t, ts.Legacy, &Config{})
+	req := tool("params", "{}")
+	req.Meta = map[string]json.RawMessage{"name": []byte("\"Jos\xe9\"")}
+	if got, err := c.Call(within(t, patience), req); !strings.Contains(string(got), "\"Jos\uFFFD\"") {
+		t.Errorf("the server got %q, %v", got, err)
+	}
+}
