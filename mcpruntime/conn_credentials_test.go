@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/mcpmoor/mcpmoor/cache"
 	"github.com/mcpmoor/mcpmoor/internal/testserver"
@@ -113,7 +114,7 @@ func guardedServer(t *testing.T) mcpruntime.Server {
 			`"response_types_supported":["code"],"code_challenge_methods_supported":["S256"]}`, issuer.URL)
 	})
 	reply("/token", func(r *http.Request) string {
-		return `{"access_token":"token-of-` + r.FormValue("code") + `","token_type":"Bearer","expires_in":3600}`
+		return `{"access_token":"token-of-` + r.FormValue("code") + r.FormValue("assertion") + `","token_type":"Bearer","expires_in":3600}`
 	})
 
 	backend := tenantServer(testserver.Legacy)
@@ -192,6 +193,30 @@ func TestLogoutOfAServerThatCannotBeUsed(t *testing.T) {
 	server.Err = errors.New("CLIENT_SECRET is not set")
 	noError(t, newSession(t, m, trusting(server)).Logout(soon(t), "srv"))
 	failWith(t, mcpruntime.ErrLoginRequired, s, "tool-ann", "")
+}
+
+func TestAGrantWithoutAPersonIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	var renewed atomic.Bool
+	server := guardedServer(t)
+	server.HTTP.OAuth.Grant = oauth.GrantWorkload
+	server.HTTP.OAuth.Assertion = func(context.Context, *oauth.AssertionRequest) (string, error) {
+		if !renewed.Load() {
+			return "", oauth.ErrLoginRequired
+		}
+		return "ann", nil
+	}
+	caller, reader := open(t, server), open(t, server)
+	for _, s := range []*mcpruntime.Session{caller, reader} {
+		sameList(t, "tools", toolsOf(t, s))
+		inState(t, s, "srv", mcpruntime.StateAuthenticationRequired)
+	}
+
+	renewed.Store(true)
+	succeed(t, caller, "srv", "tool-ann", "")
+	for ctx := soon(t); len(toolsOf(t, reader)) == 0; time.Sleep(50 * time.Millisecond) {
+		noError(t, ctx.Err())
+	}
 }
 
 func TestLoginElsewhereIsPickedUp(t *testing.T) {

@@ -1,6 +1,7 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,11 @@ func (s *Server) hasBearer() bool {
 
 func (s *Server) usesOAuth() bool {
 	return s.HTTP != nil && !s.hasBearer() && (s.HTTP.OAuth == nil || !s.HTTP.OAuth.Disabled)
+}
+
+// logsInWithAPerson reports whether only a login can get the server its first token.
+func (s *Server) logsInWithAPerson() bool {
+	return s.usesOAuth() && (s.HTTP.OAuth == nil || cmp.Or(s.HTTP.OAuth.Grant, oauth.GrantAuthorizationCode) == oauth.GrantAuthorizationCode)
 }
 
 // account returns the id of the current login, or "" if there is none or the

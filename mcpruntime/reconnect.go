@@ -160,7 +160,7 @@ func (c *conn) nudge(ctx context.Context) {
 	case st.state == StateAuthenticationRequired:
 		if account := c.account(context.WithoutCancel(ctx)); account != st.account && account != "" {
 			c.restart(true)
-		} else if (c.auth == nil || account != "") && st.client == nil && time.Since(st.since) > retryInterval {
+		} else if (!c.spec.Load().logsInWithAPerson() || account != "") && st.client == nil && time.Since(st.since) > retryInterval {
 			c.start(startForRetry) // The token may have been renewed.
 		}
 	case st.client != nil:
