@@ -243,6 +243,7 @@ func TestServerThatWasAwayKeepsItsSession(t *testing.T) {
 	goAway()
 	echoes(t, s, "srv")
 	inState(t, s, "srv", mcpruntime.StateConnected)
+	noError(t, s.RefreshTools(soon(t), "srv")) // Coming back sets off a listing, whose success must not come later.
 
 	goAway()
 	inState(t, newSession(t, m, trusting(server)), "srv", mcpruntime.StateConnected)
