@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -168,10 +169,24 @@ func TestTheModelCanTellDenialsApart(t *testing.T) {
 		if told[res.Text()] = denial; denial == mcpruntime.DeniedByReviewer {
 			wantFailure(t, res, mcpruntime.ErrDenied, "too risky")
 		}
-		if ends := r.finalEvents(mcpruntime.EventQuestionEnd); denial == mcpruntime.DeniedReviewTimeout && (len(ends) != 1 || ends[0].Err == nil) {
-			t.Errorf("a review that timed out ended as %+v", ends)
-		}
 	}
+}
+
+// On a real clock the time could run out before the reviewer was asked.
+func TestAReviewThatTimesOutEndsWithAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, _ := inMemory()
+		server, events := backend.Declare("srv"), new(mcptest.Recorder)
+		server.AutoReview = true
+		s := newSession(t, newManager(t, nil), &mcpruntime.SessionOptions{
+			Servers: []mcpruntime.Server{server}, Sink: events, Reviewer: make(desk), ReviewTimeout: time.Second,
+		})
+		wantDenial(t, failWith(t, mcpruntime.ErrDenied, s, "echo", ""), mcpruntime.DeniedReviewTimeout)
+		noError(t, s.Close())
+		if ends := events.Events(mcpruntime.EventQuestionEnd); len(ends) != 1 || !errors.Is(ends[0].Err, context.DeadlineExceeded) {
+			t.Errorf("it ended as %+v", ends)
+		}
+	})
 }
 
 func TestWhatAnApprovalQuestionCarries(t *testing.T) {

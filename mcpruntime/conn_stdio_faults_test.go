@@ -308,8 +308,9 @@ func TestChildGetsOnlyItsOwnEnvironment(t *testing.T) {
 }
 
 func TestTimeoutCancelsOneCall(t *testing.T) {
+	t.Parallel()
 	server, c := child(t, "fault/hangs")
-	server.CallTimeout = 100 * time.Millisecond
+	server.CallTimeout = time.Second
 	s := open(t, server)
 	errorSays(t, failWith(t, mcpruntime.ErrTimeout, s, "act", "").Err, "raise CallTimeout")
 	c.Await(t, "cancelled", 1)
