@@ -85,6 +85,8 @@ func (m *merger) addKeyword(keyword string, member *value) {
 	case keyword == "items":
 		m.items = append(m.items, member)
 	case earlier == nil:
+	case keyword == "enum" && commonValues(earlier, member) != nil:
+		member = commonValues(earlier, member)
 	case keyword == "type":
 		common := commonTypes(typesOf(m.merged.value), typesOf(newObject().set("type", member)))
 		if setTypes(m.merged.value, common); len(common) == 0 {
@@ -188,5 +190,17 @@ func (r *rewriter) adoptFrom(s *schema, parts []*value) {
 			r.leave(mark)
 		}
 	}
+	for name, group := range found.members {
+		if declares(s.value, name) && slices.ContainsFunc(group.elems, hasParts) {
+			r.refuse("a condition adds to the property " + quote(name))
+		}
+	}
 	s.adopt(found.combine("anyOf"))
+}
+
+// hasParts reports whether a schema may say what is inside an object or an array.
+func hasParts(s *value) bool {
+	return slices.ContainsFunc(s.keys, func(keyword string) bool {
+		return substance[keyword] && keyword != "type" && keyword != "enum" && keyword != "const"
+	})
 }

@@ -24,7 +24,7 @@ func (r *rewriter) convertOpenAPI(s schema, types []string) *node {
 		types = []string{kindString}
 		s.hints = append(s.hints, "must be null")
 	case len(values) == 0:
-	case !slices.ContainsFunc(values, func(v *value) bool { return !v.is(kindString) }):
+	case !slices.ContainsFunc(values, needsSpelling):
 		types = []string{kindString}
 	case r.unions == 0 && !slices.Equal(types, []string{kindBoolean}):
 		// In a union the spelled value could be mistaken for another branch's string.
@@ -47,11 +47,14 @@ func (r *rewriter) convertOpenAPI(s schema, types []string) *node {
 	return r.alternatives(s, branches)
 }
 
+// needsSpelling reports whether v is anything but a string with some text.
+func needsSpelling(v *value) bool { return v.text == "" }
+
 // spellEnum offers each listed value as a string.
 func (r *rewriter) spellEnum(s schema, values []*value) *node {
 	names, meanings := namer{}, map[string]*value{}
 	for _, v := range values {
-		if v.is(kindString) {
+		if !needsSpelling(v) {
 			names[v.text] = 1
 		}
 	}
@@ -61,7 +64,7 @@ func (r *rewriter) spellEnum(s schema, values []*value) *node {
 	})
 	for _, v := range values {
 		shown := v
-		if !v.is(kindString) {
+		if needsSpelling(v) {
 			shown = newString(names.claim(string(v.compact())))
 			meanings[shown.text] = v
 		}

@@ -12,6 +12,9 @@ func (r *rewriter) writeProperties(n *node, sources, required *value) *value {
 	for name, source := range sources.members {
 		shown := r.keyIn(n, name)
 		r.path = append(r.path, name)
+		if r.refusesText(name) {
+			r.refuse("its name has a quotation mark or a newline")
+		}
 		optional := 0
 		if !needed[name] {
 			optional = 1
@@ -113,7 +116,9 @@ func (r *rewriter) addNull(n *node) {
 			inner := *n
 			*n = node{json: newObject(), unions: [][]*node{{&inner}}}
 		}
-		n.unions[0] = append(n.unions[0], null)
+		if !slices.ContainsFunc(n.unions[0], func(branch *node) bool { return branch.json.get("type").str() == kindNull }) {
+			n.unions[0] = append(n.unions[0], null)
+		}
 		n.json.set("anyOf", jsonOf(n.unions[0]))
 		return
 	}

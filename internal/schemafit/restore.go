@@ -48,8 +48,12 @@ const (
 // inverse returns the Restore of a schema. It rewrites the schema again on its
 // first call: most tools are never called, and the tree is many times the text.
 func inverse(source []byte, rules *Rules) func(json.RawMessage) (json.RawMessage, error) {
+	var alternatives choice // set with root
 	root := sync.OnceValues(func() (*node, error) {
-		_, n, _, err := new(Workspace).rewrite(source, rules)
+		r, n, _, err := new(Workspace).rewrite(source, rules)
+		if err == nil {
+			alternatives = r.choice
+		}
 		return n, err
 	})
 	original := sync.OnceValue(func() *validate.Schema { return validate.Compile(source) })
@@ -60,10 +64,18 @@ func inverse(source []byte, rules *Rules) func(json.RawMessage) (json.RawMessage
 		}
 		r := restorer{verdicts: map[trial]bool{}}
 		kept, err := r.arguments(n, arguments)
-		if err != nil || !r.metAmbiguous || original().Validate(kept) == nil {
+		if err != nil || !r.metAmbiguous {
 			return kept, err
 		}
-		// Being present may be the fault, as for a property of another alternative.
+		for _, reading := range alternatives.readings(parse(kept)) {
+			if meant := reading.compact(); original().Validate(meant) == nil {
+				return meant, nil
+			}
+		}
+		if original().Validate(kept) == nil {
+			return kept, nil
+		}
+		// Being present may be the fault, at any depth.
 		r.dropAmbiguous = true
 		if dropped, err := r.arguments(n, arguments); err == nil && original().Validate(dropped) == nil {
 			return dropped, nil

@@ -18,9 +18,19 @@ func TestRestore(t *testing.T) {
 	const either = `{"properties":{"a":{"type":["string","null"]},"b":{"type":["string","null"]}},"oneOf":[{"required":["a"]},{"required":["b"]}]}`
 	const pets = `{"anyOf":[{"properties":{"lives":{"type":["integer","null"]}},"additionalProperties":false},` +
 		`{"properties":{"bark":{"type":"string"}},"additionalProperties":false}]}`
+	const closed, nullable = `,"additionalProperties":false`, `{"type":["string","null"]}`
+	tagged := func(rest string) string {
+		return `{"anyOf":[{"properties":{"kind":{"const":"a"},"due":` + nullable + `,"patch":{"properties":{"note":` + nullable + `}}},"required":["kind","due"]` + rest +
+			`},{"properties":{"kind":{"const":"b"},"due":{"type":"string"},"owner":` + nullable + `},"required":["kind","owner"]` + rest + `}]}`
+	}
 	for _, c := range []struct{ rules, source, arguments, want string }{
 		{"openai-strict", either, `{"a":"x","b":null}`, `{"a":"x"}`},
-		{"openai-strict", either, `{"a":null,"b":null}`, `{"a":null,"b":null}`},
+		{"openai-strict", either, `{"a":null,"b":null}`, `{"a":null}`},
+		{"openai-strict", tagged(""), `{"kind":"a","due":null,"patch":{"note":null},"owner":null}`, `{"kind":"a","due":null,"patch":{"note":null}}`},
+		{"openai-strict", tagged(closed), `{"kind":"a","due":null,"patch":{"note":null},"owner":null}`, `{"kind":"a","due":null,"patch":{"note":null}}`},
+		{"openai-strict", tagged(closed), `{"kind":"b","due":null,"patch":null,"owner":null}`, `{"kind":"b","owner":null}`},
+		{"openai-strict", tagged(closed), `{"kind":"c","due":null,"patch":null,"owner":null}`, `{"kind":"c","due":null,"owner":null}`},
+		{"gemini", withX(`{"enum":["","\"\""]}`), `{"x":"\"\"_2"}`, `{"x":""}`},
 		{"openai-strict", pets, `{"lives":null,"bark":"x"}`, `{"bark":"x"}`},
 		{"openai-strict", pets, `{"lives":null,"bark":null}`, `{"lives":null}`},
 		{"openai-strict", pair, `{"n":12345678901234567890,"gone":null,"kept":null}`, `{"n":12345678901234567890,"kept":null}`},
@@ -164,7 +174,8 @@ func forward(root, s jsonObject, v any) (any, bool) {
 		return v, only == v
 	}
 	if values, ok := s["enum"].([]any); ok && !slices.Contains(values, v) {
-		return fmt.Sprint(v), slices.Contains(values, any(fmt.Sprint(v)))
+		spelled, _ := json.Marshal(v)
+		return string(spelled), slices.Contains(values, any(string(spelled)))
 	}
 	allowed := func(kinds ...string) bool {
 		return s["type"] == nil || slices.ContainsFunc(kinds, func(k string) bool { return strings.Contains(fmt.Sprint(s["type"]), k) })
@@ -243,7 +254,8 @@ func (g generator) scalar() drawn {
 		g.among(jsonObject{"type": "integer", "enum": []any{1, 2}}, 1, 2),
 		g.among(jsonObject{"enum": []any{"a", 3, false, nil}}, "a", 3, false, nil),
 		g.among(jsonObject{"const": 7}, 7),
-	}[g.IntN(7)]
+		g.among(jsonObject{"type": []string{"string", "null"}, "enum": []any{"", "a", nil}}, "", "a", nil),
+	}[g.IntN(8)]
 }
 
 func (g generator) any(depth int) drawn {

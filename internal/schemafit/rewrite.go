@@ -125,6 +125,7 @@ type rewriter struct {
 	renamed         map[string]string
 	keyNames        namer
 
+	choice           choice
 	usage            Usage
 	notes            []string
 	refusal          string // the first reason why the schema cannot be strict

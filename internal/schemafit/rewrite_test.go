@@ -57,6 +57,52 @@ var propertyCases = []struct{ rules, source, want string }{
 	{"gemini-json", withX(`{"additionalProperties":false,"patternProperties":{"^a":{"type":"null"}}}`),
 		`{"additionalProperties":{"type":"null"},"description":"(patternProperties: {\"^a\":{\"type\":\"null\"}})"}`},
 	{"gemini-json", withX(`{"const":3,"uniqueItems":true}`), `{"enum":[3],"description":"(uniqueItems: true)"}`},
+
+	{"openai", withX(`{"type":"array","items":[{"type":"string"}],"additionalItems":false}`),
+		`{"type":"array","prefixItems":[{"type":"string"}],"items":{},"maxItems":1}`},
+	{"openai-strict", withX(`{"type":"array","prefixItems":[{"type":"string"}],"items":false,"maxItems":5}`),
+		`{"type":"array","items":{"type":"string"},"maxItems":1,"description":"(prefixItems: [{\"type\":\"string\"}])"}`},
+	{"openai", withX(`{"pattern":"^\\p{L}+$"}`), `{"description":"(pattern: \"^\\\\p{L}+$\")"}`},
+	{"openai", withX(`{"patternProperties":{"(?<n>a)":{"type":"null"}},"additionalProperties":false}`),
+		`{"additionalProperties":{"type":"null"},"description":"(patternProperties: {\"(?<n>a)\":{\"type\":\"null\"}})"}`},
+	{"anthropic", withX(`{"pattern":"^\\p{L}+$"}`), `{"pattern":"^\\p{L}+$"}`},
+	{"openai-strict", withX(`{"type":"string","enum":["5\"","b"]}`), `{"type":"string","description":"(enum: [\"5\\\"\",\"b\"])"}`},
+	{"openai-strict", withX(`{"const":"\n"}`), `{"type":"string","description":"(const: \"\\n\")"}`},
+	{"openai-strict", withX(`{"type":"string","enum":["a",null,1]}`), `{"type":"string","enum":["a"]}`},
+	{"openai-strict", withX(`{"type":"array","items":{"type":"string"},"enum":["a"]}`),
+		`{"type":"array","items":{"type":"string"},"description":"(enum: [\"a\"])"}`},
+	{"openai-strict", withX(`{"allOf":[{"type":"string","enum":["a","b"]},{"const":"b"}]}`), `{"type":"string","const":"b"}`},
+	{"openai-strict", withX(`{"allOf":[{"type":"string","enum":["a","b"]},{"enum":["b","c"]}]}`), `{"type":"string","enum":["b"]}`},
+	{"openai-strict", withX(`{"anyOf":[{"type":"string"},{"type":"integer"}],"nullable":true}`),
+		`{"anyOf":[{"type":"string"},{"type":"integer"},{"type":"null"}]}`},
+	{"gemini-json", withX(`{"anyOf":[{"type":"string"},{"type":"null"}],"nullable":true}`), `{"anyOf":[{"type":"string"},{"type":"null"}]}`},
+	{"anthropic-strict", withX(`{"type":["string","null"],"enum":["a",null],"title":"t"}`),
+		`{"title":"t","anyOf":[{"type":"string","enum":["a"]},{"type":"null"}]}`},
+	{"anthropic-strict", withX(`{"type":"string","enum":["a"],"nullable":true}`), `{"anyOf":[{"type":"string","enum":["a"]},{"type":"null"}]}`},
+	{"anthropic-strict", withX(`{"enum":[1,"a"]}`), `{"anyOf":[{"type":"integer","enum":[1]},{"type":"string","enum":["a"]}]}`},
+	{"anthropic-strict", withX(`{"type":["string","null"],"const":"a"}`), `{"type":"string","enum":["a"]}`},
+	{"gemini", withX(`{"type":"string","enum":["","a"],"default":""}`), `{"type":"string","enum":["\"\"","a"],"default":"\"\""}`},
+	{"gemini", withX(`{"type":"string","format":"int64","maxLength":2e1}`), `{"type":"string","maxLength":20,"description":"(format: \"int64\")"}`},
+	{"gemini", withX(`{"type":"integer","format":"int64"}`), `{"type":"integer","format":"int64"}`},
+	{"openai-strict", withX(`{"type":"integer","format":"date-time"}`), `{"type":"integer","description":"(format: \"date-time\")"}`},
+	{"openai-strict", withX(`{"properties":{"a":{"type":"null"}},"required":["a"]}`, `,"anyOf":[{"properties":{"x":{"properties":{"b":{"type":"null"}}}}},{}]`),
+		`{"anyOf":[{"properties":{"b":{"type":"null"},"a":{"type":"null"}},"required":["b","a"],"type":"object","additionalProperties":false},` +
+			`{"properties":{"a":{"type":"null"}},"required":["a"],"type":"object","additionalProperties":false}]}`},
+}
+
+func TestPortablePatterns(t *testing.T) {
+	const never, always, unlessPlain = "false false", "true true", "true false"
+	for pattern, want := range map[string]string{
+		`^[a-z]\w*(?:\.\d{1,3})?$`: always, `^[\w.-]+\\p$`: always, `[\w-]\d-\d`: always, `[-\w]\x41`: always, `\(?\d\)?`: always,
+		`^(?!\.)(?=.*a).+$`: unlessPlain, `\bx`: unlessPlain, `[\u4e00-\u9fa5]`: unlessPlain,
+		`\p{L}`: never, `(?<year>\d+)`: never, `(?P<year>\d+)`: never, `(?<=a+)b`: never, `a(?i)b`: never, `(a)\1`: never,
+		`[\w-.]`: never, `[+-\d]`: never, `[^]`: never, `\u{1F600}`: never, `\x{41}`: never, `a\z`: never, `\Qa\E`: never, `(`: never, `*.go`: never, `^*.go$`: never,
+		strings.Repeat("a", maxHint): always, strings.Repeat("a", maxHint+1): never,
+	} {
+		if got := fmt.Sprint(portablePattern(pattern, false), portablePattern(pattern, true)); got != want {
+			t.Errorf("%.40s: portable and plain are %s, want %s", pattern, got, want)
+		}
+	}
 }
 
 func TestProperty(t *testing.T) {
@@ -88,6 +134,11 @@ var rootCases = []struct{ rules, source, want, hint string }{
 		`{"properties":{"b":{},"a":{}},"type":"object"}`, `anyOf: [{"properties":{"b":{}}}]; anyOf: [{"properties":{"a":{}}}]`},
 	{"openai", `{"anyOf":[{"if":true,"then":{"properties":{"a":{}}}}]}`,
 		`{"type":"object","properties":{"a":{}}}`, `anyOf: [{"if":true,"then":{"properties":{"a":{}}},"properties":{"a":{}}}]`},
+	{"bedrock", `{"properties":{"a":{"$ref":"#/components/schemas/A"}},"components":{"schemas":{"A":{"type":"null"}}}}`,
+		`{"properties":{"a":{"type":"null"}},"type":"object"}`, ""},
+	{"anthropic", `{"properties":{"p":{"type":"object"},"n":{}},"oneOf":[{"properties":{"p":{"properties":{"a":{}}},"n":{"minimum":1}}},{"properties":{"p":{"properties":{"b":{}}}}}]}`,
+		`{"properties":{"p":{"allOf":[{"type":"object"},{"anyOf":[{"properties":{"a":{}}},{"properties":{"b":{}}}]}]},"n":{}},"type":"object"}`,
+		`oneOf: [{"properties":{"p":{},"n":{"minimum":1}}},{"properties":{"p":{}}}]`},
 	{"bedrock", `{"title":"t","description":"d","additionalProperties":false}`, `{"type":"object","properties":{}}`, `description: "d"`},
 	{"gemini", `{"if":{"required":["a"]},"then":{"properties":{"1b":{"type":"string"}}}}`,
 		`{"type":"object","properties":{"_1b":{"type":"string","description":"(also called \"1b\")"}}}`,
@@ -140,17 +191,15 @@ func TestRefusals(t *testing.T) {
 		{"openai", `{"type":"string"}`, "always an object"},
 		{"openai", `[]`, "not a JSON object"},
 		{"openai", `{`, "not a JSON object"},
-		{"openai", `{"description":"` + strings.Repeat("x", maxSchemaBytes) + `"}`, "over the limit"},
 		{"openai-strict", withX(`{"type":"object"}`), "x: it takes properties of any name"},
 		{"openai-strict", `{"additionalProperties":true}`, "any name"},
 		{"openai-strict", withX(`{"type":"array"}`), "x: it takes any value"},
 		{"openai-strict", withX(`{"$ref":"#/gone"}`), "leads to no schema"},
-		{"openai-strict", withX(`{"enum":[` + each(1001, "%d") + `]}`), "1,000 enum values"},
-		{"openai-strict", withX(`{"enum":[` + each(251, `"%060d"`) + `]}`), "15,000 characters"},
-		{"openai-strict", `{"properties":{` + each(5001, `"p%d":{"type":"string"}`) + `}}`, "5,000 properties"},
-		{"openai-strict", `{"properties":{` + each(2001, `"%060d":{"type":"string"}`) + `}}`, "120,000 characters"},
-		{"openai-strict", nest(11, `{"properties":{"a":`, `{"type":"string"}`, `}}`), "10 levels"},
+		{"openai-strict", withX(`{"enum":[` + each(200, `"%d\""`) + `]}`), "neither given nor described"},
 		{"anthropic-strict", withX(`{"$ref":"#/$defs/N"}`, list), "recursive"},
+		{"openai-strict", `{"properties":{"a\"":{"type":"string"}}}`, "quotation mark"},
+		{"anthropic-strict", withX(`{"properties":{"a":{"type":"null"}}}`, `,"if":{},"then":{"properties":{"x":{"properties":{"b":{"type":"null"}}}}}`),
+			`a condition adds to the property "x"`},
 	} {
 		if _, err := new(Workspace).Rewrite([]byte(c.source), allRules[c.rules]); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s %.80s: got %v, want %q", c.rules, c.source, err, c.want)

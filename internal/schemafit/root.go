@@ -17,7 +17,10 @@ func (r *rewriter) root() (*node, []string, error) {
 		s.value = s.without("nullable")
 	}
 	s.set("type", typeValues[kindObject])
-	r.flattenUnions(&s, 0)
+	if s.get("anyOf") != nil || s.get("oneOf") != nil {
+		r.choice.shared = s.clone()
+		r.flattenUnions(&s, 0)
+	}
 	if s.get("properties") == nil {
 		s.set("properties", newObject())
 	}
@@ -39,7 +42,8 @@ func (r *rewriter) flattenUnions(s *schema, depth int) {
 			continue
 		}
 		s.value = s.without(keyword)
-		offered, outlines, demands := newGroups(), newArray(), map[string]int{}
+		offered, outlines := newGroups(), newArray()
+		offers, demands := map[string]int{}, map[string]int{}
 		var required []*value
 		for _, branch := range branches {
 			mark := len(r.entered)
@@ -52,7 +56,13 @@ func (r *rewriter) flattenUnions(s *schema, depth int) {
 			if types := typesOf(b.value); len(types) > 0 && !slices.Contains(types, kindObject) || impossible(b.value) {
 				continue
 			}
+			if depth == 0 {
+				r.choice.branches = append(r.choice.branches, b.value)
+			}
 			offered.add(b.get("properties"))
+			for name := range b.get("properties").members {
+				offers[name]++
+			}
 			for _, name := range b.get("required").list() {
 				demands[name.text]++
 				required = append(required, name)
@@ -60,8 +70,9 @@ func (r *rewriter) flattenUnions(s *schema, depth int) {
 			if extra := b.get("additionalProperties"); extra != nil && !extra.isFalse() && s.get("additionalProperties") == nil {
 				s.set("additionalProperties", trueValue)
 			}
-			outlines.elems = append(outlines.elems, outline(b))
+			outlines.elems = append(outlines.elems, outline(b, s.value))
 		}
+		s.refine(offered, func(name string) bool { return offers[name] == len(outlines.elems) })
 		s.adopt(offered.combine("anyOf"))
 		required = slices.DeleteFunc(required, func(name *value) bool { return demands[name.text] < len(outlines.elems) })
 		if len(required) > 0 {
@@ -73,12 +84,34 @@ func (r *rewriter) flattenUnions(s *schema, depth int) {
 	}
 }
 
+// refine shows what the branches say is inside a property that s declares too.
+func (s *schema) refine(offered groups, inEveryBranch func(name string) bool) {
+	if s.get("properties") == nil {
+		return
+	}
+	properties := s.get("properties").clone()
+	for name, group := range offered.members {
+		if own := properties.get(name); own != nil && slices.ContainsFunc(group.elems, hasParts) {
+			forms := group.elems
+			if !inEveryBranch(name) {
+				forms = append(slices.Clip(forms), newObject())
+			}
+			properties.set(name, combine("allOf", []*value{own, combine("anyOf", forms)}))
+		}
+	}
+	s.set("properties", properties)
+}
+
 // outline is a branch without the detail that its properties show elsewhere.
-func outline(b schema) *value {
+func outline(b schema, outer *value) *value {
 	short := b.filter(func(keyword string) bool { return keyword != "type" && keyword != "title" })
 	if properties := b.get("properties"); properties != nil {
 		brief := newObject()
 		for name, property := range properties.members {
+			if declares(outer, name) && !hasParts(property) {
+				brief.set(name, property)
+				continue
+			}
 			tag := newObject()
 			for _, keyword := range []string{"const", "enum"} {
 				if v := property.get(keyword); v != nil {

@@ -12,16 +12,22 @@ type Rules struct {
 	// and these. With keyLetterFirst a digit may not come first.
 	keyPunctuation string
 	keyLetterFirst bool
-	// needsItems says that every array has items.
+	// needsItems says that every array has items, and not as a boolean.
 	needsItems bool
 	// typed says that every schema has either a type or an anyOf, and that
 	// patterns are regular expressions without backtracking or word boundaries.
 	typed bool
 	// openAPI says that a type is single, null is spelled nullable, and enums
-	// hold strings.
+	// hold strings that are not empty.
 	openAPI bool
 	// enumKinds are the kinds of value that an enum may hold. Nil means all.
 	enumKinds set
+	// oneTypeEnums says that an enum or a const stands beside a single type.
+	oneTypeEnums bool
+	// plainLiterals says that no name or listed value has a quotation mark or a newline.
+	plainLiterals bool
+	// portablePatterns says that patterns are compiled, by Python.
+	portablePatterns bool
 	// strict says that every object is closed and no value is unconstrained.
 	strict bool
 	// allRequired says that an optional property is a required one that may be null.
@@ -75,7 +81,7 @@ const (
 
 // The rules of each provider.
 var (
-	OpenAI = &Rules{needsItems: true}
+	OpenAI = &Rules{needsItems: true, portablePatterns: true}
 
 	OpenAIStrict = &Rules{
 		keywords: setOf(commonKeywords + "additionalProperties const pattern multipleOf minimum maximum " +
@@ -83,7 +89,7 @@ var (
 		formats:    setOf(strictFormats),
 		enumKinds:  setOf(scalarKinds),
 		references: recursiveReferences,
-		needsItems: true, typed: true, strict: true, allRequired: true,
+		needsItems: true, typed: true, strict: true, allRequired: true, plainLiterals: true,
 		limits: openAILimits,
 	}
 
@@ -95,7 +101,7 @@ var (
 		enumKinds:      setOf(scalarKinds),
 		references:     noReferences,
 		keyPunctuation: "_.-",
-		needsItems:     true, typed: true, strict: true, smallMinItems: true,
+		needsItems:     true, typed: true, strict: true, smallMinItems: true, oneTypeEnums: true,
 	}
 
 	// GeminiOpenAPI is for the field parameters.

@@ -65,7 +65,7 @@ func checkRules(t reporter, name string, data []byte) {
 		}
 		_, draft4 := s["exclusiveMinimum"].(bool)
 		demand(!draft4, "numeric bounds")
-		demand(!is("array") || s["items"] != nil || family != "openai" && family != "gemini", "items")
+		demand(!is("array") || as[jsonObject](s["items"]) != nil || family != "openai" && family != "gemini", "items")
 		if mode == "strict" || name == "gemini" {
 			demand(s["$ref"] != nil || (s["type"] == nil) != (s["anyOf"] == nil), "a type or a choice")
 			for _, required := range as[[]any](s["required"]) {
@@ -74,9 +74,10 @@ func checkRules(t reporter, name string, data []byte) {
 		}
 		demand(mode != "strict" || !is("object") || s["additionalProperties"] == false, "closed objects")
 		demand(name != "openai-strict" || len(as[[]any](s["required"])) == len(properties), "requiring everything")
+		demand(name != "anthropic-strict" || s["enum"] == nil && s["const"] == nil || as[[]any](s["type"]) == nil, "one type for an enum")
 		if name == "gemini" {
 			demand(as[[]any](s["type"]) == nil && !is("null"), "one type")
-			demand(!slices.ContainsFunc(as[[]any](s["enum"]), func(v any) bool { _, ok := v.(string); return !ok }), "string enums")
+			demand(!slices.ContainsFunc(as[[]any](s["enum"]), func(v any) bool { return as[string](v) == "" }), "string enums")
 		}
 		for key, child := range properties {
 			demand(keyPatterns[family] == nil || keyPatterns[family].MatchString(key), "keys")

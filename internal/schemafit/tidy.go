@@ -85,7 +85,7 @@ func (s shape) holds(v *value) bool {
 
 var (
 	// bookkeeping is the keywords that say nothing to a model.
-	bookkeeping = setOf("$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions")
+	bookkeeping = setOf("$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions components")
 	annotations = setOf("title description default example examples deprecated readOnly writeOnly discriminator nullable")
 	// typeNames maps the ways in which servers spell a type to the right one.
 	typeNames = map[string]string{
@@ -145,6 +145,8 @@ func (r *rewriter) tidy(v *value) schema {
 			s.set("exclusiveMaximum", member)
 		case shapes[keyword].holds(member):
 			s.set(keyword, member)
+		case shapes[keyword] == aCount && hasType(member, []string{kindInteger}) && 0 <= member.float() && member.float() < 1<<53:
+			s.set(keyword, newCount(int64(member.float()))) // It was spelled 10.0 or 1e3.
 		case !member.is(kindNull) && !member.is(kindBoolean) && (member.size() > len("[]") || keyword == "enum"):
 			s.describe(keyword, member)
 		}

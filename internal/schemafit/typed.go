@@ -119,6 +119,7 @@ func (r *rewriter) alternatives(s schema, branches []*node) *node {
 	n := r.finish(s)
 	n.json.set("anyOf", jsonOf(branches))
 	n.unions = append(n.unions, branches)
+	r.respellNullable(n, s)
 	return n
 }
 

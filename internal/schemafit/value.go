@@ -44,6 +44,8 @@ func newString(s string) *value       { return &value{kind: kindString, text: s}
 func newArray(elems ...*value) *value { return &value{kind: kindArray, elems: elems} }
 func newObject() *value               { return &value{kind: kindObject} }
 
+func newCount(n int64) *value { return &value{kind: kindNumber, raw: strconv.AppendInt(nil, n, 10)} }
+
 func newStrings(texts []string) *value {
 	list := &value{kind: kindArray, elems: make([]*value, 0, len(texts))}
 	for _, s := range texts {

@@ -1,7 +1,7 @@
 package schemafit
 
 import (
-	"regexp/syntax"
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -46,11 +46,17 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 		r.usage.levels = max(r.usage.levels, r.levels)
 		defer func() { r.levels-- }()
 	}
+	if r.strict {
+		r.pruneListed(&s)
+	}
+	if array && r.needsItems && s.get("items").isFalse() {
+		closeTuple(&s)
+	}
 	r.substitute(&s, root)
 	if object {
 		r.prepareObject(&s, root)
 	}
-	if array && r.needsItems && s.get("items") == nil {
+	if array && r.needsItems && (s.get("items") == nil || s.get("items").isFalse() && !r.typed) {
 		s.set("items", newObject())
 	}
 	n := &r.space.nodes.take(1)[0]
@@ -66,8 +72,10 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 		case r.typed && !slices.ContainsFunc(types, func(t string) bool { return appliesTo(keyword, t) }) &&
 			keywordTypes[keyword] != "" && keyword != "format":
 			// It is about a type that the value cannot have.
-		case r.accepts(keyword, member, root):
+		case r.accepts(keyword, member, types, root):
 			r.writeKeyword(n, s.value, keyword, member)
+		case keyword == "enum" && r.strict && member.size() > maxHint:
+			r.refuse("its enum can be neither given nor described whole")
 		case keyword == "additionalProperties" && member.isFalse():
 			r.report(`"additionalProperties" is left out`)
 		case !saysNothing(keyword, member):
@@ -77,17 +85,29 @@ func (r *rewriter) write(s schema, root bool) (*node, []string) {
 	if object && r.allRequired {
 		n.json.set("required", r.space.strings(n.json.get("properties").keys))
 	}
-	if !root && !r.keywords.allows("nullable") && s.get("nullable").isTrue() {
-		r.respellNullable(n)
+	if !root {
+		r.respellNullable(n, s)
+	}
+	if r.oneTypeEnums {
+		splitListed(n)
 	}
 	r.reportHints(s.hints)
 	return n, s.hints
 }
 
 // respellNullable gives a written schema the null that OpenAPI's nullable meant.
-func (r *rewriter) respellNullable(n *node) {
-	if n.json.get("type") != nil && (listed(n.json) == nil || r.enumKinds.allows(kindNull)) {
+func (r *rewriter) respellNullable(n *node, s schema) {
+	if !r.keywords.allows("nullable") && s.get("nullable").isTrue() && (n.json.get("type") != nil || n.json.get("anyOf") != nil) &&
+		(listed(n.json) == nil || r.enumKinds.allows(kindNull)) {
 		r.addNull(n)
+	}
+}
+
+// closeTuple says by a count what "items": false says.
+func closeTuple(s *schema) {
+	length := len(s.get("prefixItems").list())
+	if most := s.get("maxItems"); most == nil || most.float() > float64(length) {
+		s.set("maxItems", newCount(int64(length)))
 	}
 }
 
@@ -104,43 +124,47 @@ func saysNothing(keyword string, v *value) bool {
 	return strings.HasPrefix(keyword, "x-") || shapes[keyword] == aBoolean && v.isFalse()
 }
 
-func (r *rewriter) accepts(keyword string, v *value, root bool) bool {
+func (r *rewriter) accepts(keyword string, v *value, types []string, root bool) bool {
 	if !r.keywords.allows(keyword) || root && !r.rootKeywords.allows(keyword) {
 		return false
 	}
 	switch keyword {
 	case "format":
-		return r.formats.allows(v.text)
+		return r.formats == nil || r.formats[v.text] && slices.Contains(types, cmp.Or(numberFormats[v.text], kindString))
 	case "pattern":
-		return !r.typed || plainPattern(v.text)
+		return !r.typed && !r.portablePatterns || portablePattern(v.text, r.typed)
+	case "patternProperties":
+		return r.takesPatterns(v)
 	case "minItems":
 		return !r.smallMinItems || v.float() <= 1
 	case "multipleOf":
 		return v.float() > 0
 	case "const":
-		return r.enumKinds.allows(v.kind)
+		return r.takesValue(v)
 	case "enum":
-		return !slices.ContainsFunc(v.elems, func(elem *value) bool { return !r.enumKinds.allows(elem.kind) })
+		return !slices.ContainsFunc(v.elems, func(elem *value) bool { return !r.takesValue(elem) })
 	}
 	return true
 }
 
-// plainPattern reports whether a pattern has no lookaround, backreference or
-// word boundary, and is small enough to be sure of that cheaply.
-func plainPattern(pattern string) bool {
-	if len(pattern) > maxHint || slices.ContainsFunc([]string{`\b`, `\B`, `\p`, `\P`}, func(escape string) bool {
-		return strings.Contains(pattern, escape)
-	}) {
-		return false
-	}
-	_, err := syntax.Parse(pattern, syntax.Perl)
-	return err == nil
+// numberFormats gives the type of each format that is not a string's.
+var numberFormats = map[string]string{"int32": kindInteger, "int64": kindInteger, "float": kindNumber, "double": kindNumber}
+
+func (r *rewriter) takesPatterns(patternProperties *value) bool {
+	return r.keywords.allows("patternProperties") && (!r.portablePatterns ||
+		!slices.ContainsFunc(patternProperties.keys, func(pattern string) bool { return !portablePattern(pattern, false) }))
 }
 
 // substitute puts the nearest accepted keyword in place of a refused one.
 func (r *rewriter) substitute(s *schema, root bool) {
 	if r.keywords != nil || root && r.rootKeywords != nil {
 		r.adoptConditional(s)
+	}
+	if patterned, extra := s.get("patternProperties").list(), s.get("additionalProperties"); patterned != nil && extra != nil && !r.takesPatterns(s.get("patternProperties")) {
+		if !extra.isFalse() {
+			patterned = append(slices.Clip(patterned), extra)
+		}
+		s.set("additionalProperties", combine("anyOf", patterned))
 	}
 	if r.keywords == nil {
 		return
@@ -156,12 +180,6 @@ func (r *rewriter) substitute(s *schema, root bool) {
 		if bound := s.get(pair[0]); bound != nil && !r.keywords[pair[0]] && r.keywords[pair[1]] && s.get(pair[1]) == nil {
 			s.set(pair[1], bound)
 		}
-	}
-	if patterned, extra := s.get("patternProperties").list(), s.get("additionalProperties"); patterned != nil && extra != nil && !r.keywords["patternProperties"] {
-		if !extra.isFalse() {
-			patterned = append(slices.Clip(patterned), extra)
-		}
-		s.set("additionalProperties", combine("anyOf", patterned))
 	}
 	if tuple := s.get("prefixItems").list(); tuple != nil && !r.keywords["prefixItems"] {
 		rest, most := s.get("items"), s.get("maxItems")

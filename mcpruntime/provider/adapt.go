@@ -26,6 +26,9 @@ func (d *Dialect) Adapt(tools []mcpruntime.Tool) []mcpruntime.Adaptation {
 }
 
 func (d *Dialect) adapt(w *schemafit.Workspace, tool *mcpruntime.Tool, left *ration) mcpruntime.Adaptation {
+	if err := d.names.check(tool); err != nil {
+		return mcpruntime.Adaptation{Err: err}
+	}
 	var notes []string
 	if d.strict != nil {
 		res, err := d.rewriteStrict(w, tool, left)

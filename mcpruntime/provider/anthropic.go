@@ -30,6 +30,7 @@ func Anthropic(options *AnthropicOptions) *Dialect {
 	d := &Dialect{
 		info:  mcpruntime.DialectInfo{Name: name},
 		rules: schemafit.Anthropic,
+		names: nameRules{maxBytes: 128},
 		media: mediaRules{maxBytes: imagesAndPDF(3_750_000, 15_000_000), maxSide: 8000}.unless(o.TextOnly),
 		wire:  anthropicWire{native: !o.NoNativeDeferral},
 	}

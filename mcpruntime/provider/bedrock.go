@@ -40,6 +40,7 @@ func Bedrock(options *BedrockOptions) *Dialect {
 	return &Dialect{
 		info:  mcpruntime.DialectInfo{Name: "bedrock" + when(o.TextOnly, "+text-only")},
 		rules: schemafit.Bedrock,
+		names: nameRules{maxBytes: 64},
 		media: mediaRules{maxBytes: sizes, maxSide: 8000, maxImages: 20, maxDocuments: 5}.unless(o.TextOnly),
 		wire:  bedrockWire{status: !o.TextOnly},
 	}

@@ -17,6 +17,7 @@ type Dialect struct {
 	// strict, if set, is tried before rules, while the request's ration lasts.
 	strict *schemafit.Rules
 	ration *ration
+	names  nameRules
 	media  mediaRules
 	wire   wire
 }

@@ -29,6 +29,7 @@ func Gemini(options *GeminiOptions) *Dialect {
 	d := &Dialect{
 		info:  mcpruntime.DialectInfo{Name: "gemini" + when(!o.OpenAPI, "-json") + when(o.TextOnly, "+text-only"), MaxTools: 512},
 		rules: schemafit.GeminiJSON,
+		names: nameRules{maxBytes: 128, noDigitFirst: true},
 		media: mediaRules{maxBytes: sizes}.unless(o.TextOnly),
 		wire:  geminiWire{openAPI: o.OpenAPI},
 	}

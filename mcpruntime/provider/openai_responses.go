@@ -28,6 +28,9 @@ func OpenAIResponses(options *OpenAIResponsesOptions) *Dialect {
 	d := openAI("openai", o.Strict, o.TextOnly)
 	d.info.Name += when(o.NoNativeDeferral, "+no-native-deferral")
 	d.wire = responsesWire{native: !o.NoNativeDeferral}
+	if !o.NoNativeDeferral {
+		d.names.maxLocalBytes = 128
+	}
 	return d
 }
 
@@ -36,6 +39,7 @@ func openAI(name string, strict, textOnly bool) *Dialect {
 	d := &Dialect{
 		info:  mcpruntime.DialectInfo{Name: name + when(strict, "-strict") + when(textOnly, "+text-only")},
 		rules: schemafit.OpenAI,
+		names: nameRules{maxBytes: 64},
 		media: mediaRules{maxBytes: imagesAndPDF(15_000_000, 30_000_000)}.unless(textOnly),
 	}
 	if strict {
