@@ -83,6 +83,12 @@ func (n *normalizer) schema(source any, base string, depth int) any {
 		n.losses++
 		return true
 	}
+	if in["nullable"] == true && hasApplicator(in) {
+		// OpenAPI has no other way to let a reference or a union be null.
+		inner := maps.Clone(in)
+		delete(inner, "nullable")
+		return object{"anyOf": []any{n.schema(inner, base, depth+1), object{"type": []any{"null"}}}}
+	}
 	out, before := object{}, n.losses-n.formats
 	base = n.rebase(base, in)
 	if n.reference(in, out, base) && n.draft < 2019 {
@@ -98,6 +104,10 @@ func (n *normalizer) schema(source any, base string, depth int) any {
 		copySchemas(in, out, sub, "unevaluatedProperties", "unevaluatedItems")
 	}
 	return out
+}
+
+func hasApplicator(in object) bool {
+	return in["$ref"] != nil || in["allOf"] != nil || in["anyOf"] != nil || in["oneOf"] != nil
 }
 
 // reference reports whether in has a $ref, usable or not.

@@ -56,7 +56,28 @@ func indexOutside(expr string, c byte) int {
 	return -1
 }
 
-var escapeSequence = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+var patternToken = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.|\[:\w+:\]|[\[\]]`)
+
+// spaces is ECMAScript's \s. Go's own has only five ASCII characters.
+const spaces = `\s\v\x{feff}\p{Z}`
+
+// respell rewrites the escapes that Go lacks or reads more narrowly.
+func respell(expr string) string {
+	inClass := false
+	return patternToken.ReplaceAllStringFunc(expr, func(token string) string {
+		switch {
+		case token == "[" || token == "]":
+			inClass = token == "["
+		case token == `\s` && inClass:
+			return spaces
+		case token == `\s`:
+			return "[" + spaces + "]"
+		case strings.HasPrefix(token, `\u`) && len(token) > 2:
+			return `\x{` + token[2:] + `}`
+		}
+		return token
+	})
+}
 
 // pattern returns Go's spelling of an ECMAScript pattern, if it has a small one.
 func (n *normalizer) pattern(value any) (string, bool) {
@@ -64,12 +85,7 @@ func (n *normalizer) pattern(value any) (string, bool) {
 	if !ok || len(expr) > maxPatternLen {
 		return "", false
 	}
-	expr = escapeSequence.ReplaceAllStringFunc(expr, func(s string) string {
-		if len(s) == len(`\u0000`) {
-			return `\x{` + s[2:] + `}`
-		}
-		return s
-	})
+	expr = respell(expr)
 	if _, ok := n.patterns[expr]; ok {
 		return expr, true
 	}

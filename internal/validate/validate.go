@@ -44,6 +44,17 @@ func Compile(schema json.RawMessage) *Schema {
 // Validate returns an error that names each offending path, in a few lines
 // that a model or a person can act on. Blank text counts as {}.
 func (s *Schema) Validate(instance json.RawMessage) error {
+	if err := s.Enforce(instance); !errors.Is(err, errUnchecked) {
+		return err
+	}
+	return nil
+}
+
+var errUnchecked = errors.New("there are too many values to check")
+
+// Enforce is [Schema.Validate] for a schema of our own, where no server checks
+// after us: an instance that would take too long to check is refused.
+func (s *Schema) Enforce(instance json.RawMessage) error {
 	if len(bytes.TrimSpace(instance)) == 0 {
 		instance = json.RawMessage("{}")
 	}
@@ -66,11 +77,11 @@ func (s *Schema) validateFully(instance json.RawMessage) (err error) {
 		return errors.New(at(path, "the number has too many digits or too large an exponent"))
 	}
 	if !affordable(s.doc, full, value, len(instance)) {
-		return nil
+		return errUnchecked
 	}
 	defer func() {
 		if recover() != nil {
-			err = nil
+			err = errUnchecked
 		}
 	}()
 	if invalid, ok := errors.AsType[*jsonschema.ValidationError](full.Validate(value)); ok {

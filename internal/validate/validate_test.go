@@ -3,6 +3,7 @@ package validate
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -53,6 +54,10 @@ var cases = []struct{ name, schema, good, bad, message string }{
 	{"draft 4 bound undeclared", `{"maximum":1,"exclusiveMaximum":true}`, `0`, `1`, "must be less than 1"},
 	{"unknown dialect", `{"$schema":"https://example.com/mine","type":"null"}`, `null`, `1`, "expected null, but got number"},
 	{"OpenAPI nullable", `{"type":"string","nullable":true}`, `null`, `1`, "expected string or null, but got number"},
+	{"nullable reference", `{"$ref":"#/$defs/a","nullable":true,"$defs":{"a":{"required":["b"],"type":"object"}}}`, `null`, `{}`, "b: is required"},
+	{"nullable allOf", `{"allOf":[{"type":"string","minLength":1}],"nullable":true}`, `null`, `""`, "length must be >= 1, but got 0"},
+	{"nullable oneOf", `{"oneOf":[{"type":"string","minLength":1},{"type":"number"}],"nullable":true}`, `null`, `""`, "length must be >= 1, but got 0"},
+	{"ECMAScript spaces", `{"pattern":"^[a\\s-]+\\s$","maxLength":3}`, `"a\u3000\u00a0"`, `"aaa "`, "length must be <= 3, but got 4"},
 	{"empty enum", `{"properties":{"a":{"enum":[],"allOf":[{}]}}}`, `{}`, `{"a":1}`, "a: is not allowed"},
 	{"lookaheads", `{"pattern":"^(?=.*[A-Z)])(?=.*(\\d|_)).{3,}$"}`, `"aB1"`, `"aBc"`, `does not match pattern '^(?:.*(\\d|_))'`},
 	{"negative lookahead", `{"items":{"pattern":"^(?!-)[a-z-]+$"}}`, `["a-",1]`, `["-a"]`, `[0]: must not match {"pattern":"^(?:-)","type":"string"}`},
@@ -135,6 +140,29 @@ func TestCostlyChecksAreLeftToTheServer(t *testing.T) {
 	}
 }
 
+func TestEnforceRefusesWhatItCannotCheck(t *testing.T) {
+	s := Compile([]byte(`{"minItems":1,"anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`))
+	if err := s.Enforce([]byte(strings.Repeat("[", 60) + strings.Repeat("]", 60))); !errors.Is(err, errUnchecked) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSchemaLimits(t *testing.T) {
+	const refuse = `{"type":"null"}`
+	for name, c := range map[string]struct {
+		limit  int
+		schema func(n int) string
+	}{
+		"bytes":      {4 << 20, func(n int) string { return refuse + strings.Repeat(" ", n-len(refuse)) }},
+		"levels":     {64, func(n int) string { return strings.Repeat(`{"allOf":[`, n) + refuse + strings.Repeat("]}", n) }},
+		"subschemas": {2000, func(n int) string { return `{"allOf":[` + strings.Repeat("true,", n-2) + refuse + "]}" }},
+	} {
+		if at, past := Compile([]byte(c.schema(c.limit))).Validate([]byte("1")), Compile([]byte(c.schema(c.limit+1))).Validate([]byte("1")); at == nil || past != nil {
+			t.Errorf("%s: at the limit %v, and past it %v", name, at, past)
+		}
+	}
+}
+
 func TestMessageIsBounded(t *testing.T) {
 	s := Compile([]byte(`{"items":{"enum":["` + strings.Repeat("é", 5000) + `"]}}`))
 	err := s.Validate([]byte("[" + strings.Repeat("1,", 100) + "1]"))
@@ -159,7 +187,7 @@ func FuzzQuickAgreesWithLibrary(f *testing.F) {
 			t.Fatalf("%s does not compile", rewritten)
 		}
 		_, huge := findHugeNumber(decode(instance))
-		if err := s.validateFully(instance); err != nil && (err.Error() == "" || !huge && s.quick.accepts(instance)) {
+		if err := s.validateFully(instance); err != nil && !errors.Is(err, errUnchecked) && (err.Error() == "" || !huge && s.quick.accepts(instance)) {
 			t.Fatalf("the library says %q; quick accepts: %v", err, s.quick.accepts(instance))
 		}
 	})

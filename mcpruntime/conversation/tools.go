@@ -97,7 +97,7 @@ func decodeArguments[In any](args json.RawMessage, schema *validate.Schema, in *
 	if key, ok := rawjson.DuplicateKey(args); ok {
 		return fmt.Errorf("%.80q is given twice", key)
 	}
-	if err := schema.Validate(args); err != nil {
+	if err := schema.Enforce(args); err != nil {
 		return err
 	}
 	err := json.Unmarshal(args, in)

@@ -271,3 +271,12 @@ func TestNewServerRefusesBadOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestArgumentsTooManyToCheckAreRefused(t *testing.T) {
+	c := newRig(t, nil).local()
+	const part = `{"type":"text","text":"a"}`
+	got := c.call("conversationSendMessage", `{"conversationId":%q,"sandbox":"none","content":[%s]}`, c.create(`{}`), strings.Repeat(part+",", 250_000)+part)
+	if got.code() != "invalidArguments" {
+		t.Errorf("got %.200s", got)
+	}
+}
