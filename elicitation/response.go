@@ -86,11 +86,15 @@ func (req *Request) honoured(r Response) Remember {
 
 func emptyObject() json.RawMessage { return json.RawMessage("{}") }
 
-func checkObject(content json.RawMessage) error {
+func checkContent(content json.RawMessage) error {
 	if len(content) > maxContentBytes {
 		return fmt.Errorf("the content is larger than %d bytes", maxContentBytes)
 	}
-	if err := rawjson.Check(content, maxDepth); err != nil {
+	return rawjson.Check(content, maxDepth)
+}
+
+func checkObject(content json.RawMessage) error {
+	if err := checkContent(content); err != nil {
 		return err
 	}
 	if !rawjson.IsObject(content) {
@@ -124,7 +128,7 @@ func (req *Request) formContent(content json.RawMessage) (json.RawMessage, error
 		content = emptyObject()
 	}
 	if req.Opaque {
-		return bytes.Clone(content), rawjson.Check(content, maxDepth)
+		return bytes.Clone(content), checkContent(content)
 	}
 	if err := checkObject(content); err != nil {
 		return nil, err

@@ -27,10 +27,23 @@ func TestCacheDropsTheLeastRecentlyUsed(t *testing.T) {
 	}
 }
 
+func TestCacheHolds16MiBUntilTheTimeIsUp(t *testing.T) {
+	const result = `{"ttlMs":1000}`
+	for size, kept := range map[int]bool{16 << 20: true, 16<<20 + 1: false} {
+		c, now := newCache((*Options)(nil).withDefaults().CacheBytes), time.Now()
+		c.put(cacheKey{}, json.RawMessage(result+strings.Repeat(" ", size-len(result)-entryOverhead)), now)
+		_, before := c.get(cacheKey{}, now.Add(time.Second-1))
+		if _, after := c.get(cacheKey{}, now.Add(time.Second)); before != kept || after {
+			t.Errorf("%d bytes are cached: %v, and after their time: %v", size, before, after)
+		}
+	}
+}
+
 func TestTimeToLive(t *testing.T) {
 	for result, want := range map[string]time.Duration{
 		`{}`: 0, `{"ttlMs":0}`: 0, `{"ttlMs":-5}`: 0, `{"ttlMs":"5"}`: 0, `{"ttlMs":null}`: 0,
 		`{"ttlMs":1500}`: 1500 * time.Millisecond, `{"ttlMs":1e30}`: maxTTL,
+		`{"ttlMs":86400000}`: 24 * time.Hour, `{"ttlMs":86400001}`: 24 * time.Hour,
 	} {
 		if got := timeToLive(json.RawMessage(result)); got != want {
 			t.Errorf("%s lasts %v, want %v", result, got, want)

@@ -139,3 +139,13 @@ func TestBlocksPastTheLimitKeepTheirText(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestExtrasOfAllBlocksShareOneLimit(t *testing.T) {
+	const block = `{"text":"x","_meta":{"k":"%s"}}`
+	for size, kept := range map[int]int{1 << 20: 1, 1<<20 + 1: 0} {
+		result := fmt.Sprintf(`{"content":[`+block+","+block+"]}", strings.Repeat("x", size-2*len(`{"k":""}`)), "")
+		if got := len(Decode([]byte(result)).Blocks[1].(*mcp.TextContent).Meta); got != kept {
+			t.Errorf("with %d bytes the last block has %d keys of _meta, want %d", size, got, kept)
+		}
+	}
+}

@@ -61,6 +61,15 @@ func TestShapeReturnsWhatFitsAsItIs(t *testing.T) {
 	}
 }
 
+func TestMediaPastTheTwentiethBecomesANote(t *testing.T) {
+	for n, notes := range map[int]int{20: 0, 21: 1} {
+		got := Shape(slices.Repeat([]mcp.Content{&mcp.AudioContent{Data: []byte{1}}}, n), Options{})
+		if len(got) != n || strings.Count(joinText(got), "too many attachments") != notes {
+			t.Errorf("%d sounds became %q", n, summary(got))
+		}
+	}
+}
+
 func TestShapeBoundsTheBlocks(t *testing.T) {
 	var blocks []mcp.Content
 	for i := range 1000 {

@@ -3,6 +3,7 @@ package codex_test
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -219,6 +220,8 @@ func TestStandardFormInput(t *testing.T) {
 	})
 }
 
+func challengeOf(n int) string { return base64.RawURLEncoding.EncodeToString(make([]byte, n)) }
+
 func TestUserVerification(t *testing.T) {
 	const proof = `{"credentialId":"c","signature":"cw"}`
 	params := func(more string) string {
@@ -248,6 +251,11 @@ func TestUserVerification(t *testing.T) {
 		x.check(t)
 	}
 
+	x = base
+	x.person, x.want = answering(proof), `{"action":"accept","content":`+proof+`}`
+	x.params = params(fmt.Sprintf(`,"title":%q,"description":%q,"challenge":%q`, strings.Repeat("é", 128), strings.Repeat("x", 4096), challengeOf(4096)))
+	x.check(t)
+
 	base.person, base.asked, base.want = answering(proof), "", ended("cancel", "approvalUnavailable")
 	off, thirdParty := base, base
 	off.extensions, thirdParty.gateway = codex.Extensions{}, false
@@ -255,8 +263,8 @@ func TestUserVerification(t *testing.T) {
 	thirdParty.check(t)
 
 	for _, flaw := range []string{
-		`"title":""`, `"title":"` + strings.Repeat("é", 129) + `"`, `"description":"` + strings.Repeat("x", 4097) + `"`, `"description":7`,
-		`"challenge":""`, `"challenge":"YQ=="`, `"challenge":"+/8"`, `"challenge":"_-\n8"`,
+		`"title":""`, `"title":"x` + strings.Repeat("é", 128) + `"`, `"description":"` + strings.Repeat("x", 4097) + `"`, `"description":7`,
+		`"challenge":""`, `"challenge":"YQ=="`, `"challenge":"+/8"`, `"challenge":"_-\n8"`, `"challenge":"` + challengeOf(4097) + `"`,
 	} {
 		base.params, base.want = params(","+flaw), "error -32602"
 		base.check(t)

@@ -55,6 +55,15 @@ func TestSourcesAreBounded(t *testing.T) {
 	}
 }
 
+func TestSourcesAreBoundedInBytes(t *testing.T) {
+	for size, want := range map[int]Status{256 << 10: StatusComplete, 256<<10 + 1: StatusError} {
+		r := NewRecorder("")
+		r.RecordSource(source("a", "1"))
+		r.RecordSource(source(strings.Repeat("x", size-len("sa1s1")), "1"))
+		equal(t, fmt.Sprint(size, " bytes"), reload(t, r).Attribution().Status, want)
+	}
+}
+
 func TestStoredAttribution(t *testing.T) {
 	const one = `{"server_name":"s","tool_name":"a","first_turn_id":"1"}`
 	kept := []Source{source("a", "1")}

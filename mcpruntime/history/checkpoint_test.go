@@ -75,11 +75,14 @@ func TestBadCheckpointIsRefusedWhole(t *testing.T) {
 	}
 	const someSource = `{"server_name":"s","first_turn_id":"t","tool_name":`
 	long := strings.Repeat("x", 1000)
+	if err := NewRecorder("alice").Restore([]byte(good + strings.Repeat(" ", 4<<20-len(good)))); err != nil {
+		t.Errorf("at 4 MiB: %v", err)
+	}
 	for name, c := range map[string]struct {
 		data string
 		want error
 	}{
-		"oversized":        {good + strings.Repeat(" ", 4<<20), ErrCheckpointTooLarge},
+		"oversized":        {good + strings.Repeat(" ", 4<<20+1-len(good)), ErrCheckpointTooLarge},
 		"newer":            {`{"version":2,"turns":{}}`, ErrCheckpointVersion},
 		"another tenant's": {edit(digest("alice"), digest("bob")), ErrCheckpointTenant},
 		"no tenant":        {edit(digest("alice"), ""), ErrCheckpointInvalid},
