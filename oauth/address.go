@@ -190,7 +190,8 @@ func (s *server) route(req *http.Request) (http.RoundTripper, error) {
 	}
 	check := func(host string, addr netip.Addr) error { return s.checkAddress(req.Context(), host, addr) }
 	var proxy *url.URL
-	if s.c.usesProxy() {
+	// Plain http is allowed for every name of loopback, so none may go to a proxy.
+	if s.c.usesProxy() && !isLoopbackHost(req.URL.Hostname()) {
 		var err error
 		if proxy, err = http.ProxyFromEnvironment(req); err != nil {
 			return nil, errors.New("the environment's proxy setting is malformed")

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
+	"os/exec"
 	"slices"
 	"sync"
 	"testing"
@@ -95,5 +97,47 @@ func TestAddressRule(t *testing.T) {
 			defer mu.Unlock()
 			equal(t, "issuer dialled", slices.Contains(dialled, netip.MustParseAddr(c.issuer).Unmap()), c.allowed)
 		})
+	}
+}
+
+// A browser or a proxy reads each of these hosts as an address, and Go does not.
+// The login stops at the metadata, and Begin opens nothing in any case.
+func TestAddressInDisguiseIsRefused(t *testing.T) {
+	for host, refused := range map[string]bool{
+		"2130706433": true, "127.1": true, "0x7f.0.0.1": true, "0177.0.0.1": true, "127.0.0.1.": true, "0X7F000001": true,
+		"127.0.0.1": false, "[::1]": false, "1.example": false, "example.0xg": false,
+	} {
+		l := newLab(t)
+		l.issuer.publish(object{"authorization_endpoint": "https://" + host + "/authorize"})
+		_, err := l.client(nil).Begin(t.Context(), l.target, &LoginOptions{RedirectURL: "https://app.example/done"})
+		if equal(t, host+" refused", err != nil, refused); err != nil {
+			wantText(t, err, "authorization_endpoint", "standard form")
+		}
+	}
+}
+
+// The environment's proxy is read once, so this runs in a process of its own. It
+// only chooses transports, and sends nothing.
+func TestAddressRuleBehindAProxy(t *testing.T) {
+	if os.Getenv("OAUTH_TEST_ROLE") != "proxy" {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), "OAUTH_TEST_ROLE=proxy", "HTTP_PROXY=127.0.0.1:0", "HTTPS_PROXY=127.0.0.1:0", "NO_PROXY=none.example")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, out)
+		}
+		return
+	}
+	for _, c := range []struct{ server, issuer, want string }{
+		{"https://203.0.113.1", "https://203.0.113.2", "proxied"},
+		{"https://203.0.113.1", "https://10.0.0.2", "refused"},
+		{"http://127.0.0.1", "http://auth.localhost", "direct"},
+	} {
+		transport, err := NewClient(nil).Transport(Target{URL: c.server}).s.route(httptest.NewRequest(http.MethodGet, c.issuer, nil))
+		got := "refused"
+		if !errors.Is(err, errAddressRefused) {
+			must(t, err)
+			got = map[bool]string{true: "direct", false: "proxied"}[transport.(*http.Transport).Proxy == nil]
+		}
+		equal(t, c.issuer, got, c.want)
 	}
 }

@@ -233,6 +233,10 @@ func (c *Config) grant() Grant {
 // interactive reports whether a login takes a person.
 func (c *Config) interactive() bool { return c.grant() == GrantAuthorizationCode }
 
+// boundToIssuer reports whether a login presents something that was made for one
+// issuer, and that another could replay there.
+func (c *Config) boundToIssuer() bool { return c.ClientID != "" || c.grant() == GrantWorkload }
+
 func digest(parts ...string) string {
 	h := sha256.New()
 	for _, p := range parts {

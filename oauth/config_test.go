@@ -10,7 +10,7 @@ func TestValidate(t *testing.T) {
 	for want, c := range map[string]*Config{
 		"without client_id":        {ClientSecret: "s"},
 		"both set and omitted":     {Resource: "r", OmitResource: true},
-		"out of range":             {RedirectPort: 70000},
+		"out of range":             {RedirectPort: 65536},
 		"must use https":           {RedirectURL: "http://app.example/done"},
 		"the issuer":               {Issuer: "auth.example"},
 		"needs client_id":          {Registration: RegistrationPreregistered},
@@ -23,6 +23,7 @@ func TestValidate(t *testing.T) {
 	} {
 		wantText(t, call(t.Context(), NewClient(nil).Transport(Target{URL: "http://127.0.0.1/", Config: c, Base: roundTripFunc(nil)})), "configuration", want)
 	}
+	must(t, (&Config{RedirectPort: 65535}).Validate())
 }
 
 // A field that is added to Config must be added to Digest.

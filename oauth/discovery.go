@@ -89,8 +89,8 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 	if s.Config.OmitResource {
 		d.resource = ""
 	}
-	if previous != nil && s.Config.ClientID != "" && previous.Issuer != d.issuer.Issuer {
-		return nil, fmt.Errorf("the server now names the issuer %s, but client_id is registered with %s; if the move is expected, log out first or set "+issuerSetting,
+	if previous != nil && s.Config.boundToIssuer() && previous.Issuer != d.issuer.Issuer {
+		return nil, fmt.Errorf("the server now names the issuer %s, but the configured credentials are for %s; if the move is expected, log out first or set "+issuerSetting,
 			quote(d.issuer.Issuer), quote(previous.Issuer))
 	}
 	if s.Config.grant() == GrantEnterprise {
@@ -147,6 +147,9 @@ func (s *server) chooseIssuer(ctx context.Context, listed []string, previous *re
 			return err != nil || !sameOrigin(u, pinned) || s.Config.grant() == GrantEnterprise
 		})
 	case previous != nil && slices.Contains(candidates, previous.Advertised):
+		if s.Config.boundToIssuer() {
+			candidates = nil // No other could be used, so its failure is the one to report.
+		}
 		candidates = union([]string{previous.Advertised}, candidates)
 	}
 	if len(candidates) == 0 {

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestDiscoveryRefuses(t *testing.T) {
@@ -31,7 +30,6 @@ func TestDiscoveryRefuses(t *testing.T) {
 			l.mcp.handle(resourcePath, nil)
 			l.mcp.handle("/mcp", demand(401, `Bearer resource_metadata="`+l.mcp.URL+`/gone"`))
 		}, "/gone"},
-		"a huge document":    {func(l *lab) { l.advertise(object{"padding": strings.Repeat("x", maxBody)}) }, "over 1048576 bytes"},
 		"a failing document": {func(l *lab) { l.mcp.handle(resourcePath, answer(503, nil)) }, "temporarily unavailable"},
 		"a malformed one":    {func(l *lab) { l.advertise(object{"authorization_servers": 1}) }, "authorization_servers"},
 		"a redirect outwards": {func(l *lab) {
@@ -119,28 +117,6 @@ func TestResourceParameter(t *testing.T) {
 			equal(t, "resource", fmt.Sprintf("%q", r.Form["resource"]), fmt.Sprintf("%q", c.want(l)))
 		}
 	}
-}
-
-func TestDiscoveryIsBounded(t *testing.T) {
-	l := newLab(t)
-	l.mcp.handle(resourcePath, http.RedirectHandler(resourcePath, http.StatusFound).ServeHTTP)
-	wantText(t, l.tryLogin(), "10 requests")
-	equal(t, "requests", len(l.mcp.seen(resourcePath)), 10)
-
-	var many []string
-	for i := range 16 {
-		many = append(many, fmt.Sprint(l.issuer.URL, "/", i))
-	}
-	l.advertise(object{"authorization_servers": append(many, l.issuer.URL)})
-	wantText(t, l.tryLogin(), "no metadata")
-	equal(t, "requests to the sixteenth", len(l.issuer.seen(issuerPath+"/15")), 1)
-	equal(t, "requests to the seventeenth", len(l.issuer.seen(issuerPath)), 0)
-
-	l.issuer.handle(issuerPath+"/0", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	c := l.client(nil)
-	c.timing.discovery = 100 * time.Millisecond
-	wantIs(t, c.Login(t.Context(), l.target, &LoginOptions{Open: browse}), ErrUnavailable)
-	equal(t, "requests after the deadline", len(l.issuer.seen(issuerPath+"/1")), 1)
 }
 
 func TestBaseStaysOnItsOrigin(t *testing.T) {

@@ -54,6 +54,7 @@ type setback struct {
 	serial string
 	until  time.Time
 	err    error
+	config string // the Digest of the Config that met with err
 }
 
 func (b *setback) holds(serial string) bool {

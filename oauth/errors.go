@@ -99,8 +99,22 @@ func (s *server) fail(step Step, err error) error {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		e.Code = r.code
 	}
+	// The URL's query may hold a key, and servers repeat the URL in what they say.
+	if s.url != nil {
+		if text := redact(err.Error(), []string{s.url.RawQuery}); text != err.Error() {
+			e.Err = redactedError{text, err}
+		}
+	}
 	return e
 }
+
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }
 
 func (s *server) needLogin(step Step, format string, args ...any) error {
 	return s.fail(step, fmt.Errorf("%w: %w", ErrLoginRequired, fmt.Errorf(format, args...)))

@@ -110,8 +110,10 @@ type issuer struct {
 	scopes   map[string]string // of each live access and refresh token
 }
 
-func newIssuer(t testing.TB) *issuer {
-	i := &issuer{site: newSite(t), codes: map[string]url.Values{}, scopes: map[string]string{}}
+func newIssuer(t testing.TB) *issuer { return issuerAt(newSite(t)) }
+
+func issuerAt(s *site) *issuer {
+	i := &issuer{site: s, codes: map[string]url.Values{}, scopes: map[string]string{}}
 	i.lifetime.Store(3600)
 	i.publish(nil)
 	i.handle("/register", func(w http.ResponseWriter, r *http.Request) {
@@ -192,10 +194,13 @@ type lab struct {
 	issuer *issuer
 	store  *faultyStore
 	target Target
+	person *LoginOptions
+	// faked says that the clock is synctest's, and so Clients have their real time limits.
+	faked bool
 }
 
 func newLab(t testing.TB) *lab {
-	l := &lab{t: t, mcp: newSite(t), store: &faultyStore{Store: NewMemoryStore()}}
+	l := &lab{t: t, mcp: newSite(t), store: &faultyStore{Store: NewMemoryStore()}, person: &LoginOptions{Open: browse}}
 	l.target = Target{Name: "docs", URL: l.mcp.URL + "/mcp", Config: &Config{}}
 	l.trust(newIssuer(t))
 	return l
@@ -235,9 +240,22 @@ func (l *lab) client(opts *Options) *Client {
 		opts.Store = l.store
 	}
 	c := NewClient(opts)
-	c.timing.lease = time.Second
+	if !l.faked {
+		bePatient(c)
+	}
 	l.t.Cleanup(func() { c.Close() })
 	return c
+}
+
+// bePatient keeps a busy machine from looking like an outage.
+func bePatient(c *Client) {
+	const long = 10 * time.Minute
+	c.timing = timing{discovery: long, request: long, store: long, firstLoad: long, recheck: long, coolDown: long, lease: time.Minute}
+}
+
+// pasteOnly gives every login the same redirect URL. A port may be taken between two.
+func (l *lab) pasteOnly() {
+	l.person = &LoginOptions{Paste: callbackFor, RedirectURL: "https://app.example/done"}
 }
 
 func browse(_ context.Context, address string) error {
@@ -266,7 +284,7 @@ func callbackFor(ctx context.Context, address string) (string, error) {
 }
 
 func (l *lab) tryLogin() error {
-	return l.client(nil).Login(l.t.Context(), l.target, &LoginOptions{Open: browse})
+	return l.client(nil).Login(l.t.Context(), l.target, l.person)
 }
 
 // loggedIn logs in, and returns a working transport of another Client.
@@ -301,11 +319,11 @@ func call(ctx context.Context, tr *Transport, need ...string) error {
 	return nil
 }
 
-// faultyStore counts reads, and fails while it is down.
+// faultyStore counts reads, and fails while it is down. While it is full, only writes fail.
 type faultyStore struct {
 	Store
-	down  atomic.Bool
-	loads atomic.Int32
+	down, full atomic.Bool
+	loads      atomic.Int32
 }
 
 var errStoreDown = errors.New("the store is down")
@@ -319,7 +337,7 @@ func (s *faultyStore) Load(ctx context.Context, key string) ([]byte, error) {
 }
 
 func (s *faultyStore) Swap(ctx context.Context, c *Change) (bool, error) {
-	if s.down.Load() {
+	if s.down.Load() || s.full.Load() {
 		return false, errStoreDown
 	}
 	return s.Store.Swap(ctx, c)

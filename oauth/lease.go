@@ -15,7 +15,9 @@ import (
 // write that saves the new token. So a store that fails between the refresh and
 // the save still shows the lock when it comes back, and nobody reuses the spent
 // token. A waiter takes over only after it has itself seen the field unchanged
-// for a whole lease, so no clocks are compared and an outage does not count.
+// for most of a lease, so no clocks are compared and an outage does not count.
+// It then sits out the rest: a store that could be read and not written has
+// kept the holder from saving, which it does as soon as it can.
 // With a store on this machine, the system also tells when the holder has died.
 
 // takeLease waits until this process may refresh the token with serial stale.
@@ -23,19 +25,20 @@ import (
 func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error) {
 	t := s.c.timing
 	deadline := time.Now().Add(t.request + 2*t.lease)
+	grace := t.lease / 5
 	var seen string
 	var seenAt time.Time
 	for pause := t.lease / 500; ; pause = min(2*pause, t.lease/50) {
 		began := time.Now()
-		var needless bool
+		var needless, contested bool
 		rec, err := s.updateDetached(func(r *record) *record {
 			needless = !r.hasToken() || r.Token.Refresh == "" || r.serial() != stale && !r.Token.expired(began)
 			if needless {
 				return r
 			}
 			holder, _, _ := strings.Cut(r.Lease, "-")
-			lapsed := r.Lease == seen && began.Sub(seenAt) >= t.lease
-			if holder != "" && holder != lease && !lapsed && !s.presence().Abandoned(holder) {
+			contested = holder != "" && holder != lease && !s.presence().Abandoned(holder)
+			if lapsed := r.Lease == seen && began.Sub(seenAt) >= t.lease-grace; contested && !lapsed {
 				return r
 			}
 			next := *r
@@ -45,6 +48,8 @@ func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error)
 		switch {
 		case err != nil || needless:
 			return rec, false, err
+		case holds(rec, lease) && contested:
+			pause = grace
 		case holds(rec, lease) && time.Since(began) < t.lease/2:
 			return rec, true, nil
 		case rec.Lease != seen: // That includes a lease of our own that took too long to confirm.

@@ -112,6 +112,7 @@ func (l *listener) await(ctx context.Context, opts *LoginOptions, address, state
 	wait, cancel := context.WithTimeout(ctx, opts.timeout())
 	arrivals := make(chan arrival, 3) // One each from the browser, Open and Paste.
 	finished := make(chan struct{})   // Closed once result is set.
+	answered := make(chan struct{})   // Closed once the browser has been told the result.
 	var claimed atomic.Bool
 
 	srv := &http.Server{
@@ -125,6 +126,7 @@ func (l *listener) await(ctx context.Context, opts *LoginOptions, address, state
 				page(w, http.StatusBadRequest, "This is not the login that is being waited for.")
 				return
 			}
+			defer close(answered)
 			arrivals <- arrival{cb: cb}
 			<-finished
 			if result != nil {
@@ -158,10 +160,9 @@ func (l *listener) await(ctx context.Context, opts *LoginOptions, address, state
 	}
 	defer func() {
 		close(finished)
-		// Let the page reach the browser. Its spare connections are not waited out.
-		grace, stop := context.WithTimeout(context.Background(), 250*time.Millisecond)
-		defer stop()
-		_ = srv.Shutdown(grace)
+		if claimed.Swap(true) {
+			<-answered
+		}
 		srv.Close()
 		cancel()
 		workers.Wait()
@@ -201,6 +202,11 @@ func page(w http.ResponseWriter, status int, text string) {
 	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Connection", "close")
+	h.Set("Content-Length", strconv.Itoa(len(text)+1))
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, text+"\n")
+	// The listener may close as soon as this returns.
+	response := http.NewResponseController(w)
+	_ = response.SetWriteDeadline(time.Now().Add(10 * time.Second))
+	_ = response.Flush()
 }

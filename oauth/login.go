@@ -98,8 +98,8 @@ func (c *Client) Logout(ctx context.Context, t Target) error {
 	if err != nil {
 		return err
 	}
-	var old *record
-	if _, err := s.update(ctx, func(r *record) *record { old = r; return nil }); err != nil {
+	var old *record // A store that loses its answer to the deletion shows none the second time.
+	if _, err := s.update(ctx, func(r *record) *record { old = cmp.Or(r, old); return nil }); err != nil {
 		return err
 	}
 	s.forgetSetbacks()
@@ -347,10 +347,10 @@ func (s *server) finish(ctx context.Context, p *pending, cb *callback) error {
 	return err
 }
 
-// forgetWanted keeps a scope that the server wants, and its issuer lacks, from
-// spoiling every later login. If the store fails, the next refusal tries again.
+// forgetWanted keeps a scope that the issuer lacks, or has withdrawn, from spoiling
+// every later login. If the store fails, the next refusal tries again.
 func (s *server) forgetWanted(ctx context.Context) {
 	if old, _ := s.reload(ctx); old != nil {
-		_, _ = s.updateDetached(editLogin(old.ID, func(r *record) { r.Wanted = nil }))
+		_, _ = s.updateDetached(editLogin(old.ID, func(r *record) { r.Scopes, r.Wanted = nil, nil }))
 	}
 }

@@ -89,16 +89,42 @@ func TestPaste(t *testing.T) {
 	wantText(t, l.tryLogin(), "callback_port")
 }
 
+// untilThePortStaysFree repeats a check that another program can spoil, by taking
+// a port between two uses of it.
+func untilThePortStaysFree(t *testing.T, check func(*lab) error) {
+	var err error
+	for range 10 {
+		if err = check(newLab(t)); err == nil {
+			return
+		}
+	}
+	t.Fatal(err)
+}
+
 func TestRedirectSettings(t *testing.T) {
-	l := newLab(t)
-	busy, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	port := busy.Addr().(*net.TCPAddr).Port
-	l.target.Config = &Config{RedirectURL: "http://localhost/oauth/done", RedirectPort: port}
-	wantText(t, l.tryLogin(), "callback_port")
-	busy.Close()
-	must(t, l.tryLogin())
-	equal(t, "redirect_uri", l.issuer.last("/authorize").Get("redirect_uri"), "http://localhost:"+strconv.Itoa(port)+"/oauth/done")
+	untilThePortStaysFree(t, func(l *lab) error {
+		busy, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		port := busy.Addr().(*net.TCPAddr).Port
+		l.target.Config = &Config{RedirectURL: "http://localhost/oauth/done", RedirectPort: port}
+		wantText(t, l.tryLogin(), "callback_port")
+		busy.Close()
+		if err := l.tryLogin(); err != nil {
+			return err
+		}
+		equal(t, "redirect_uri", l.issuer.last("/authorize").Get("redirect_uri"), "http://localhost:"+strconv.Itoa(port)+"/oauth/done")
+		return nil
+	})
+}
+
+func TestNextLoginKeepsThePortAndSoTheRegistration(t *testing.T) {
+	untilThePortStaysFree(t, func(l *lab) error {
+		must(t, errors.Join(l.tryLogin(), l.tryLogin()))
+		if len(l.issuer.seen("/register")) != 1 {
+			return errors.New("the second login registered again")
+		}
+		return nil
+	})
 }
 
 func TestBeginAndCompleteOnDifferentReplicas(t *testing.T) {
@@ -188,6 +214,7 @@ func TestRegistration(t *testing.T) {
 func TestRegistrationNamesItsScopes(t *testing.T) {
 	for _, choosable := range []bool{true, false} {
 		l := newLab(t)
+		l.pasteOnly()
 		l.target.Config.Scopes = []string{"read"}
 		asked := make(chan string, 4)
 		l.issuer.handle("/register", func(w http.ResponseWriter, r *http.Request) {
@@ -220,8 +247,10 @@ func TestRegistrationRefusalIsShown(t *testing.T) {
 
 func TestRegistrationIsReplacedAfterALoginThatNeverReturns(t *testing.T) {
 	l := newLab(t)
+	l.pasteOnly()
 	must(t, l.tryLogin())
-	wantIs(t, l.client(nil).Login(t.Context(), l.target, &LoginOptions{Timeout: 1, Open: func(context.Context, string) error { return nil }}), context.DeadlineExceeded)
+	_, err := l.client(nil).Begin(t.Context(), l.target, l.person)
+	must(t, err)
 	equal(t, "registrations", len(l.issuer.seen("/register")), 1)
 	l.working()
 	must(t, l.tryLogin())
@@ -249,11 +278,33 @@ func TestSecretsStayOutOfStoreLogsAndErrors(t *testing.T) {
 	refused := call(t.Context(), c.Transport(l.target))
 	wantText(t, refused, "[redacted]")
 	must(t, c.Logout(t.Context(), l.target))
-	l.mcp.Close()
+	l.mcp.handle("/mcp", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	logger.Info("all", "config", l.target.Config, "refresh", refused, "login", l.tryLogin())
 	for _, secret := range []string{"hush", "rt-", "at-"} {
 		if strings.Contains(log.String(), secret) {
 			t.Errorf("%q is in %s", secret, &log)
+		}
+	}
+}
+
+func TestEchoedQueryStaysOutOfErrors(t *testing.T) {
+	const query = "?key=hush%2Fkey"
+	refusal := "No such resource: /mcp" + query
+	for name, spoil := range map[string]func(*lab){
+		"metadata":     func(l *lab) { l.advertise(object{"resource": "https://inside.example/mcp" + query}) },
+		"registration": func(l *lab) { l.issuer.handle("/register", answer(403, object{"page": url.QueryEscape(refusal)})) },
+		"callback": func(l *lab) {
+			l.issuer.handle("/authorize", sendBack(url.Values{"error": {"invalid_target"}, "error_description": {refusal}}))
+		},
+		"token": func(l *lab) {
+			l.issuer.handle("/token", answer(400, object{"error": "invalid_target", "error_description": refusal}))
+		},
+	} {
+		l := newLab(t)
+		l.target.URL += query
+		spoil(l)
+		if err := l.tryLogin(); err == nil || strings.Contains(err.Error(), "hush") || !strings.Contains(err.Error(), "[redacted]") {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }

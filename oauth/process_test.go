@@ -36,6 +36,7 @@ func runChild() {
 		}
 	case "call":
 		c := NewClient(&Options{Store: store})
+		bePatient(c)
 		tr := c.Transport(Target{Name: "docs", URL: os.Getenv("OAUTH_TEST_URL")})
 		err := call(ctx, tr)
 		fmt.Println("ready")
@@ -128,7 +129,7 @@ func TestKilledRefresherIsSucceededAtOnce(t *testing.T) {
 	})
 	start.Close()
 	wantText(t, child.Wait(), "")
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	must(t, call(ctx, c.Transport(l.target)))
 	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)

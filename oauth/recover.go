@@ -48,7 +48,7 @@ func (s *server) answer(req *http.Request, resp *http.Response, c *challenge, se
 	if moreScope && rec.hasToken() {
 		return s.stepUp(ctx, rec, c.scopes, mayPrompt, tried)
 	}
-	err = s.replaceToken(ctx, rec, mayPrompt, tried)
+	err = s.replaceToken(ctx, rec, c.scopes, mayPrompt, tried)
 	if errors.Is(err, ErrLoginRequired) && s.Config.interactive() && mayPrompt {
 		s.saveChallenge(ctx, c)
 	}
@@ -56,7 +56,8 @@ func (s *server) answer(req *http.Request, resp *http.Response, c *challenge, se
 }
 
 // replaceToken finds a successor to rec's token, which is missing or refused.
-func (s *server) replaceToken(ctx context.Context, rec *record, mayPrompt bool, tried *attempts) error {
+// needed are the scopes of the challenge.
+func (s *server) replaceToken(ctx context.Context, rec *record, needed []string, mayPrompt bool, tried *attempts) error {
 	e := s.e
 	cause := s.needLogin(StepAuthorization, "no login is stored")
 	if rec.hasToken() {
@@ -83,8 +84,27 @@ func (s *server) replaceToken(ctx context.Context, rec *record, mayPrompt bool, 
 	if !mayPrompt {
 		return cause
 	}
+	// Some servers answer 401 to a live token that lacks a scope. A login for that
+	// scope alone would lose the others.
+	if live := e.current(); live.hasToken() && !live.Token.expired(time.Now()) &&
+		s.Config.interactive() && len(s.Config.Scopes) == 0 && !containsAll(live.Scopes, needed) {
+		if err := s.want(ctx, live, needed); err != nil {
+			return err
+		}
+	}
 	tried.loggedIn = true
 	return s.autoLogin(ctx, rec, nil, cause)
+}
+
+// want has the next login, in whichever process, ask for rec's scopes and needed.
+func (s *server) want(ctx context.Context, rec *record, needed []string) error {
+	ctx, cancel := context.WithTimeout(ctx, s.c.timing.store)
+	defer cancel()
+	_, err := s.update(ctx, editLogin(rec.ID, func(r *record) {
+		r.Wanted = union(rec.Scopes, needed, r.Wanted)
+		r.Wanted = r.Wanted[:min(len(r.Wanted), maxScopes)]
+	}))
+	return err
 }
 
 // stepUp asks for rec's scopes together with those that the server needs.
@@ -92,26 +112,19 @@ func (s *server) stepUp(ctx context.Context, rec *record, needed []string, mayPr
 	if containsAll(rec.Token.Scopes, needed) {
 		return false, nil // No login would change the answer.
 	}
-	wanted := union(rec.Scopes, needed)
 	futile := containsAll(rec.Scopes, needed) || s.e.stepUps.Load() >= maxStepUps
 	if !s.Config.interactive() {
 		if futile {
 			return false, nil
 		}
 		tried.steppedUp = true
-		fresh, err := s.renew(ctx, rec, wanted)
+		fresh, err := s.renew(ctx, rec, union(rec.Scopes, needed))
 		if err != nil || containsAll(fresh.Scopes, needed) {
 			s.e.stepUps.Add(1)
 		}
 		return err == nil, err
 	}
-	// The next login asks for them, in whichever process it happens.
-	note, cancel := context.WithTimeout(ctx, s.c.timing.store)
-	defer cancel()
-	if _, err := s.update(note, editLogin(rec.ID, func(r *record) {
-		r.Wanted = union(wanted, r.Wanted)
-		r.Wanted = r.Wanted[:min(len(r.Wanted), maxScopes)]
-	})); err != nil {
+	if err := s.want(ctx, rec, needed); err != nil {
 		return false, err
 	}
 	err = s.needLogin(StepAuthorization, "the request needs the scope %s", quote(strings.Join(needed, " ")))

@@ -19,7 +19,7 @@ func (s *server) canRenew(rec *record) bool {
 func (s *server) renew(ctx context.Context, stale *record, wanted []string) (*record, error) {
 	serial := stale.serial()
 	rec, err := s.e.renewing.join(s.c, func() (rec *record, err error) {
-		if b := s.e.failed.Load(); b.holds(serial) && !errors.Is(b.err, ErrUnavailable) && wanted == nil {
+		if b := s.e.failed.Load(); b.holds(serial) && !errors.Is(b.err, ErrUnavailable) && wanted == nil && b.config == s.Config.Digest() {
 			return nil, b.err
 		}
 		if s.Config.interactive() {
@@ -30,7 +30,7 @@ func (s *server) renew(ctx context.Context, stale *record, wanted []string) (*re
 		var failed *setback
 		// The host may have an identity token at any moment, and asking it is free.
 		if err != nil && wanted == nil && !errors.Is(err, errNoIdentity) {
-			failed = &setback{serial, time.Now().Add(s.c.timing.coolDown), err}
+			failed = &setback{serial, time.Now().Add(s.c.timing.coolDown), err, s.Config.Digest()}
 		}
 		s.e.failed.Store(failed)
 		return rec, err

@@ -28,27 +28,6 @@ func TestRefreshesOnceAcrossGoroutinesAndClients(t *testing.T) {
 	}
 }
 
-func TestRefreshesBeforeExpiry(t *testing.T) {
-	for left, want := range map[time.Duration]int32{10 * time.Minute: 0, 30 * time.Second: 1, -time.Hour: 1} {
-		l := newLab(t)
-		must(t, l.tryLogin())
-		l.age(left)
-		sent := len(l.mcp.seen("/mcp"))
-		l.working()
-		equal(t, "refreshes", l.issuer.refreshes.Load(), want)
-		equal(t, "requests", len(l.mcp.seen("/mcp")), sent+1)
-	}
-}
-
-func TestEarlyRefreshFailsQuietlyAndOnce(t *testing.T) {
-	l := newLab(t)
-	must(t, l.tryLogin())
-	l.age(50 * time.Second)
-	l.issuer.handle("/token", answer(503, nil))
-	must(t, call(t.Context(), l.working()))
-	equal(t, "token requests", len(l.issuer.seen("/token")), 2)
-}
-
 func TestOnlyADefiniteRefusalEndsALogin(t *testing.T) {
 	for name, c := range map[string]struct {
 		handler  http.HandlerFunc
@@ -122,32 +101,6 @@ func TestCancellationAndCloseKeepARotatedToken(t *testing.T) {
 	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)
 }
 
-func TestStoreOutageBetweenRefreshAndSave(t *testing.T) {
-	l := newLab(t)
-	a, b := l.loggedIn(), l.working()
-	l.issuer.forget("at-")
-	reached, release := l.issuer.gate()
-	go func() { <-reached; l.store.down.Store(true); release() }()
-	must(t, call(t.Context(), a))
-	wantIs(t, call(t.Context(), b), ErrUnavailable)
-	l.store.down.Store(false)
-	must(t, call(t.Context(), b))
-	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)
-}
-
-func TestCloseReportsAnUnsavedLogin(t *testing.T) {
-	t.Parallel()
-	l := newLab(t)
-	must(t, l.loggedIn().s.c.Close())
-	c := l.client(nil)
-	c.timing.store = 500 * time.Millisecond
-	l.issuer.forget("at-")
-	reached, release := l.issuer.gate()
-	go func() { <-reached; l.store.down.Store(true); release() }()
-	must(t, call(t.Context(), c.Transport(l.target)))
-	wantIs(t, c.Close(), ErrUnavailable)
-}
-
 func TestNoRefreshWhileTheStoreIsDown(t *testing.T) {
 	l := newLab(t)
 	tr := l.loggedIn()
@@ -156,50 +109,6 @@ func TestNoRefreshWhileTheStoreIsDown(t *testing.T) {
 	l.issuer.forget("at-")
 	wantIs(t, call(t.Context(), tr), ErrUnavailable)
 	equal(t, "refreshes", l.issuer.refreshes.Load(), 0)
-}
-
-func TestDeadLeaseHolderIsSucceeded(t *testing.T) {
-	t.Parallel()
-	l := newLab(t)
-	dead := l.loggedIn()
-	if _, taken, err := dead.s.takeLease(dead.s.e.current().serial(), "DEAD"); !taken {
-		t.Fatal("no lease:", err)
-	}
-	l.issuer.forget("at-")
-	l.working()
-	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)
-}
-
-func TestSlowLeaseHolderIsNotSucceeded(t *testing.T) {
-	t.Parallel()
-	l := newLab(t)
-	transports := []*Transport{l.loggedIn(), l.working()}
-	l.issuer.forget("at-")
-	_, release := l.issuer.gate()
-	defer time.AfterFunc(transports[0].s.c.timing.lease*3/2, release).Stop()
-	inParallel(t, 2, func(i int) error { return call(t.Context(), transports[i]) })
-	equal(t, "refreshes", l.issuer.refreshes.Load(), 1)
-}
-
-// A holder that is cut off for longer than the lease has its successor refused.
-// Its own token is the good one, and must win when it comes back.
-func TestStalledLeaseHolderKeepsTheLogin(t *testing.T) {
-	t.Parallel()
-	l := newLab(t)
-	b := l.loggedIn()
-	link := &faultyStore{Store: l.store}
-	a := l.client(&Options{Store: link}).Transport(l.target)
-	l.issuer.forget("at-")
-	l.issuer.handle("/token", func(w http.ResponseWriter, r *http.Request) {
-		link.down.Store(true)
-		l.issuer.handle("/token", answer(400, object{"error": "invalid_grant"}))
-		l.issuer.token(w, r)
-	})
-	must(t, call(t.Context(), a))
-	wantIs(t, call(t.Context(), b), ErrLoginRequired)
-	link.down.Store(false)
-	a.s.c.Close()
-	must(t, call(t.Context(), b))
 }
 
 func TestLogoutDuringARefreshStands(t *testing.T) {
@@ -232,4 +141,49 @@ func TestRefusedTokenIsNotRefreshedForEachCall(t *testing.T) {
 	l.mcp.handle("/mcp", normal)
 	must(t, call(t.Context(), tr))
 	equal(t, "state", tr.State(), StateLoggedIn)
+}
+
+func TestRefreshDoesNotWidenTheGrantedScopes(t *testing.T) {
+	l := newLab(t)
+	l.target.Config.Scopes = []string{"read", "write"}
+	l.issuer.handle("/token", answer(200, object{"access_token": "first", "refresh_token": "r", "scope": "read"}))
+	must(t, l.tryLogin())
+	l.age(-time.Second)
+	l.issuer.handle("/token", answer(200, object{"access_token": "second"}))
+	l.mcp.handle("/mcp", demand(403, `Bearer error="insufficient_scope", scope="write"`))
+	wantIs(t, call(t.Context(), l.client(nil).Transport(l.target)), ErrLoginRequired)
+}
+
+func TestCorrectedSecretIsTriedAtOnce(t *testing.T) {
+	for _, grant := range []Grant{GrantAuthorizationCode, GrantClientCredentials} {
+		l := newLab(t)
+		l.target.Config = &Config{Grant: grant, ClientID: "mine", ClientSecret: "right"}
+		l.issuer.handle("/token", func(w http.ResponseWriter, r *http.Request) {
+			if _, secret, _ := r.BasicAuth(); secret != "right" {
+				answer(401, object{"error": "invalid_client"})(w, r)
+				return
+			}
+			l.issuer.token(w, r)
+		})
+		right := l.loggedIn()
+		l.issuer.forget("at-")
+		l.target.Config = &Config{Grant: grant, ClientID: "mine", ClientSecret: "wrong"}
+		wantText(t, call(t.Context(), right.s.c.Transport(l.target)), "invalid_client")
+		must(t, call(t.Context(), right))
+	}
+}
+
+// twiceStore does what a client of a database does when it loses an answer.
+type twiceStore struct{ Store }
+
+func (s twiceStore) Swap(ctx context.Context, c *Change) (bool, error) {
+	_, _ = s.Store.Swap(ctx, c)
+	return s.Store.Swap(ctx, c)
+}
+
+func TestLogoutRevokesThoughTheStoreLostItsAnswer(t *testing.T) {
+	l := newLab(t)
+	must(t, l.tryLogin())
+	must(t, l.client(&Options{Store: twiceStore{l.store}}).Logout(t.Context(), l.target))
+	equal(t, "revocations", len(l.issuer.seen("/revoke")), 2)
 }

@@ -59,6 +59,11 @@ func chooseAuth(hasSecret, hasKey bool, supported []string) (string, error) {
 	return options[0], fmt.Errorf("the issuer takes only the client authentication methods %q; check client_secret or the private key", supported)
 }
 
+// mayPost reports whether the form is worth a try, should a guessed method fail.
+func mayPost(guess string, supported []string) bool {
+	return guess == authBasic && (len(supported) == 0 || slices.Contains(supported, authPost))
+}
+
 // client returns the client for a new login. previous may be nil, and redirect
 // is empty for the grants that have none. scopes are those that it will ask for.
 func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) (_ client, err error) {
@@ -93,7 +98,7 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 	if err != nil && (c.AuthMethod != authNone || cfg.grant() == GrantEnterprise) {
 		return client{}, err
 	}
-	c.MayPost = c.AuthMethod == authBasic && (len(m.AuthMethods) == 0 || slices.Contains(m.AuthMethods, authPost))
+	c.MayPost = mayPost(c.AuthMethod, m.AuthMethods)
 	if c.AuthMethod == authJWT {
 		c.Algorithm, err = chooseAlgorithm(cfg.PrivateKey, m.AuthAlgorithms)
 		return c, err
@@ -191,6 +196,7 @@ func parseRegistration(r *reply, supported []string) (client, error) {
 	// Without a word from the issuer, the secret's presence decides.
 	guess, _ := chooseAuth(got.Secret != "", false, supported)
 	c := client{Source: RegistrationDynamic, ID: got.ID, Secret: got.Secret, AuthMethod: cmp.Or(got.AuthMethod, guess)}
+	c.MayPost = got.AuthMethod == "" && mayPost(guess, supported)
 	var scope string
 	if json.Unmarshal(got.Scope, &scope) == nil && scope != "" { // In any other shape it says nothing.
 		c.Scopes = strings.Fields(scope)

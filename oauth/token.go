@@ -198,7 +198,11 @@ func (s *server) requestToken(ctx context.Context, rec *record, form url.Values)
 		Scopes:  strings.Fields(r.Scope),
 		Issued:  issued,
 	}
-	if len(t.Scopes) == 0 {
+	switch {
+	case len(t.Scopes) > 0:
+	case rec.Token != nil:
+		t.Scopes = rec.Token.Scopes
+	default:
 		t.Scopes = rec.Scopes
 	}
 	if r.ExpiresIn > 0 {

@@ -22,13 +22,7 @@ func TestSecretGoesWhereTheIssuerTakesIt(t *testing.T) {
 		l := newLab(t)
 		l.target.Config = &Config{Grant: c.grant, ClientID: "mine", ClientSecret: "hush"}
 		l.issuer.publish(object{"token_endpoint_auth_methods_supported": c.listed})
-		l.issuer.handle("/token", func(w http.ResponseWriter, r *http.Request) {
-			if r.Form.Get("client_secret") != "hush" || r.Header.Get("Authorization") != "" {
-				answer(401, object{"error": "invalid_client"})(w, r)
-				return
-			}
-			l.issuer.token(w, r)
-		})
+		l.issuer.takeOnlyPostedSecrets()
 		if err := l.tryLogin(); err == nil {
 			l.issuer.forget("at-")
 			l.working()
@@ -68,4 +62,28 @@ func TestRefusalsNameTheSetting(t *testing.T) {
 			wantText(t, l.tryLogin(), c[0], c[2])
 		}
 	}
+}
+
+func TestRegisteredSecretGoesWhereTheIssuerTakesIt(t *testing.T) {
+	for assigned, works := range map[string]bool{"": true, authBasic: false} {
+		l := newLab(t)
+		l.issuer.handle("/register", answer(201, object{"client_id": "c", "client_secret": "hush", "token_endpoint_auth_method": assigned}))
+		l.issuer.takeOnlyPostedSecrets()
+		equal(t, "logged in with the method "+assigned, l.tryLogin() == nil, works)
+		if works {
+			l.issuer.forget("at-")
+			l.working()
+			equal(t, "token requests", len(l.issuer.seen("/token")), 3)
+		}
+	}
+}
+
+func (i *issuer) takeOnlyPostedSecrets() {
+	i.handle("/token", func(w http.ResponseWriter, r *http.Request) {
+		if r.Form.Get("client_secret") != "hush" || r.Header.Get("Authorization") != "" {
+			answer(401, object{"error": "invalid_client"})(w, r)
+			return
+		}
+		i.token(w, r)
+	})
 }

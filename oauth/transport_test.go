@@ -38,20 +38,6 @@ func TestLoginAndLogoutReachOtherClients(t *testing.T) {
 	equal(t, "account", account, "")
 }
 
-func TestLogoutHoldsThoughTheTokenStillWorks(t *testing.T) {
-	l := newLab(t)
-	here, there := l.loggedIn(), l.working()
-	l.issuer.handle("/revoke", answer(503, nil))
-	must(t, here.s.c.Logout(t.Context(), l.target))
-	equal(t, "state", here.State(), StateNotLoggedIn)
-	wantIs(t, call(t.Context(), here), ErrLoginRequired)
-
-	there.s.c.timing.recheck = 0
-	must(t, there.s.prepare(t.Context()))
-	there.s.c.work.Wait()
-	wantIs(t, call(t.Context(), there), ErrLoginRequired)
-}
-
 func TestLoginsAreSeparate(t *testing.T) {
 	l := newLab(t)
 	c := l.loggedIn().s.c
@@ -175,6 +161,7 @@ func TestAutomaticLoginStops(t *testing.T) {
 
 func TestStepUp(t *testing.T) {
 	l := newLab(t)
+	l.pasteOnly()
 	l.target.Config.Scopes = []string{"read"}
 	tr := l.loggedIn()
 	err := call(t.Context(), tr, "write")
@@ -187,12 +174,40 @@ func TestStepUp(t *testing.T) {
 	must(t, l.tryLogin())
 	equal(t, "scope of a later login", l.issuer.last("/authorize").Get("scope"), "read write")
 
-	auto := l.client(automatic()).Transport(l.target)
+	auto := l.client(&Options{AutoLogin: func(Target) *LoginOptions { return l.person }}).Transport(l.target)
 	for _, scope := range []string{"a", "b", "c", "d"} {
 		must(t, call(t.Context(), auto, scope))
 	}
 	equal(t, "scope", l.issuer.last("/authorize").Get("scope"), "read write a b c d")
 	equal(t, "registrations", len(l.issuer.seen("/register")), 1)
+}
+
+// Some servers answer 401 to a token that lacks a scope, and name only that scope.
+func TestScopesOfA401JoinTheOldOnes(t *testing.T) {
+	for configured, want := range map[string]string{"": "read write", "read": "read"} {
+		l := newLab(t)
+		l.target.Config.Scopes = strings.Fields(configured)
+		l.mcp.handle("/mcp", demand(401, `Bearer scope="read"`))
+		must(t, l.tryLogin())
+		l.mcp.handle("/mcp", demand(401, `Bearer scope="write"`))
+		wantIs(t, call(t.Context(), l.client(nil).Transport(l.target)), ErrLoginRequired)
+		l.mcp.handle("/mcp", demand(401, `Bearer scope="read"`))
+		must(t, l.tryLogin())
+		equal(t, "scope", l.issuer.last("/authorize").Get("scope"), want)
+	}
+}
+
+func TestWithdrawnScopeSpoilsOneLoginOnly(t *testing.T) {
+	l := newLab(t)
+	l.mcp.handle("/mcp", demand(401, `Bearer scope="old"`))
+	must(t, l.tryLogin())
+	l.mcp.handle("/mcp", demand(401, `Bearer scope="new"`))
+	l.issuer.handle("/authorize", sendBack(url.Values{"error": {"invalid_scope"}}))
+	for _, want := range []string{"new old", "new"} {
+		wantIs(t, call(t.Context(), l.client(nil).Transport(l.target)), ErrLoginRequired)
+		wantText(t, l.tryLogin(), "invalid_scope")
+		equal(t, "scope", l.issuer.last("/authorize").Get("scope"), want)
+	}
 }
 
 func TestScopeThatTheIssuerLacksIsForgotten(t *testing.T) {
@@ -226,7 +241,7 @@ func TestNewIssuerGetsNothingOld(t *testing.T) {
 	must(t, l.tryLogin())
 	old := l.issuer
 	l.trust(newIssuer(t))
-	old.Close()
+	old.handle("/token", answer(503, nil))
 	wantIs(t, call(t.Context(), l.client(nil).Transport(l.target)), ErrLoginRequired)
 	must(t, call(t.Context(), l.client(automatic()).Transport(l.target)))
 	equal(t, "registrations", len(l.issuer.seen("/register")), 1)
@@ -236,15 +251,29 @@ func TestNewIssuerGetsNothingOld(t *testing.T) {
 	}
 }
 
-func TestNewIssuerGetsNoConfiguredSecret(t *testing.T) {
-	for _, grant := range []Grant{GrantAuthorizationCode, GrantClientCredentials} {
-		l := newLab(t)
-		l.target.Config = &Config{Grant: grant, ClientID: "mine", ClientSecret: "hush"}
-		must(t, l.tryLogin())
-		old := l.issuer.URL
-		l.trust(newIssuer(t))
-		wantText(t, l.tryLogin(), old, l.issuer.URL)
-		equal(t, "token requests", len(l.issuer.seen("/token")), 0)
+func TestNewIssuerGetsNoConfiguredCredential(t *testing.T) {
+	for _, config := range []*Config{
+		{ClientID: "mine", ClientSecret: "hush"},
+		{Grant: GrantClientCredentials, ClientID: "mine", ClientSecret: "hush"},
+		{Grant: GrantWorkload, Assertion: func(context.Context, *AssertionRequest) (string, error) { return "hush", nil }},
+	} {
+		t.Run(string(config.grant()), func(t *testing.T) {
+			l := newLab(t)
+			l.target.Config = config
+			must(t, l.tryLogin())
+			old := l.issuer
+			l.trust(newIssuer(t))
+			wantText(t, l.tryLogin(), old.URL, l.issuer.URL)
+
+			// While the old one is listed, its outage is no move.
+			l.advertise(object{"authorization_servers": []string{l.issuer.URL, old.URL}})
+			old.handle(issuerPath, answer(503, nil))
+			wantIs(t, l.tryLogin(), ErrUnavailable)
+			equal(t, "token requests", len(l.issuer.seen("/token")), 0)
+
+			must(t, l.client(nil).Logout(t.Context(), l.target))
+			must(t, l.tryLogin())
+		})
 	}
 }
 

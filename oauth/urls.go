@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 )
 
@@ -21,6 +22,10 @@ func parseHTTP(raw string) (*url.URL, error) {
 	return u, nil
 }
 
+// endsInNumber matches a host that browsers and proxies read as an IPv4 address,
+// such as 127.1. The address rule would take it for a name.
+var endsInNumber = regexp.MustCompile(`(?i)(^|\.)(\d+|0x[0-9a-f]*)\.?$`)
+
 // parseSecure parses a URL that takes part in a login.
 func parseSecure(raw string) (*url.URL, error) {
 	u, err := parseHTTP(raw)
@@ -29,6 +34,9 @@ func parseSecure(raw string) (*url.URL, error) {
 	}
 	if u.User != nil || u.Fragment != "" {
 		return nil, fmt.Errorf("%s has a user name or a fragment", display(u))
+	}
+	if _, literal := literalAddress(u.Hostname()); !literal && endsInNumber.MatchString(u.Hostname()) {
+		return nil, fmt.Errorf("%s must give its address in the standard form", display(u))
 	}
 	return u, checkSecure(u)
 }
