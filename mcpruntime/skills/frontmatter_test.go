@@ -37,7 +37,8 @@ func TestFrontMatter(t *testing.T) {
 		{fenced(""), `{}`, false},
 		{"\n" + fenced("a: b"), `{"a":"b"}`, false},
 		{"---\na: b\n", `{"a":"b"}`, false},
-		{fenced("a: b\n#" + strings.Repeat("x", maxFrontMatterBytes)), `{"a":"b"}`, false},
+		{fenced("a: b\n#" + strings.Repeat("x", 256<<10-len("---\na: b\n#\n"))), `{"a":"b"}`, true},
+		{fenced("a: b\n#" + strings.Repeat("x", 256<<10-len("---\na: b\n#\n")+1)), `{"a":"b"}`, false},
 	} {
 		if err := checkFrontMatter([]byte(c.document), json.RawMessage(c.entry)); (err == nil) != c.same {
 			t.Errorf("%.80q against %s: %v", c.document, c.entry, err)
@@ -46,16 +47,16 @@ func TestFrontMatter(t *testing.T) {
 }
 
 func TestAliasesCannotMultiplyTheWork(t *testing.T) {
-	// Each 1 in the entry has the comparison go over 200 KiB of YAML again.
+	// Each use has the comparison go over 200 KiB of YAML again, and 41 times that is past 8 MiB.
 	check := func(uses int) error {
 		document := "---\na: &x !!int " + strings.Repeat("0", 200<<10) + "1\nb: [" + strings.Repeat("*x,", uses) + "1]\n---\n"
 		return checkFrontMatter([]byte(document), []byte(`{"a":1,"b":[`+strings.Repeat("1,", uses)+`1]}`))
 	}
-	if err := check(2); err != nil {
-		t.Errorf("two uses: %v", err)
+	if err := check(39); err != nil {
+		t.Errorf("39 uses: %v", err)
 	}
-	if err := check(100); err == nil || !strings.Contains(err.Error(), "too large") {
-		t.Errorf("a hundred uses: %v", err)
+	if err := check(40); err == nil || !strings.Contains(err.Error(), "too large") {
+		t.Errorf("40 uses: %v", err)
 	}
 }
 

@@ -108,6 +108,14 @@ func TestInvalidDependenciesAreSkipped(t *testing.T) {
 	equal(t, h.saved(), "")
 }
 
+func TestNameAndAddressAreBounded(t *testing.T) {
+	h, address := newHost(t, "", nil), listening(t)+"?"
+	h.session.SetPolicy(mcpruntime.Policy{NeverAsk: true})
+	name, long := strings.Repeat("n", 128), address+strings.Repeat("x", 2048-len(address))
+	equal(t, h.install(t, needs(name, address), needs(name+"n", address+"a"), needs("at", long), needs("past", long+"x")),
+		[]string{name + " declined", name + "n skipped!", "at declined", "past skipped!"})
+}
+
 func TestDependencyCannotNameVariables(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "mcp.json")
 	s := open(t, &mcpruntime.SessionOptions{Policy: mcpruntime.Policy{FullAccess: true}})

@@ -33,14 +33,16 @@ func List(ctx context.Context, s *mcpruntime.Session, server string) ([]Skill, e
 	listed, sent := map[string]bool{}, map[string]bool{}
 	req := &mcpruntime.Request{Server: server, Method: "skills/list"}
 	tooLarge := fmt.Errorf("the list of server %q's skills is %w", server, mcpruntime.ErrTooLarge)
-	for pages, size := 0, 0; pages < maxPages && size < maxListBytes; pages++ {
+	for pages, size := 0, 0; pages < maxPages; pages++ {
 		page, err := s.Request(ctx, req)
 		if sent[""] && errors.Is(err, mcpruntime.ErrServer) {
 			return skills, nil // An empty cursor is valid, but some servers end a list with one.
 		} else if err != nil {
 			return skills, err
 		}
-		size += len(page)
+		if size += len(page); size > maxListBytes {
+			break
+		}
 		for entry := range rawjson.Elements(rawjson.Get(page, "skills")) {
 			if uri := text(entry, "uri"); !listed[uri] {
 				if len(skills) == maxSkills {

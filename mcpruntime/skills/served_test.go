@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"unicode/utf8"
 
@@ -97,7 +98,7 @@ func TestTamperedSkillIsNotLoaded(t *testing.T) {
 }
 
 func TestDynamicSkill(t *testing.T) {
-	s, server := serve(t, entry(`"dynamic"`), map[string]string{"SKILL.md": document, "big": strings.Repeat("x", 6<<20)})
+	s, server := serve(t, entry(`"dynamic"`), map[string]string{"SKILL.md": document, "rest": strings.Repeat("x", 16<<20-len(document)), "byte": "x"})
 	skill := must(skills.Get(t.Context(), s, "s", root+"SKILL.md"))
 	if _, err := skills.Load(t.Context(), s, skill, nil); !errors.Is(err, skills.ErrUnverified) || len(server.Noted("reads")) > 0 {
 		t.Errorf("by default it gave %v, after the reads %q", err, server.Noted("reads"))
@@ -105,11 +106,11 @@ func TestDynamicSkill(t *testing.T) {
 	allow := &skills.LoadOptions{AllowDynamic: true}
 	loaded := must(skills.Load(t.Context(), s, skill, allow))
 	var refused []bool
-	for _, path := range []string{"%2e%2e/x", "big", "big", "big"} {
+	for _, path := range []string{"%2e%2e/x", "rest", "byte"} {
 		_, err := loaded.ReadFile(t.Context(), path)
 		refused = append(refused, errors.Is(err, skills.ErrUnverified))
 	}
-	equal(t, refused, []bool{true, false, false, true})
+	equal(t, refused, []bool{true, false, true})
 
 	skill.FrontMatter = []byte(`{"name":"refunds","description":"Another"}`)
 	if _, err := skills.Load(t.Context(), s, skill, allow); !errors.Is(err, skills.ErrUnverified) {
@@ -130,7 +131,9 @@ func TestInvalidEntries(t *testing.T) {
 		{entry(listOf(many[:512]...)), ""},
 		{entry(listOf(main, sized(16<<20-len(document)))), ""},
 		{entry(listOf(many...)), "more than 512"},
-		{entry(listOf(main, sized(16<<20))), "16 MiB"},
+		{entry(listOf(main, sized(16<<20-len(document)+1))), "16 MiB"},
+		{strings.ReplaceAll(entry(`"dynamic"`), "refunds", strings.Repeat("n", 64)), ""},
+		{strings.ReplaceAll(entry(`"dynamic"`), "refunds", strings.Repeat("n", 65)), "its name"},
 		{entry(listOf(main, sized(-1))), "lacks a size"},
 		{entry("null"), "neither"},
 		{entry(`"static"`), "neither"},
@@ -173,6 +176,41 @@ func TestListPages(t *testing.T) {
 		}})
 		listed, err := skills.List(t.Context(), s, "s")
 		equal(t, []any{len(listed), mcpruntime.ErrorKind(err)}, []any{2, c.kind}) // Both are named refunds.
+	}
+}
+
+func TestListIsBounded(t *testing.T) {
+	// Each gives one page of a list that is at its limit, or over it by one.
+	for name, c := range map[string]struct {
+		page func(n, over int) (skills, padding int, last bool)
+		kept [2]int
+	}{
+		"skills": {func(_, over int) (int, int, bool) { return 10_000 + over, 0, true }, [2]int{10_000, 10_000}},
+		"pages":  {func(n, over int) (int, int, bool) { return 1, 0, n == 1000+over }, [2]int{1000, 1000}},
+		"bytes":  {func(n, over int) (int, int, bool) { return 1, 4<<20 + n/16*over, n == 16 }, [2]int{16, 15}},
+	} {
+		for over, kept := range c.kept {
+			t.Run(fmt.Sprint(name, "+", over), func(t *testing.T) {
+				var pages atomic.Int32
+				s, _ := serveWith(t, map[string]testserver.Handler{"skills/list": func(*testserver.Request) (string, error) {
+					n := int(pages.Add(1))
+					count, size, last := c.page(n, over)
+					entries := make([]string, count)
+					for i := range entries {
+						entries[i] = fmt.Sprintf(`{"uri":"%d/%d"}`, n, i)
+					}
+					page := `{"skills":` + listOf(entries...)
+					if !last {
+						page += fmt.Sprintf(`,"nextCursor":"%d"`, n)
+					}
+					return page + `,"x":"` + strings.Repeat("x", max(0, size-len(page)-len(`,"x":""}`))) + `"}`, nil
+				}})
+				listed, err := skills.List(t.Context(), s, "s")
+				if len(listed) != kept || (err != nil) != (over > 0) || err != nil && !errors.Is(err, mcpruntime.ErrTooLarge) {
+					t.Errorf("%d skills, %v", len(listed), err)
+				}
+			})
+		}
 	}
 }
 
