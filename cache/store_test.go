@@ -150,3 +150,26 @@ func TestMemoryKeepsWhatIsUsedAndFreesWhatIsOld(t *testing.T) {
 		}
 	})
 }
+
+func TestDefaultBounds(t *testing.T) {
+	eachStore(t, nil, func(t *testing.T, s Store) {
+		put(t, s, "k", "v")
+		time.Sleep(7 * 24 * time.Hour)
+		wantValue(t, s, "k", "v")
+		time.Sleep(time.Nanosecond)
+		wantMiss(t, s, "k")
+	})
+
+	m := NewMemory(nil)
+	for i := range 1025 {
+		put(t, m, fmt.Sprint(i), "v")
+	}
+	wantMiss(t, m, "0")
+	wantValue(t, m, "1", "v")
+
+	large := make([]byte, 64<<20-48+1)
+	if past, at := m.Put(t.Context(), "k", large), m.Put(t.Context(), "k", large[1:]); !errors.Is(past, ErrTooLarge) || at != nil {
+		t.Errorf("past 64 MiB: %v; at it: %v", past, at)
+	}
+	wantMiss(t, m, "1024")
+}

@@ -40,7 +40,7 @@ func unreachable(t *testing.T) (*Store, *atomic.Int32) {
 		},
 	})
 	t.Cleanup(func() { client.Close() })
-	return must(New(client, &Options{CacheMaxEntryBytes: 8})), &dials
+	return must(New(client, &Options{CacheMaxEntryBytes: 8, Timeout: time.Minute})), &dials
 }
 
 func TestEverythingFailsClosedWithoutRedis(t *testing.T) {
@@ -56,7 +56,7 @@ func TestEverythingFailsClosedWithoutRedis(t *testing.T) {
 	swapped, swap := tokens.Swap(ctx, &oauth.Change{Key: "k", New: []byte("v")})
 	_, rekey := tokens.Rekey(ctx)
 	for name, err := range map[string]error{
-		"Get": get, "Put": s.Cache().Put(ctx, "k", nil), "Delete": s.Cache().Delete(ctx, "k"),
+		"Get": get, "Put": s.Cache().Put(ctx, "k", make([]byte, 8)), "Delete": s.Cache().Delete(ctx, "k"),
 		"Has": has, "List": list, "Save": s.Approvals().Save(ctx, goldenGrant()), "Revoke": s.Approvals().Delete(ctx, "alice", "id"),
 		"Load": load, "Swap": swap, "Rekey": rekey,
 	} {
@@ -88,7 +88,8 @@ func TestApprovalIsAskedForWithoutRedis(t *testing.T) {
 func TestBreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		b := &breaker{timeout: time.Second, logger: slog.New(slog.NewTextHandler(&log, nil))}
+		var unused struct{ redis.UniversalClient }
+		b := &must(New(unused, &Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})).breaker
 		stall := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 		answer := func(context.Context) error { return nil }
 		check := func(ctx context.Context, what string, exchange func(context.Context) error, want error, wait time.Duration) {

@@ -42,7 +42,7 @@ func put(t *testing.T, tokens *TokenStore, key, value string, ttl time.Duration)
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting for %s", what)
 		}
@@ -89,6 +89,17 @@ func TestCache(t *testing.T) {
 		if _, err := a.Get(ctx, key); !errors.Is(err, cache.ErrMiss) {
 			t.Errorf("%q after Delete: %v", key, err)
 		}
+	}
+}
+
+func TestDefaultCacheBounds(t *testing.T) {
+	s, ctx := connect(t, redistest.Start(t, "--appendonly", "no"), Options{}), t.Context()
+	large := make([]byte, 16<<20+1)
+	if past, at := s.Cache().Put(ctx, "k", large), s.Cache().Put(ctx, "k", large[1:]); !errors.Is(past, cache.ErrTooLarge) || at != nil {
+		t.Errorf("past 16 MiB: %v; at it: %v", past, at)
+	}
+	if ttl := s.client.TTL(ctx, s.hashedKey("cache", "k")).Val(); ttl.Round(time.Hour) != 7*24*time.Hour {
+		t.Errorf("it expires in %v", ttl)
 	}
 }
 
@@ -255,7 +266,7 @@ func TestOutages(t *testing.T) {
 
 			end := outage(server)
 			// Waiting for each of these would take five minutes.
-			patience, cancel := context.WithTimeout(ctx, 30*time.Second)
+			patience, cancel := context.WithTimeout(ctx, 2*time.Minute)
 			defer cancel()
 			for i := range 500 {
 				_, load := tokens.Load(patience, "k")

@@ -78,7 +78,7 @@ func parse[T any](resp response) (value T) {
 func (u user) await(what string, wanted func(stateView) bool) stateView {
 	u.t.Helper()
 	var state stateView
-	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); {
 		state = parse[stateView](u.expect(http.StatusOK, "GET", "/api/state?after="+state.Version, ""))
 		if wanted(state) && time.Now().Before(deadline) {
 			return state

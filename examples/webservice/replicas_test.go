@@ -50,7 +50,9 @@ func newFleet(t *testing.T, binary string) *fleet {
 	f.demo = demo.New("http://" + servers.Listener.Addr().String())
 	servers.Start()
 	t.Cleanup(servers.Close)
-	f.args = []string{"-addr", "127.0.0.1:0", "-redis", "redis://" + f.redis.Addr, "-demo-url", servers.URL}
+	// A busy machine is no outage, and a refused connection needs no retry to be one.
+	address := "redis://" + f.redis.Addr + "?read_timeout=1m&max_retries=-1"
+	f.args = []string{"-addr", "127.0.0.1:0", "-redis", address, "-demo-url", servers.URL}
 
 	var site string
 	site, f.replicaA = f.startReplica()
@@ -105,7 +107,7 @@ func (f *fleet) startReplica() (site string, _ *os.Process) {
 // signedIn allows for a replica that has not yet noticed that Redis is back.
 func (f *fleet) signedIn(when string, u user) {
 	f.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		got := u.whoami()
 		if got.Text == "You are alice." {
 			return

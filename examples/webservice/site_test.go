@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -135,15 +136,35 @@ func TestGuards(t *testing.T) {
 		}
 	}
 	alice.expect(http.StatusBadRequest, "POST", "/api/call", "{")
-	alice.expect(http.StatusBadRequest, "POST", "/api/call", menu+strings.Repeat(" ", 1<<20))
+	largest := menu + strings.Repeat(" ", 1<<20-len(menu))
+	alice.expect(http.StatusBadRequest, "POST", "/api/call", largest+" ")
 	alice.expect(http.StatusNotFound, "POST", "/api/servers/missing/login", "")
 	if calls := h.manager.Stats().Calls; calls != 0 {
 		t.Errorf("%d calls got through", calls)
 	}
+	alice.expect(http.StatusOK, "POST", "/api/call", largest)
 	for _, server := range []mcpruntime.Server{{Stdio: &mcpruntime.Stdio{Command: "sh"}}, {HTTP: &mcpruntime.HTTP{URL: "https://other.example/mcp"}}} {
 		if h.admit(t.Context(), &mcpruntime.AdmitRequest{Server: server}) == nil {
 			t.Errorf("admitted %+v", server)
 		}
+	}
+}
+
+func TestConversationsAreCappedAndExpire(t *testing.T) {
+	log := slog.New(slog.DiscardHandler)
+	h := must(newHost(nil, must(openStores("", "", log)), log))
+	defer h.shutdown(t.Context())
+	used := time.Now()
+	for i := range maxConversations {
+		must(h.conversationOf(t.Context(), strconv.Itoa(i))).used = used
+	}
+	h.closeIdle(used.Add(maxIdle))
+	if _, err := h.conversationOf(t.Context(), "late"); err == nil {
+		t.Error("a full service took another user")
+	}
+	h.closeIdle(used.Add(maxIdle + 1))
+	if _, err := h.conversationOf(t.Context(), "late"); err != nil || h.manager.Stats().Sessions != 1 {
+		t.Errorf("after the others expired: %v, with %d Sessions", err, h.manager.Stats().Sessions)
 	}
 }
 

@@ -41,7 +41,8 @@ func openStores(redisURL, hexKeys string, log *slog.Logger) (*stores, error) {
 	}
 	opts.ContextTimeoutEnabled = true
 	client := redis.NewClient(opts)
-	store, err := redisstore.New(client, &redisstore.Options{Logger: log})
+	// A URL that ends in ?read_timeout=5s allows for a distant Redis.
+	store, err := redisstore.New(client, &redisstore.Options{Timeout: opts.ReadTimeout, Logger: log})
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}

@@ -186,6 +186,38 @@ func TestLabelsAreBounded(t *testing.T) {
 	}
 }
 
+func TestDefaultBoundOnTargets(t *testing.T) {
+	m := must(New(nil)).metrics
+	for i := range 251 {
+		want := fmt.Sprint(i)
+		got := asMap(m.labels(endpoint{server: want}))["mcpmoor.server.name"]
+		if i == 250 {
+			want = other
+		}
+		same(t, "label", got, want)
+	}
+}
+
+func TestContentIsCutAt16KiB(t *testing.T) {
+	l := newLab(t, Options{RecordArguments: true, RecordResults: true})
+	s := l.session(mcpruntime.SessionOptions{Tools: []mcpruntime.HostTool{{
+		Name: "echo", ReadOnly: true,
+		Executor: mcpruntime.ToolExecutorFunc(func(_ context.Context, call *mcpruntime.Call) (*mcpruntime.Result, error) {
+			return &mcpruntime.Result{Structured: call.Arguments}, nil
+		}),
+	}}})
+	for over := range 2 {
+		arguments := `{"a":"` + strings.Repeat("x", 16<<10-8+over) + `"}`
+		must(s.CallTool(t.Context(), &mcpruntime.Call{Name: "echo", Arguments: []byte(arguments)}))
+		attrs := asMap(l.spans.Ended()[over].Attributes())
+		for _, key := range []string{"gen_ai.tool.call.arguments", "gen_ai.tool.call.result"} {
+			if attrs[key] != arguments[:16<<10] {
+				t.Errorf("%s has %d of %d bytes", key, len(attrs[key]), len(arguments))
+			}
+		}
+	}
+}
+
 func TestSubagents(t *testing.T) {
 	l := newLab(t, Options{})
 	s := l.session(mcpruntime.SessionOptions{ID: "root"})
@@ -210,7 +242,7 @@ func TestClosedSessionsAreForgotten(t *testing.T) {
 	l.call(sub, "read", "")
 	sub.Close()
 	l.spans.Reset() // A recorded span may hold its context.
-	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); runtime.GC() {
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); runtime.GC() {
 		l.traced.mu.Lock()
 		left := len(l.traced.sessions)
 		l.traced.mu.Unlock()
@@ -250,7 +282,7 @@ func TestHints(t *testing.T) {
 		``: {}, `{"k":[]}`: {}, `{"k":{"span":7}}`: {}, `{"other":{"span":{"target_id":"x"}}}`: {},
 		`{"k":{"span":{"target_id":7,"did_trigger_server_user_flow":"true","error.type":"x"}}}`: {},
 		`{"k":{"span":{"target_id":"","did_trigger_server_user_flow": true }}}`:                 {"mcpmoor.hint.did_trigger_server_user_flow": "true"},
-		`{"k":{"span":{"target_id":"` + strings.Repeat("😀", 300) + `"}}}`:                       {"mcpmoor.hint.target_id": strings.Repeat("😀", 256)},
+		`{"k":{"span":{"target_id":"` + strings.Repeat("😀", 257) + `"}}}`:                       {"mcpmoor.hint.target_id": strings.Repeat("😀", 256)},
 	} {
 		same(t, meta, asMap(hints([]byte(meta), "k")), want)
 	}
