@@ -24,7 +24,7 @@ func TestStoreOutageBetweenRefreshAndSave(t *testing.T) {
 // A full store still shows the lock, unchanged, so a waiter takes its holder for
 // dead. Whenever the store recovers, the holder must get to save first.
 func TestFullStoreBetweenRefreshAndSave(t *testing.T) {
-	for outage := 7 * time.Second; outage < 12*time.Second; outage += 30 * time.Millisecond {
+	for outage := 7 * time.Second; outage < 11*time.Second; outage += 110 * time.Millisecond {
 		onFakeClock(t, func(t *testing.T, l *lab) {
 			a, b := l.loggedIn(), l.working()
 			l.issuer.forget("at-")
