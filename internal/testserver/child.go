@@ -102,11 +102,11 @@ func NewChild(t testing.TB, scenario string) *Child {
 	if err != nil {
 		t.Fatal(err)
 	}
-	dir := t.TempDir()
-	return &Child{Command: command, Notes: Notes{dir}, Env: map[string]string{
-		envScenario: scenario, envNotes: dir,
+	notes := newNotes(t)
+	return &Child{Command: command, Notes: notes, Env: map[string]string{
+		envScenario: scenario, envNotes: notes.dir,
 		"GORACE":     "atexit_sleep_ms=0", // or each exit takes a second under the race detector
-		"GOCOVERDIR": dir,
+		"GOCOVERDIR": notes.dir,
 	}}
 }
 

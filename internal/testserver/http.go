@@ -26,7 +26,7 @@ type Exchange struct {
 
 // Listen serves on a loopback port until the test ends, and returns the URL.
 func (s *Server) Listen(t testing.TB) string {
-	s.init(Notes{t.TempDir()})
+	s.init(newNotes(t))
 	ctx, cancel := context.WithCancel(context.Background())
 	listener := httptest.NewUnstartedServer(http.HandlerFunc(s.serveHTTP))
 	listener.Config.BaseContext = func(net.Listener) context.Context { return ctx }

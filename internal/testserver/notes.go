@@ -21,6 +21,18 @@ import (
 //	http           each HTTP request's method
 type Notes struct{ dir string }
 
+// newNotes does not use t.TempDir, which fails the test if a handler that is
+// still ending makes a note while the directory is removed.
+func newNotes(t testing.TB) Notes {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "testserver")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return Notes{dir}
+}
+
 // Note adds a line to a list. It does nothing once the test has ended.
 func (n Notes) Note(list, line string) {
 	file, err := os.OpenFile(filepath.Join(n.dir, list), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
