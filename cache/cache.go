@@ -35,6 +35,8 @@ type Options struct {
 	// MaxAge is how long a value is served after it was put. Zero or less means
 	// seven days.
 	MaxAge time.Duration
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 func (o *Options) withDefaults() Options {

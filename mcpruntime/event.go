@@ -86,6 +86,8 @@ type Event struct {
 	// Duration and Err say how long what has ended took, and why it failed.
 	Duration time.Duration
 	Err      error
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // CallInfo describes a call in its events.

@@ -43,6 +43,8 @@ type FileUpload struct {
 	Size int64
 	// Content is valid until Upload returns.
 	Content io.Reader
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // maxFilesPerCall bounds the uploads of one call.

@@ -58,6 +58,8 @@ type ConnectorTool struct {
 	Enabled *bool
 	// Approval is the tool's mode. Empty means its connector's.
 	Approval ApprovalMode
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Connector is the app and account behind a gateway's tool.

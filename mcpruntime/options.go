@@ -84,6 +84,8 @@ type Deferral struct {
 	MaxTools int
 	// MaxBytes bounds their descriptions and schemas together. Zero means no bound.
 	MaxBytes int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Root is a directory that servers may work in.

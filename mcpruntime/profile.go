@@ -85,6 +85,8 @@ type SignIn struct {
 	// Action says what the person is to do, before the app's name, such as
 	// "Reconnect". Empty means "Sign in to".
 	Action string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // MetaFunc returns keys to add to a request's _meta. It runs just before the

@@ -169,6 +169,8 @@ type ToolSettings struct {
 	Approval ApprovalMode
 	// MaxResultBytes is the text budget of its results. Zero means the Session's.
 	MaxResultBytes int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Source says where a server's declaration came from.

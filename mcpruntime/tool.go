@@ -104,6 +104,8 @@ type DialectInfo struct {
 	Name string
 	// MaxTools is the most tools that one request may hold. Zero means no limit.
 	MaxTools int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Adaptation is one tool, rewritten for a provider.
@@ -153,4 +155,6 @@ type RankRequest struct {
 	Limit int
 	// Catalog holds the candidates: see its All method.
 	Catalog *Catalog
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }

@@ -24,6 +24,8 @@ type Destination struct {
 	// loopback one is allowed if the MCP server has such an address itself.
 	// Link-local, multicast and reserved addresses are refused.
 	Default bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 var errAddressRefused = errors.New("the address rule refuses it (see Options.AllowAddress)")

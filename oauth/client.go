@@ -75,6 +75,8 @@ type LoginResult struct {
 	Server string
 	// Err is nil if the login succeeded.
 	Err error
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // A State says whether a server has a login. More may be added.

@@ -109,6 +109,8 @@ type IdentityProvider struct {
 	// ClientSecret authenticates ClientID, and is never stored. Empty means a
 	// public client.
 	ClientSecret string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // An AssertionRequest asks the host for a workload's JWT or a user's identity token.
@@ -120,6 +122,8 @@ type AssertionRequest struct {
 	Issuer string
 	// ClientID is the client that will present the answer to Issuer.
 	ClientID string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Validate reports settings that are missing or contradict each other. Every

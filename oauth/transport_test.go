@@ -125,7 +125,9 @@ func TestAutomaticLoginPromptsOnce(t *testing.T) {
 	c := l.client(automatic())
 	inParallel(t, 8, func(int) error { return call(t.Context(), c.Transport(l.target)) })
 	equal(t, "prompts", len(l.issuer.seen("/authorize")), 1)
-	equal(t, "result", <-results, LoginResult{Server: "docs"})
+	if result := <-results; result.Server != "docs" || result.Err != nil {
+		t.Errorf("result = %+v", result)
+	}
 }
 
 func TestAutomaticLoginOutlivesItsCaller(t *testing.T) {

@@ -30,6 +30,8 @@ type Options struct {
 	// CacheBytes bounds the cache. Zero means 16 MiB, and a negative value turns
 	// it off.
 	CacheBytes int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 func (o *Options) withDefaults() Options {

@@ -18,6 +18,8 @@ type ListOptions struct {
 	Cursor string
 	// OnePage stops after one page, and needs Server. False takes every page.
 	OnePage bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Listing is what servers listed.
@@ -54,7 +56,7 @@ func (c *Client) Prompts(ctx context.Context, opts *ListOptions) (*Listing[Promp
 
 func (k kind[T]) list(ctx context.Context, c *Client, opts *ListOptions) (*Listing[T], error) {
 	switch {
-	case opts == nil || *opts == ListOptions{}:
+	case opts == nil || opts.Server == "" && opts.Cursor == "" && !opts.OnePage:
 		return k.listAll(ctx, c)
 	case opts.Server == "" && opts.Cursor != "":
 		return nil, failf(mcpruntime.ErrInvalidArguments, "a cursor needs the server that gave it")

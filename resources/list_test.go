@@ -36,11 +36,11 @@ func TestListAcrossServers(t *testing.T) {
 	equal(t, []int{len(templates.Items), len(templates.Problems)}, []int{2, 1})
 	equal(t, templates.Items[1].Server+" "+templates.Items[1].URITemplate, "zoo row:{id}")
 
-	for opts, want := range map[resources.ListOptions]string{
+	for opts, want := range map[*resources.ListOptions]string{
 		{Server: "broken"}: "server_error", {Server: "nope"}: "not_found", {Server: "off"}: "not_found",
 		{Cursor: "c"}: "invalid_arguments", {OnePage: true}: "invalid_arguments", {Server: "plain"}: "",
 	} {
-		_, err := c.Resources(t.Context(), &opts)
+		_, err := c.Resources(t.Context(), opts)
 		equal(t, mcpruntime.ErrorKind(err), want)
 	}
 }

@@ -83,6 +83,8 @@ type Normalizer struct {
 	// MaxLength limits the one-piece name, in bytes. Zero means 64, or 128 with
 	// SchemeCodex. It must be at least 26 more than the prefix's length.
 	MaxLength int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Validate reports what is wrong with the settings, if anything.

@@ -39,7 +39,7 @@ func TestGolden(t *testing.T) {
 	}
 	var b strings.Builder
 	for _, n := range []Normalizer{{}, {NoPrefix: true}, {Prefix: "x-", MaxLength: 32}, {Scheme: SchemeCodex}, {Scheme: SchemeCodex, NoPrefix: true, MaxLength: 64}} {
-		fmt.Fprintf(&b, "# %+v\n", n)
+		fmt.Fprintf(&b, "# {Scheme:%s Prefix:%s NoPrefix:%t MaxLength:%d}\n", n.Scheme, n.Prefix, n.NoPrefix, n.MaxLength)
 		for i, name := range n.Names(ids) {
 			fmt.Fprintf(&b, "%+q\t%s\t%s\t%s\n", ids[i], name.Namespace, name.Name, name)
 		}
@@ -118,7 +118,7 @@ func TestHashCollisionStillGivesDistinctNames(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	for n, want := range map[Normalizer]string{
+	for n, want := range map[*Normalizer]string{
 		{Scheme: "short"}:                 "unknown scheme",
 		{Prefix: "x_", NoPrefix: true}:    "both",
 		{Prefix: "1_"}:                    "start with a letter",
@@ -130,7 +130,7 @@ func TestValidate(t *testing.T) {
 		if err := n.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: %v, want %q", n, err, want)
 		}
-		if got := one(n, id("a", "b")).String(); got != "mcp__a__b" {
+		if got := one(*n, id("a", "b")).String(); got != "mcp__a__b" {
 			t.Errorf("%+v gave %q, want the default name", n, got)
 		}
 	}

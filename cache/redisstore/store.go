@@ -35,6 +35,8 @@ type Options struct {
 	CacheMaxEntryBytes int
 	// Logger is told when Redis goes away and when it is back. Nil discards that.
 	Logger *slog.Logger
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // A Store is one Redis, as one process uses it. It is safe for concurrent use,

@@ -60,6 +60,10 @@ func features(object types.Object, qualify types.Qualifier) []string {
 	switch under := object.Type().Underlying().(type) {
 	case *types.Struct:
 		lines = append(lines, "type "+name+" struct")
+		// A program may use it with ==, or as a map's key. One without fields to show is used by pointer.
+		if types.Comparable(under) && slices.ContainsFunc(slices.Collect(under.Fields()), (*types.Var).Exported) {
+			lines = append(lines, "type "+name+" is comparable")
+		}
 		for i := range under.NumFields() {
 			if field := under.Field(i); field.Exported() {
 				lines = append(lines, strings.TrimSpace(fmt.Sprintf("type %s struct, %s %s %s", name, field.Name(), show(field.Type()), under.Tag(i))))

@@ -99,7 +99,7 @@ func TestCodex(t *testing.T) {
 		}}},
 		server{Name: "d", Stdio: &stdio{Command: "srv", Dir: "src", Environment: "box"}},
 	)
-	if want := (config.OAuthSettings{Store: "file", IdentityProvider: idp}); c.OAuth != want {
+	if want := (config.OAuthSettings{Store: "file", IdentityProvider: idp}); !cmp.Equal(c.OAuth, want) {
 		t.Errorf("OAuth = %+v", c.OAuth)
 	}
 	if got := c.Servers[0].Source; got != (mcpruntime.Source{File: ".codex/config.toml"}) {

@@ -20,6 +20,8 @@ type OAuthSettings struct {
 	// IdentityProvider is where the host signs the user in for the servers whose
 	// auth is "ema_auth", which already name it. Zero means that no file says.
 	IdentityProvider oauth.IdentityProvider
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // readOAuthSettings lets a file override each setting that it has.

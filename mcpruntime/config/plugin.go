@@ -42,6 +42,8 @@ type Plugin struct {
 	// [mcpruntime.Stdio]. A plugin that is not local can have no header helper.
 	// Empty leaves the choice to each entry.
 	Environment string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 var manifestPaths = []string{".codex-plugin/plugin.json", ".claude-plugin/plugin.json"}

@@ -125,7 +125,7 @@ func asTokenBytes(v *configdoc.Value) (int, error) {
 }
 
 func (e *entry) setTool(name string, settings mcpruntime.ToolSettings) {
-	if settings == (mcpruntime.ToolSettings{}) {
+	if settings.Approval == "" && settings.MaxResultBytes == 0 {
 		delete(e.server.Tools, name)
 		return
 	}

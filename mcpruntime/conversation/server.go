@@ -110,6 +110,8 @@ type Info struct {
 	Created, Updated time.Time
 	// Running says that a turn is running or waiting in line.
 	Running bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // List describes every caller's conversations, those with no message too, by

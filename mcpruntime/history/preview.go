@@ -25,6 +25,8 @@ type PreviewOptions struct {
 	// MaxBytes limits the preview's JSON. Zero or less means 64 KiB, and a limit
 	// under 256 is raised to that.
 	MaxBytes int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Preview returns a bounded copy of the JSON of a tool's result, which is itself

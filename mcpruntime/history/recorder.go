@@ -42,6 +42,8 @@ type ForkOptions struct {
 	// KeepTurns is how many of the latest turns the fork keeps, with their
 	// origins. Zero or less keeps all.
 	KeepTurns int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Fork returns an independent copy, for a conversation that branches from this

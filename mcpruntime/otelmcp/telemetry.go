@@ -41,6 +41,8 @@ type Options struct {
 	// HintKey is the key of a result's _meta that holds a server's hints for the
 	// span. Empty means "codex/telemetry".
 	HintKey string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Telemetry instruments any number of Managers and Sessions. A process needs one.

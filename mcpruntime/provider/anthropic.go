@@ -20,6 +20,8 @@ type AnthropicOptions struct {
 	// servers that have no defer_loading. False lists every deferred tool with
 	// that flag, and answers a search with references to them.
 	NoNativeDeferral bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Anthropic returns the dialect of Anthropic's Messages API. Nil options mean

@@ -16,6 +16,8 @@ type BedrockOptions struct {
 	// in text, as models other than Claude and Nova need. False sends images,
 	// documents and a status.
 	TextOnly bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // bedrockFormats holds Converse's name for each type that it takes.

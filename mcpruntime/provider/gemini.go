@@ -18,6 +18,8 @@ type GeminiOptions struct {
 	// TextOnly replaces all media in results with notes, as models before Gemini 3
 	// need. False sends PNG, JPEG, WebP and PDF.
 	TextOnly bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Gemini returns the dialect of Google's generateContent API. Nil options mean

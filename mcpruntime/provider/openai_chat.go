@@ -15,6 +15,8 @@ type OpenAIChatOptions struct {
 	// TextOnly replaces all media in results with notes. False sends images and
 	// PDFs in a user message after the results.
 	TextOnly bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // OpenAIChat returns the dialect of OpenAI's Chat Completions API. Nil options

@@ -19,6 +19,8 @@ type OpenAIResponsesOptions struct {
 	// for models and compatible servers that have no namespaces or tool search.
 	// False uses both.
 	NoNativeDeferral bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // OpenAIResponses returns the dialect of OpenAI's Responses API. Nil options

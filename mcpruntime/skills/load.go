@@ -26,6 +26,8 @@ type LoadOptions struct {
 	// AllowDynamic loads a dynamic skill, checking only its front matter and that
 	// at most 16 MiB is read in all. False refuses one.
 	AllowDynamic bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Loaded is a skill whose instructions have been verified. It keeps the entry

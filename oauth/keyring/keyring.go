@@ -20,6 +20,8 @@ type Options struct {
 	// Service is the name under which items appear in the keyring. Empty means
 	// "mcpmoor". Programs that share a Service must share a directory.
 	Service string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // New returns a store in the system's keyring. A keyring has no atomic update,
