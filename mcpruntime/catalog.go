@@ -146,16 +146,17 @@ func (s *Session) anyPending() bool {
 
 // snapshot returns the catalog as it is now, without waiting for any server.
 func (s *Session) snapshot() *Catalog {
-	if c := s.catalog.Load(); c != nil && c.generation == s.root.generation.Load() && c.bindings == s.root.bindings.Load() {
+	if c := s.catalog.Load(); s.upToDate(c) {
 		return c
 	}
 	s.catalogMu.Lock()
 	defer s.catalogMu.Unlock()
-	old, c := s.catalog.Load(), &Catalog{generation: s.root.generation.Load(), bindings: s.root.bindings.Load(), version: 1}
-	if old != nil && old.generation == c.generation && old.bindings == c.bindings {
+	old := s.catalog.Load()
+	if s.upToDate(old) {
 		return old
 	}
 
+	c := &Catalog{generation: s.root.generation.Load(), bindings: s.root.bindings.Load(), version: 1}
 	var lists []listed
 	key := digester(slices.Clone(s.viewSum[:]))
 	for _, b := range *c.bindings {
@@ -180,6 +181,19 @@ func (s *Session) snapshot() *Catalog {
 	}
 	s.catalog.Store(c)
 	return c
+}
+
+// upToDate reports whether c, which may be nil, is the Session's catalog still.
+func (s *Session) upToDate(c *Catalog) bool {
+	if c == nil || c.generation != s.root.generation.Load() || c.bindings != s.root.bindings.Load() {
+		return false
+	}
+	// The generation grows just after a connection's state changes, and whoever
+	// has waited for a server may look in between.
+	return !slices.ContainsFunc(c.starting, func(name string) bool {
+		b := s.binding(name)
+		return b == nil || !b.state().pending()
+	})
 }
 
 // note records a server that is starting, or what is wrong with it.
