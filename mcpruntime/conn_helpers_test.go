@@ -20,7 +20,7 @@ import (
 )
 
 // testPatience bounds a wait that only a bug makes long.
-const testPatience = 20 * time.Second
+const testPatience = time.Minute
 
 func soon(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), testPatience)

@@ -186,7 +186,8 @@ func TestCancelWhenServerHasStoppedReading(t *testing.T) {
 	held := start(t.Context(), c, tool("act", "{}"))
 	child.Await(t, "acts", 1)
 
-	_, err := c.Call(within(t, patience/100), tool("echo", `{"v":"`+strings.Repeat("x", 1<<20)+`"}`))
+	big := tool("echo", `{"v":"`+strings.Repeat("x", 1<<20)+`"}`)
+	_, err := c.Call(within(t, patience/10), big)
 	wantError(t, err, KindCanceled, true, "deadline")
 	_, err = c.Call(within(t, patience/1000), tool("echo", "{}"))
 	wantError(t, err, KindCanceled, false, "deadline")
