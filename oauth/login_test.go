@@ -52,6 +52,35 @@ func TestListenerWaitsThroughStrayRequests(t *testing.T) {
 	l.working()
 }
 
+func TestBrowserGetsItsPageAsTheListenerCloses(t *testing.T) {
+	l := newLab(t)
+	var browser net.Conn
+	must(t, l.client(nil).Login(t.Context(), l.target, &LoginOptions{Open: func(ctx context.Context, address string) error {
+		callback, err := callbackFor(ctx, address)
+		if err != nil {
+			return err
+		}
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, callback, nil)
+		if err != nil {
+			return err
+		}
+		// Browsers open a spare connection, and send nothing on it.
+		for range 2 {
+			conn, err := net.Dial("tcp", req.URL.Host)
+			if err != nil {
+				return err
+			}
+			t.Cleanup(func() { conn.Close() })
+			browser = conn
+		}
+		return req.Write(browser)
+	}}))
+	page, err := io.ReadAll(browser)
+	if err != nil || !bytes.HasSuffix(page, []byte("\r\n\r\nYou are logged in. You can close this window.\n")) {
+		t.Errorf("the browser got %q, %v", page, err)
+	}
+}
+
 func TestLoginEnds(t *testing.T) {
 	broken := errors.New("no browser")
 	for name, c := range map[string]struct {

@@ -40,3 +40,22 @@ func TestKeyIsRenamedPast64Bytes(t *testing.T) {
 		}
 	}
 }
+
+func TestExpansionStopsAtItsBudget(t *testing.T) {
+	const references, size = 40, 10_000
+	text := strings.Repeat("x", size)
+	source := `{"properties":{` + each(references, `"p%d":{"$ref":"#/$defs/A"}`) + `},"$defs":{"A":{"description":"` + text + `"}}}`
+	// An expansion that begins within the budget is finished.
+	for budget, want := range map[int]int{references * size: references, (references - 1) * size: references - 1} {
+		padded := source + strings.Repeat(" ", (budget-32<<10)/8-len(source))
+		res, err := new(Workspace).Rewrite([]byte(padded), Bedrock)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expanded, kept := strings.Count(string(res.Schema), text), len(parse(res.Schema).get("properties").keys)
+		noted := strings.Contains(strings.Join(res.Notes, "\n"), "too large")
+		if expanded != want || kept != references || noted != (want < references) {
+			t.Errorf("a budget of %d: %d of %d properties expanded, want %d of %d; notes %q", budget, expanded, kept, want, references, res.Notes)
+		}
+	}
+}
