@@ -2,16 +2,23 @@ package oauth
 
 import (
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 )
 
+// failAfterRefresh has the next call refresh, and sets a fault of the store
+// before the new token can be saved.
+func (l *lab) failAfterRefresh(fault *atomic.Bool) {
+	l.issuer.forget("at-")
+	reached, release := l.issuer.gate()
+	go func() { <-reached; fault.Store(true); release() }()
+}
+
 func TestStoreOutageBetweenRefreshAndSave(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, l *lab) {
 		a, b := l.loggedIn(), l.working()
-		l.issuer.forget("at-")
-		reached, release := l.issuer.gate()
-		go func() { <-reached; l.store.down.Store(true); release() }()
+		l.failAfterRefresh(&l.store.down)
 		must(t, call(t.Context(), a))
 		time.Sleep(10 * time.Minute)
 		wantIs(t, call(t.Context(), b), ErrUnavailable)
@@ -27,9 +34,7 @@ func TestFullStoreBetweenRefreshAndSave(t *testing.T) {
 	for outage := 7 * time.Second; outage < 11*time.Second; outage += 110 * time.Millisecond {
 		onFakeClock(t, func(t *testing.T, l *lab) {
 			a, b := l.loggedIn(), l.working()
-			l.issuer.forget("at-")
-			reached, release := l.issuer.gate()
-			go func() { <-reached; l.store.full.Store(true); release() }()
+			l.failAfterRefresh(&l.store.full)
 			must(t, call(t.Context(), a))
 			time.AfterFunc(outage, func() { l.store.full.Store(false) })
 			time.Sleep(100 * time.Millisecond)
@@ -47,9 +52,7 @@ func TestCloseReportsAnUnsavedLogin(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, l *lab) {
 		must(t, l.loggedIn().s.c.Close())
 		c := l.client(nil)
-		l.issuer.forget("at-")
-		reached, release := l.issuer.gate()
-		go func() { <-reached; l.store.down.Store(true); release() }()
+		l.failAfterRefresh(&l.store.down)
 		must(t, call(t.Context(), c.Transport(l.target)))
 		wantIs(t, c.Close(), ErrUnavailable)
 	})

@@ -322,7 +322,7 @@ func (s *server) finish(ctx context.Context, p *pending, cb *callback) error {
 	rec := &p.Login
 	if err := cb.check(rec.Issuer, p.NeedsIss); err != nil {
 		if refusalCode(err) == "invalid_scope" {
-			s.forgetWanted(ctx)
+			s.forgetScopes(ctx)
 		}
 		return s.fail(StepAuthorization, err)
 	}
@@ -347,9 +347,9 @@ func (s *server) finish(ctx context.Context, p *pending, cb *callback) error {
 	return err
 }
 
-// forgetWanted keeps a scope that the issuer lacks, or has withdrawn, from spoiling
+// forgetScopes keeps a scope that the issuer lacks, or has withdrawn, from spoiling
 // every later login. If the store fails, the next refusal tries again.
-func (s *server) forgetWanted(ctx context.Context) {
+func (s *server) forgetScopes(ctx context.Context) {
 	if old, _ := s.reload(ctx); old != nil {
 		_, _ = s.updateDetached(editLogin(old.ID, func(r *record) { r.Scopes, r.Wanted = nil, nil }))
 	}

@@ -52,12 +52,11 @@ func (c *choice) fits(branch, arguments *value) bool {
 			continue
 		}
 		tags := listed(branch.get("properties").get(name))
-		if !declares(branch, name) && !declares(c.shared, name) ||
-			tags != nil && !slices.ContainsFunc(tags, func(tag *value) bool { return equal(tag, given) }) {
+		if !declares(branch, name) && !declares(c.shared, name) || tags != nil && !given.among(tags) {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(branch.get("required").list(), func(name *value) bool { return arguments.get(name.text) == nil })
+	return arguments.hasRequired(branch)
 }
 
 func declares(s *value, name string) bool { return s.get("properties").get(name) != nil }

@@ -8,7 +8,7 @@ import (
 // pruneListed leaves one list of values, each of which has the declared type.
 // Strict modes refuse a value that its own schema does not allow.
 func (r *rewriter) pruneListed(s *schema) {
-	if only := s.get("const"); only != nil && slices.ContainsFunc(s.get("enum").list(), func(v *value) bool { return equal(v, only) }) {
+	if only := s.get("const"); only != nil && only.among(s.get("enum").list()) {
 		s.value = s.without("enum")
 	} else if only != nil {
 		r.drop(s, "enum")
@@ -78,9 +78,7 @@ func commonValues(a, b *value) *value {
 	if a.size() > maxHint || b.size() > maxHint {
 		return nil
 	}
-	common := slices.DeleteFunc(slices.Clone(a.elems), func(v *value) bool {
-		return !slices.ContainsFunc(b.elems, func(other *value) bool { return equal(v, other) })
-	})
+	common := slices.DeleteFunc(slices.Clone(a.elems), func(v *value) bool { return !v.among(b.elems) })
 	if len(common) == 0 {
 		return nil
 	}

@@ -77,6 +77,12 @@ func isCondition(keyword string) bool {
 
 func (m *merger) addKeyword(keyword string, member *value) {
 	earlier := m.merged.get(keyword)
+	if keyword == "enum" && earlier != nil {
+		if common := commonValues(earlier, member); common != nil {
+			m.merged.set(keyword, common)
+			return
+		}
+	}
 	switch {
 	case keyword == "properties":
 		m.properties.add(member)
@@ -85,8 +91,6 @@ func (m *merger) addKeyword(keyword string, member *value) {
 	case keyword == "items":
 		m.items = append(m.items, member)
 	case earlier == nil:
-	case keyword == "enum" && commonValues(earlier, member) != nil:
-		member = commonValues(earlier, member)
 	case keyword == "type":
 		common := commonTypes(typesOf(m.merged.value), typesOf(newObject().set("type", member)))
 		if setTypes(m.merged.value, common); len(common) == 0 {

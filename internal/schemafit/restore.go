@@ -240,7 +240,7 @@ func (r *restorer) fitsWhole(n *node, v *value) bool {
 	if v.is(kindNull) && n.json.get("nullable").isTrue() {
 		return true
 	}
-	if values := listed(n.json); values != nil && !slices.ContainsFunc(values, func(e *value) bool { return equal(e, v) }) {
+	if values := listed(n.json); values != nil && !v.among(values) {
 		return false
 	}
 	for _, branches := range n.unions {
@@ -266,8 +266,12 @@ func (r *restorer) fitsParts(n *node, v *value) bool {
 			return false
 		}
 	}
-	return !v.is(kindObject) ||
-		!slices.ContainsFunc(n.json.get("required").list(), func(name *value) bool { return v.get(name.text) == nil })
+	return !v.is(kindObject) || v.hasRequired(n.json)
+}
+
+// hasRequired reports whether v has every property that the schema s requires.
+func (v *value) hasRequired(s *value) bool {
+	return !slices.ContainsFunc(s.get("required").list(), func(name *value) bool { return v.get(name.text) == nil })
 }
 
 func hasType(v *value, types []string) bool {

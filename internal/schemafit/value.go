@@ -3,6 +3,7 @@ package schemafit
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -207,6 +208,11 @@ func equal(a, b *value) bool {
 		}
 	}
 	return true
+}
+
+// among reports whether v is [equal] to one of values.
+func (v *value) among(values []*value) bool {
+	return slices.ContainsFunc(values, func(other *value) bool { return equal(v, other) })
 }
 
 // float returns a number's nearest float64, which is infinite if it is out of range.

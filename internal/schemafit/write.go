@@ -202,7 +202,7 @@ func (r *rewriter) prepareObject(s *schema, root bool) {
 	extra := s.get("additionalProperties")
 	undeclared := newObject()
 	for _, name := range s.get("required").list() {
-		if s.get("properties").get(name.text) == nil && (r.typed || r.keyPunctuation != "" && !r.validKey(name.text)) {
+		if !declares(s.value, name.text) && (r.typed || r.keyPunctuation != "" && !r.validKey(name.text)) {
 			undeclared.set(name.text, trueValue)
 		}
 	}
