@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/cache"
-	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
-	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/mcptest"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpmoor/mcpmoor/cache"
-	"github.com/mcpmoor/mcpmoor/internal/redistest"
+	"github.com/mcpmoor/mcpmoor/internal/testing/redistest"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/mcptest"
 	"github.com/mcpmoor/mcpmoor/oauth"

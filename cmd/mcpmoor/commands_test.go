@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 func TestBadUsage(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
-	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 

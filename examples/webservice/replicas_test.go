@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/examples/webservice/internal/demo"
-	"github.com/mcpmoor/mcpmoor/internal/redistest"
+	"github.com/mcpmoor/mcpmoor/internal/testing/redistest"
 )
 
 // A fleet is two replica processes on one Redis, and a user who has signed in to

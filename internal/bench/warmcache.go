@@ -14,12 +14,12 @@ import (
 // warmCache times a new Manager to a full catalog of 10 npm servers, with an
 // empty cache and with a full one. The servers start in both cases.
 func warmCache(ctx context.Context, r *report) error {
-	modules, err := filepath.Abs(filepath.Join("..", "interop", "node_modules"))
+	modules, err := filepath.Abs(filepath.Join("..", "e2e", "interop", "node_modules"))
 	if err == nil {
 		_, err = os.Stat(modules)
 	}
 	if err != nil {
-		r.expect(false, "the warm cache was not measured; run 'npm install --no-package-lock' in internal/interop (%v)", err)
+		r.expect(false, "the warm cache was not measured; run 'npm install --no-package-lock' in internal/e2e/interop (%v)", err)
 		return nil
 	}
 	dir, err := os.MkdirTemp("", "mcpmoor-bench")

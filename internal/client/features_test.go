@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	ts "github.com/mcpmoor/mcpmoor/internal/testserver"
+	ts "github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 // featureServer has one tool for each thing that a server can do in a call.

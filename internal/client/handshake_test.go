@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/proc"
-	ts "github.com/mcpmoor/mcpmoor/internal/testserver"
+	ts "github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 func on(method string, h ts.Handler) map[string]ts.Handler { return map[string]ts.Handler{method: h} }

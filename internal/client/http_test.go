@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	ts "github.com/mcpmoor/mcpmoor/internal/testserver"
+	ts "github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 type hook = func(*ts.Exchange) bool

@@ -16,7 +16,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	ts "github.com/mcpmoor/mcpmoor/internal/testserver"
+	ts "github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -14,7 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	ts "github.com/mcpmoor/mcpmoor/internal/testserver"
+	ts "github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 const regionSchema = `{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`

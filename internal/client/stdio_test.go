@@ -14,7 +14,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	ts "github.com/mcpmoor/mcpmoor/internal/testserver"
+	ts "github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 func rewriteID(format string) func(string) string {

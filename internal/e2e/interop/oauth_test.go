@@ -48,7 +48,7 @@ func startOIDCResource(t *testing.T) *oidcResource {
 	stdin, _ := cmd.StdinPipe()
 	stdout, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
-		t.Fatalf("%v: run npm install in internal/interop", err)
+		t.Fatalf("%v: run npm install in internal/e2e/interop", err)
 	}
 	t.Cleanup(func() {
 		stdin.Close()

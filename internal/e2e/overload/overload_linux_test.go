@@ -1,4 +1,4 @@
-//go:build !race
+//go:build long && !race
 
 package overload
 
@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
-	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 

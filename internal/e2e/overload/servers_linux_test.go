@@ -1,4 +1,4 @@
-//go:build !race
+//go:build long && !race
 
 package overload
 
@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 )
 
 const (

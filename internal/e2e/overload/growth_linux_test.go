@@ -1,4 +1,4 @@
-//go:build !race
+//go:build long && !race
 
 package overload
 
@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpmoor/mcpmoor/internal/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 	"github.com/mcpmoor/mcpmoor/resources"

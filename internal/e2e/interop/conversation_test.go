@@ -15,7 +15,7 @@ import (
 
 func TestConversationServerWithTypeScriptClient(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "conversation.exe")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../examples/conversation").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../../examples/conversation").CombinedOutput(); err != nil {
 		t.Fatalf("building the example: %v\n%s", err, out)
 	}
 	drive := func(t *testing.T, args ...string) {

@@ -32,7 +32,7 @@ func absolute(t *testing.T, path ...string) string {
 		_, err = os.Stat(abs)
 	}
 	if err != nil {
-		t.Fatalf("%v; run 'npm install --no-package-lock' in internal/interop", err)
+		t.Fatalf("%v; run 'npm install --no-package-lock' in internal/e2e/interop", err)
 	}
 	return abs
 }

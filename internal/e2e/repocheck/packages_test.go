@@ -12,7 +12,7 @@ import (
 
 const (
 	module = "github.com/mcpmoor/mcpmoor"
-	root   = "../.."
+	root   = "../../.."
 )
 
 // pkg is a part of what go list says of a package.
