@@ -4,8 +4,7 @@
 // English stems, and Chinese, Japanese and Korean text to single characters and
 // pairs of them. A query word also matches, for less, its synonyms and
 // translations among the common words of tools, the words that begin as it does,
-// and, if it occurs nowhere, the words that are one typing error away. A tool
-// also gains from using other everyday words of the query's subject.
+// and, if it occurs nowhere, the words that are one typing error away.
 package search
 
 import (
@@ -32,7 +31,6 @@ type Index struct {
 	sorted []string // the keys of terms
 	// tools holds the documents' own text, and contexts the text that they share.
 	tools, contexts corpus
-	subjects        corpus             // the documents' own text, by topic in place of term
 	members         [][]int32          // for each context, its documents
 	names           map[string][]int32 // documents by lower-case name
 	spelled         []string           // each document's name
@@ -100,12 +98,7 @@ func New(docs []Document) *Index {
 		e[fieldName] = keep(a.addName(scratch, d.Name))
 		e[fieldOwner] = a.addName(a.addName(a.addName(nil, d.Server), d.Connector), d.Plugin)
 	}
-	own, subjects := make([][]int32, len(a.terms)), make([][]int32, len(a.terms))
-	for term, id := range a.terms {
-		own[id], subjects[id] = []int32{id}, topicsOf[term]
-	}
-	x.tools, x.contexts = invert(tools, own, len(own)), invert(contexts, own, len(own))
-	x.subjects = invert(tools, subjects, len(topics))
+	x.tools, x.contexts = invert(tools, len(a.terms)), invert(contexts, len(a.terms))
 	x.sorted = make([]string, 0, len(a.terms))
 	for term := range a.terms {
 		x.sorted = append(x.sorted, term)
@@ -120,7 +113,7 @@ type entry [fieldCount][]int32
 // corpus is an inverted index of entries.
 type corpus struct {
 	size     int
-	postings [][]posting // by key
+	postings [][]posting // by term
 }
 
 // posting says how strongly one entry holds a term, from 0 to 1.
@@ -129,8 +122,8 @@ type posting struct {
 	strength float32
 }
 
-// invert posts each term of the entries under its keys, which are below count.
-func invert(entries []entry, keys [][]int32, count int) corpus {
+// invert indexes entries whose terms are numbered below count.
+func invert(entries []entry, count int) corpus {
 	var mean [fieldCount]float64
 	for f := range mean {
 		total, filled := 0, 0
@@ -147,18 +140,16 @@ func invert(entries []entry, keys [][]int32, count int) corpus {
 		for f, field := range entries[i] {
 			weight := fieldWeights[f] / (1 - lengthBlame + lengthBlame*float64(len(field))/mean[f])
 			for _, term := range field {
-				for _, key := range keys[term] {
-					if frequency[key] == 0 {
-						seen = append(seen, key)
-					}
-					frequency[key] += weight
+				if frequency[term] == 0 {
+					seen = append(seen, term)
 				}
+				frequency[term] += weight
 			}
 		}
-		for _, key := range seen {
-			strength := frequency[key] / (frequency[key] + saturation)
-			c.postings[key] = append(c.postings[key], posting{int32(i), float32(strength)})
-			frequency[key] = 0
+		for _, term := range seen {
+			strength := frequency[term] / (frequency[term] + saturation)
+			c.postings[term] = append(c.postings[term], posting{int32(i), float32(strength)})
+			frequency[term] = 0
 		}
 		seen = seen[:0]
 	}

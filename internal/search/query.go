@@ -2,7 +2,6 @@ package search
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 )
@@ -14,7 +13,6 @@ const (
 	typoWeight    = 0.6
 	contextWeight = 0.3
 	fillerWeight  = 0.3
-	topicWeight   = 0.8
 )
 
 const (
@@ -41,8 +39,7 @@ func (x *Index) Search(query string, limit int) []int {
 		}
 		gains[doc] = max(gains[doc], gain)
 	}
-	terms := queryTerms(query)
-	for _, term := range terms {
+	for _, term := range queryTerms(query) {
 		// A document gains from its best match for each word, so that holding many
 		// forms of one word does not outweigh holding the others.
 		ceiling := rarity(0, x.tools.size)
@@ -71,7 +68,6 @@ func (x *Index) Search(query string, limit int) []int {
 		}
 		touched = touched[:0]
 	}
-	x.creditTopics(terms, scores)
 	x.promoteNames(query, scores)
 
 	var found []int
@@ -82,27 +78,6 @@ func (x *Index) Search(query string, limit int) []int {
 	}
 	slices.SortFunc(found, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
 	return slices.Clone(found[:min(limit, len(found))])
-}
-
-// creditTopics adds to the documents that share a subject with the query. That
-// counts for little after a keyword or two, which were chosen to match.
-func (x *Index) creditTopics(terms []string, scores []float64) {
-	const sentence = 6 // terms
-	mentions := make([]float64, len(topics))
-	for _, term := range terms {
-		for _, topic := range topicsOf[term] {
-			mentions[topic]++
-		}
-	}
-	weight := topicWeight * min(1, float64(len(terms))/sentence)
-	for topic, n := range mentions {
-		if about := x.subjects.postings[topic]; n > 0 {
-			worth := weight * math.Sqrt(n) * rarity(len(about), x.tools.size)
-			for _, p := range about {
-				scores[p.entry] += worth * float64(p.strength)
-			}
-		}
-	}
 }
 
 // promoteNames lifts the documents that the query names above the rest: first

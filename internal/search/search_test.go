@@ -18,7 +18,7 @@ var tools = []Document{
 	{Name: "t4", Connector: "Gmail"},
 	{Name: "t5", Plugin: "payroll-suite"},
 	{Name: "t6", Context: "Tools for astronomy."},
-	{Name: "t6b", Description: "Points a telescope."},
+	{Name: "t6b", Description: "パスワードを変更します"},
 	{Name: "t7", Schema: []byte(`{"type":"object","properties":{"zipCode":{"description":"A postal district"},
 		"o":{"properties":{"unit":{"enum":["fahrenheit"]}}}}}`)},
 	{Name: "delete_file", Description: "Unlinks a path."},
@@ -26,6 +26,7 @@ var tools = []Document{
 	{Name: "textreport"},
 	{Name: "the"},
 	{Name: "Read_File"},
+	{Name: "t6c", Description: "ヴォイス café"},
 }
 
 func TestBestMatch(t *testing.T) {
@@ -48,7 +49,9 @@ func TestBestMatch(t *testing.T) {
 		"删除":                            "delete_file",
 		"ｶﾚﾝﾀﾞｰ":                        "t3",
 		"ファイルを削除":                       "delete_file",
-		"the moons of a planet":         "t6b",
+		"ﾊﾟｽﾜｰﾄﾞ":                       "t6b",
+		"ｳﾞｫｲｽ":                         "t6c",
+		"cafe\u0301":                    "t6c",
 		"payroll":                       "t5",
 		"astronomy":                     "t6",
 		"zip code":                      "t7",

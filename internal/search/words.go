@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/kljensen/snowball/english"
+	"golang.org/x/text/unicode/norm"
 )
 
 const (
@@ -50,37 +51,12 @@ func classOf(r rune) class {
 	return separator
 }
 
-// usualWidth maps full-width ASCII and half-width katakana to their usual forms.
-func usualWidth(text string) string {
-	if !strings.Contains(text, "\xef") { // the first byte of them all
-		return text
-	}
-	katakana := []rune("ヲァィゥェォャュョッーアイウエオカキクケコサシスセソタチツテトナニヌネノハヒフヘホマミムメモヤユヨラリルレロワン")
-	var out []rune
-	for _, r := range text {
-		switch {
-		case '！' <= r && r <= '～':
-			out = append(out, r-'！'+'!')
-		case 'ｦ' <= r && r <= 'ﾝ':
-			out = append(out, katakana[r-'ｦ'])
-		case (r == 'ﾞ' || r == 'ﾟ') && len(out) > 0:
-			// The voiced forms of these syllables follow them in Unicode.
-			if last := &out[len(out)-1]; 'カ' <= *last && *last <= 'ホ' {
-				*last += 1 + r - 'ﾞ'
-			}
-		default:
-			out = append(out, r)
-		}
-	}
-	return string(out)
-}
-
 func isKatakana(r rune) bool { return 'ァ' <= r && r <= 'ヺ' || r == 'ー' }
 
 // eachWord yields the words of text in their own case. A word of mixed case,
 // such as GitHub, is yielded in parts and whole.
 func eachWord(text string, yield func(string)) {
-	text = usualWidth(clip(text))
+	text = clip(norm.NFKC.String(clip(text))) // NFKC folds character widths, and may lengthen the text
 	for i := 0; i < len(text); {
 		r, size := utf8.DecodeRuneInString(text[i:])
 		switch classOf(r) {
