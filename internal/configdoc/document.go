@@ -11,10 +11,11 @@ type Format int
 
 // The formats.
 const (
-	// Detect goes by the first character that is not a space.
+	// Detect chooses JSON or TOML, by the first character that is not a space.
 	Detect Format = iota
 	JSON
 	TOML
+	YAML
 )
 
 // Document is a parsed file.
@@ -41,9 +42,12 @@ func Parse(data []byte, format Format) (*Document, error) {
 		}
 	}
 	d := &Document{Format: format, text: text, encoding: encoding}
-	if format == TOML {
+	switch format {
+	case TOML:
 		d.Root, d.statements, err = parseTOML(text)
-	} else {
+	case YAML:
+		d.Root, err = parseYAML(text)
+	default:
 		d.Root, err = parseJSON(text)
 	}
 	switch {
@@ -52,7 +56,7 @@ func Parse(data []byte, format Format) (*Document, error) {
 	case d.Root == nil:
 		d.Root = NewObject()
 	case !d.Root.Is(Object):
-		return nil, &Error{indexLines(text).at(d.Root.start), "the file must hold an object, not " + string(d.Root.Kind)}
+		return nil, &Error{d.Root.Line, "the file must hold an object, not " + string(d.Root.Kind)}
 	}
 	return d, nil
 }
@@ -61,7 +65,7 @@ var errLayout = errors.New("the file is laid out in a way that cannot be edited 
 
 // Insert returns the file with a new member in the object at path, which it
 // creates if needed. The caller has checked that the key is free. The value is
-// an object of strings, lists and objects.
+// an object of strings, lists and objects. The document is not YAML.
 func (d *Document) Insert(path []string, key string, value *Value) ([]byte, error) {
 	full := append(slices.Clone(path), key)
 	parent, found := d.Root, 0
@@ -85,7 +89,8 @@ func (d *Document) Insert(path []string, key string, value *Value) ([]byte, erro
 	return d.checked(text, full, value)
 }
 
-// Delete returns the file without the given member of the object at path.
+// Delete returns the file without the given member of the object at path. The
+// document is not YAML.
 func (d *Document) Delete(path []string, key string) ([]byte, error) {
 	full := append(slices.Clone(path), key)
 	parent := d.Root.Get(path...)

@@ -197,12 +197,12 @@ func deleteMember(text string, format Format, brace int, m Member) string {
 // commaBefore returns the offset of the comma before the member at start, or -1.
 // It scans from the brace, since a comment or a string may hold a comma too.
 func commaBefore(text string, format Format, brace, start int) int {
-	data, comma := []byte(text[:start]), -1
+	comma := -1
 	for i := skipSpace(text, brace+1, format); i < start; i = skipSpace(text, i, format) {
 		comma = -1
 		switch text[i] {
 		case '"':
-			i = stringEnd(data, i)
+			i = stringEnd(text, i)
 		case '\'':
 			i += strings.IndexByte(text[i+1:], '\'') + len("''")
 		case ',':
@@ -212,6 +212,16 @@ func commaBefore(text string, format Format, brace, start int) int {
 		}
 	}
 	return comma
+}
+
+// stringEnd returns the offset after the double-quoted string that starts at i.
+func stringEnd(text string, i int) int {
+	for i++; i < len(text) && text[i] != '"'; i++ {
+		if text[i] == '\\' {
+			i++
+		}
+	}
+	return i + 1
 }
 
 // deleteStatements removes the lines of every statement under path, with the

@@ -95,7 +95,7 @@ func FuzzEdit(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text, key, s string) {
 		d, err := Parse([]byte(text), Detect)
-		if err != nil || !utf8.ValidString(key) || !utf8.ValidString(s) || d.encoding.width != 0 {
+		if err != nil || !utf8.ValidString(key) || !utf8.ValidString(s) || !utf8.ValidString(text) {
 			return
 		}
 		path := []string{"s"}

@@ -21,14 +21,13 @@ func mustParse(t testing.TB, text string, format Format) *Document {
 
 func TestDecode(t *testing.T) {
 	for name, data := range map[string]string{
-		"UTF-8":             "{ë😀",
-		"UTF-8 BOM":         "\xef\xbb\xbf{ë😀",
-		"two BOMs":          "\xef\xbb\xbf\xef\xbb\xbf{ë😀",
-		"UTF-16LE":          "\xff\xfe{\x00\xeb\x00\x3d\xd8\x00\xde",
-		"UTF-16BE":          "\xfe\xff\x00{\x00\xeb\xd8\x3d\xde\x00",
-		"UTF-16LE, no mark": "{\x00\xeb\x00\x3d\xd8\x00\xde",
-		"UTF-16BE, no mark": "\x00{\x00\xeb\xd8\x3d\xde\x00",
-		"UTF-32LE":          "\xff\xfe\x00\x00{\x00\x00\x00\xeb\x00\x00\x00\x00\xf6\x01\x00",
+		"UTF-8":     "{ë😀",
+		"UTF-8 BOM": "\xef\xbb\xbf{ë😀",
+		"two BOMs":  "\xef\xbb\xbf\xef\xbb\xbf{ë😀",
+		"UTF-16LE":  "\xff\xfe{\x00\xeb\x00\x3d\xd8\x00\xde",
+		"UTF-16BE":  "\xfe\xff\x00{\x00\xeb\xd8\x3d\xde\x00",
+		"UTF-32BE":  "\x00\x00\xfe\xff\x00\x00\x00{\x00\x00\x00\xeb\x00\x01\xf6\x00",
+		"UTF-32LE":  "\xff\xfe\x00\x00{\x00\x00\x00\xeb\x00\x00\x00\x00\xf6\x01\x00",
 	} {
 		text, encoding, err := Decode([]byte(data))
 		if text != "{ë😀" || err != nil || string(encoding.Encode(text)) != data {
@@ -50,6 +49,22 @@ func TestBothFormatsGiveOneTree(t *testing.T) {
 	}
 }
 
+func TestYAML(t *testing.T) {
+	want := mustParse(t, `{"base":{"a":1.10,"b":"no"},"s":{"b":"x\ny\n","l":[true,null,"007"],"a":1.10}}`, JSON)
+	got := mustParse(t, "---\r\nbase: &b {a: 1.10, b: no} # c\r\ns:\r\n  <<: *b\r\n  b: |\r\n    x\r\n    y\r\n  l: [true, ~, '007']\r\n---\r\n", YAML)
+	if !Equal(got.Root, want.Root) || got.Root.Get("s").Member("l").Line != 8 {
+		t.Errorf("got %s", oneLine(got.Root, JSON))
+	}
+}
+
+func TestAFileOfCommentsIsEmpty(t *testing.T) {
+	for format, text := range map[Format]string{JSON: "/* a */ // b", TOML: "# a", YAML: "# a"} {
+		if root := mustParse(t, text, format).Root; !Equal(root, NewObject()) {
+			t.Errorf("%q gave %s", text, oneLine(root, JSON))
+		}
+	}
+}
+
 func TestErrorsNameTheLine(t *testing.T) {
 	for _, c := range []struct {
 		text    string
@@ -59,9 +74,25 @@ func TestErrorsNameTheLine(t *testing.T) {
 	}{
 		{"{\n\"a\": 1\n\"b\": 2}", JSON, 3, "comma"},
 		{"{\r\"a\": 1\r\"b\": 2}", JSON, 3, "comma"},
-		{"/*\n\n*/{\r\n\"a\": SECRET}", JSON, 4, "invalid character"},
+		{"/*\n\n*/{\r\n\"a\": SECRET}", JSON, 4, "without quotes"},
 		{"{\n\"a\": \"C:\\Users\"}", JSON, 2, "backslash"},
-		{"{\n\"a\": \"SECRET\n}", JSON, 2, "in string"},
+		{"{\n\"a\": \"SECRET\n}", JSON, 2, "never closed"},
+		{"{\n\"a\": \"SECRET,\n\"b\": 1}", JSON, 2, "not closed on its line"},
+		{"{\n\"a\": \"SECRET\t\"}", JSON, 2, "tab"},
+		{"/* x", JSON, 1, "never closed"},
+		{"{\x00}\x00", JSON, 1, "byte-order mark"},
+		{"\xff\xfe\n\x00\x3d\xd8x\x00", JSON, 2, "save the file as UTF-8"},
+		{"a: 1\nb: *SECRET", YAML, 2, "in quotes"},
+		{"a:\n  - @SECRET/x", YAML, 2, "in quotes"},
+		{"a:\n\tb: 1", YAML, 2, "tab"},
+		{"a:\n\u00a0\u00a0b: 1", YAML, 2, "no-break space"},
+		{"a: 1\nb: \"C:\\Users\"", YAML, 2, "backslash"},
+		{"```yaml\na: 1\n```", YAML, 1, "code fence"},
+		{"a: 1\n---\nb: 2", YAML, 2, "second YAML document"},
+		{"\n- a", YAML, 2, "not a list"},
+		{"a: &a [*a]", YAML, 1, "nested"},
+		{"{a: &a [" + strings.Repeat("0,", 2000) + "], b: [" + strings.Repeat("*a,", 2000) + "]}", YAML, 1, "more than"},
+		{strings.Repeat("\n", MaxYAMLBytes+1), YAML, 1, "larger than"},
 		{"{\n“a”: 1}", JSON, 2, "straight double quotes"},
 		{"{\n\"a\": {}\n\n", JSON, 2, "ends before"},
 		{"```json\n{}\n```", JSON, 1, "code fence"},
@@ -122,13 +153,13 @@ func FuzzParse(f *testing.F) {
 		if text, encoding, err := Decode(data); err == nil && (!utf8.ValidString(text) || !bytes.Equal(encoding.Encode(text), data)) {
 			t.Fatalf("decoding lost something: %q", text)
 		}
-		for _, format := range []Format{JSON, TOML} {
+		for _, format := range []Format{JSON, TOML, YAML} {
 			d, err := Parse(data, format)
-			if e, ok := errors.AsType[*Error](err); err != nil && (!ok || e.Line < 1 || e.Line > len(data)+1) {
+			if e, ok := errors.AsType[*Error](err); err != nil && (!ok || e.Line < 1 || e.Line > len(data)+2) {
 				t.Fatalf("error without a line: %v", err)
 			}
 			var plain map[string]json.RawMessage
-			if format == TOML || json.Unmarshal(data, &plain) != nil || plain == nil || !utf8.Valid(data) || len(data) > 2*MaxDepth {
+			if format != JSON || json.Unmarshal(data, &plain) != nil || plain == nil || !utf8.Valid(data) || len(data) > 2*MaxDepth {
 				continue
 			}
 			if err != nil {

@@ -2,128 +2,55 @@ package configdoc
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/dimchansky/utfbom"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-const bom = "\uFEFF"
+// charsets leave a byte-order mark in the text, as U+FEFF.
+var charsets = map[utfbom.Encoding]encoding.Encoding{
+	utfbom.Unknown:           unicode.UTF8,
+	utfbom.UTF8:              unicode.UTF8,
+	utfbom.UTF16BigEndian:    unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+	utfbom.UTF16LittleEndian: unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+	utfbom.UTF32BigEndian:    utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
+	utfbom.UTF32LittleEndian: utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM),
+}
 
 // Encoding is how a file's text was stored. The zero Encoding is plain UTF-8.
 type Encoding struct {
-	// width is the size of a code unit in UTF-16 and UTF-32, and 0 in UTF-8.
-	width     int
-	bigEndian bool
-	// marks counts byte-order marks: a tool may add one to a file that has one.
-	marks int
+	charset utfbom.Encoding
+	// mark is the byte-order mark, as text.
+	mark string
 }
 
-// Decode returns a file's text without its byte-order mark. It reads UTF-8,
-// UTF-16 and UTF-32. Encode gives the same bytes back.
+// Decode returns a file's text without its byte-order mark. The mark alone says
+// whether it is UTF-16 or UTF-32; a file with none is UTF-8. Encode gives the
+// same bytes back.
 func Decode(data []byte) (string, Encoding, error) {
-	enc := sniff(data)
 	if len(data) > MaxBytes {
-		return "", enc, &Error{1, fmt.Sprintf("the file is larger than %d MiB", MaxBytes>>20)}
+		return "", Encoding{}, tooLarge(MaxBytes)
 	}
-	text, ok := enc.decode(data)
-	if !ok {
-		return "", enc, &Error{indexLines(text).at(len(text)), "the text is not valid UTF-8 or UTF-16; save the file as UTF-8"}
-	}
-	for strings.HasPrefix(text, bom) {
-		text = text[len(bom):]
-		enc.marks++
+	_, charset := utfbom.Skip(bytes.NewReader(data))
+	decoded, err := charsets[charset].NewDecoder().Bytes(data)
+	text := strings.TrimLeft(string(decoded), "\uFEFF")
+	enc := Encoding{charset, string(decoded[:len(decoded)-len(text)])}
+	// A decoder replaces what it cannot read, which would change a password unnoticed.
+	if err != nil || strings.Contains(text, "\x00") || !bytes.Equal(enc.Encode(text), data) {
+		line := indexLines(text).at(strings.IndexAny(text, "\x00\uFFFD"))
+		return "", enc, &Error{line, "the text is not UTF-8, nor UTF-16 or UTF-32 with a byte-order mark; save the file as UTF-8"}
 	}
 	return text, enc, nil
 }
 
-// sniff goes by the byte-order mark, else by the zero bytes of a first character
-// that is ASCII.
-func sniff(data []byte) Encoding {
-	switch {
-	case len(data) < 2:
-		return Encoding{}
-	case len(data) >= 4 && data[0] == 0 && data[1] == 0:
-		return Encoding{width: 4, bigEndian: true}
-	case len(data) >= 4 && data[2] == 0 && data[3] == 0:
-		return Encoding{width: 4}
-	case data[0] == 0 || bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		return Encoding{width: 2, bigEndian: true}
-	case data[1] == 0 || bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
-		return Encoding{width: 2}
-	}
-	return Encoding{}
-}
-
-// decode returns the text up to the first invalid sequence, and whether that is
-// all of it.
-func (e Encoding) decode(data []byte) (string, bool) {
-	if e.width == 0 && utf8.Valid(data) {
-		return string(data), true
-	}
-	var text strings.Builder
-	for len(data) > 0 {
-		r, size := e.next(data)
-		if size == 0 || !utf8.ValidRune(r) {
-			return text.String(), false
-		}
-		text.WriteRune(r)
-		data = data[size:]
-	}
-	return text.String(), true
-}
-
-// next returns the first character and its size, which is 0 if it is invalid.
-func (e Encoding) next(data []byte) (rune, int) {
-	switch {
-	case e.width == 0:
-		if r, size := utf8.DecodeRune(data); r != utf8.RuneError || size > 1 {
-			return r, size
-		}
-		return 0, 0
-	case len(data) < e.width:
-		return 0, 0
-	case e.width == 4:
-		return rune(e.order().Uint32(data)), 4
-	}
-	r := rune(e.order().Uint16(data))
-	if utf16.IsSurrogate(r) && len(data) >= 4 {
-		if pair := utf16.DecodeRune(r, rune(e.order().Uint16(data[2:]))); pair != utf8.RuneError {
-			return pair, 4
-		}
-	}
-	return r, 2
-}
-
-type byteOrder interface {
-	binary.ByteOrder
-	binary.AppendByteOrder
-}
-
-func (e Encoding) order() byteOrder {
-	if e.bigEndian {
-		return binary.BigEndian
-	}
-	return binary.LittleEndian
-}
-
 // Encode stores text the way the decoded file was stored.
 func (e Encoding) Encode(text string) []byte {
-	text = strings.Repeat(bom, e.marks) + text
-	var data []byte
-	switch e.width {
-	case 2:
-		for _, unit := range utf16.Encode([]rune(text)) {
-			data = e.order().AppendUint16(data, unit)
-		}
-	case 4:
-		for _, r := range text {
-			data = e.order().AppendUint32(data, uint32(r))
-		}
-	default:
-		data = []byte(text)
-	}
+	data, _ := charsets[e.charset].NewEncoder().Bytes([]byte(e.mark + text)) // Each of them can hold any text.
 	return data
 }
 

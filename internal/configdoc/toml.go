@@ -31,7 +31,7 @@ type tomlKey struct {
 
 func parseTOML(text string) (*Value, []statement, error) {
 	if len(text) > MaxTOMLBytes {
-		return nil, nil, &Error{1, fmt.Sprintf("the file is larger than %d MiB", MaxTOMLBytes>>20)}
+		return nil, nil, tooLarge(MaxTOMLBytes)
 	}
 	data := []byte(text)
 	b := tomlBuilder{lines: indexLines(text), children: map[tomlKey]*Value{}}

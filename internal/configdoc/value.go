@@ -1,5 +1,5 @@
-// Package configdoc reads JSON with comments, TOML and .env files as people save
-// them, and edits the first two in place. It knows nothing of MCP.
+// Package configdoc reads JSON with comments, TOML, YAML and .env files as people
+// save them, and edits the first two in place. It knows nothing of MCP.
 //
 // No error from this package quotes a value, since any value may be a secret.
 package configdoc
@@ -10,13 +10,14 @@ import (
 )
 
 // Limits on a document. Some hosts keep their whole history beside their
-// settings, so JSON may be far larger than TOML.
+// settings, so JSON may be far larger than TOML or YAML.
 const (
 	MaxBytes     = 32 << 20
 	MaxTOMLBytes = 1 << 20
+	MaxYAMLBytes = 1 << 20
 	MaxValues    = 1 << 20
 	MaxDepth     = 64
-	// MaxKeys bounds one JSON object, or a whole TOML file. Looking a key up takes
+	// MaxKeys bounds one JSON or YAML object, or a whole TOML file. Looking a key up takes
 	// linear time, here and in the TOML decoder.
 	MaxKeys = 20000
 )
@@ -32,6 +33,18 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Mes
 
 func tooDeep(line int) error {
 	return &Error{line, fmt.Sprintf("values are nested more than %d deep", MaxDepth)}
+}
+
+func tooLarge(limit int) error {
+	return &Error{1, fmt.Sprintf("the file is larger than %d MiB", limit>>20)}
+}
+
+func tooManyValues(line int) error {
+	return &Error{line, fmt.Sprintf("the file has more than %d values", MaxValues)}
+}
+
+func tooManyKeys(line int) error {
+	return &Error{line, fmt.Sprintf("an object has more than %d keys", MaxKeys)}
 }
 
 // Kind is a value's type, worded for use in a message.
@@ -53,8 +66,10 @@ type Value struct {
 	// Text is a string's content, or the spelling of a number or a boolean.
 	Text  string
 	Items []*Value
-	// Members are in the document's order. JSON may repeat a key.
+	// Members are in the document's order. JSON and YAML may repeat a key.
 	Members []Member
+	// Line is where the value starts, in JSON and YAML.
+	Line int
 
 	// start and end are byte offsets, set in JSON and in TOML's inline tables.
 	start, end int
