@@ -34,6 +34,8 @@ type Spec struct {
 	Dir string
 	// Env is the complete environment, as KEY=value. Nil means an empty one.
 	Env []string
+	// Prepare adjusts the command before it starts, as a sandbox must. It may be nil.
+	Prepare func(*exec.Cmd)
 }
 
 // Process is a started child. Its owner must call Stop, even after the child
@@ -57,11 +59,7 @@ type Process struct {
 func Start(spec Spec) (*Process, error) { return start(spec, watchdogShell) }
 
 func start(spec Spec, shell string) (*Process, error) {
-	dir, err := workingDir(spec.Dir)
-	if err != nil {
-		return nil, err
-	}
-	path, err := finder{windows: runtime.GOOS == "windows", probe: probe}.find(spec.Command, dir, spec.Env)
+	path, _, err := Find(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +75,15 @@ func start(spec Spec, shell string) (*Process, error) {
 		}
 		time.Sleep(delay)
 	}
+}
+
+// Find returns the program that Start would run, and its working directory.
+func Find(spec Spec) (path, dir string, err error) {
+	if dir, err = workingDir(spec.Dir); err != nil {
+		return "", "", err
+	}
+	path, err = finder{windows: runtime.GOOS == "windows", probe: probe}.find(spec.Command, dir, spec.Env)
+	return path, dir, err
 }
 
 // workingDir checks dir and makes it absolute. Left to exec, a missing
@@ -135,6 +142,9 @@ func launch(spec Spec, path, shell string) (*child, error) {
 		Dir:   spec.Dir,
 		Env:   append([]string{}, spec.Env...), // nil would inherit the host's
 		Stdin: r[0], Stdout: w[1], Stderr: w[2],
+	}
+	if spec.Prepare != nil {
+		spec.Prepare(cmd)
 	}
 	started := make(chan error)
 	go c.run(cmd, shell, started)

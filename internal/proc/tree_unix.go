@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"sync"
@@ -25,7 +26,8 @@ type tree struct {
 }
 
 func startTree(cmd *exec.Cmd, shell string, outputs ...*os.File) (*tree, error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Setpgid = true
 	if probe(shell) == nil {
 		setDeathSignal(cmd.SysProcAttr, syscall.SIGTERM) // the watchdog follows with KILL
 	} else {
