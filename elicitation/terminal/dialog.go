@@ -26,8 +26,9 @@ type dialog struct {
 	ctx  context.Context
 	req  *elicitation.Request
 	err  error
-	cut  bool // some text was shortened
-	full bool // the person asked to see all of it
+	text strings.Builder // not yet shown: it goes out in one piece with the next prompt
+	cut  bool            // some text was shortened
+	full bool            // the person asked to see all of it
 }
 
 // say writes a line of our own. Its arguments must not come from a server.
@@ -35,8 +36,14 @@ func (d *dialog) say(format string, args ...any) { d.write(fmt.Sprintf(format, a
 
 func (d *dialog) write(s string) {
 	if d.err == nil {
-		_, d.err = d.p.out.Write([]byte(s))
+		d.text.WriteString(s)
 	}
+}
+
+// unshown returns what was written since the last prompt.
+func (d *dialog) unshown() string {
+	defer d.text.Reset()
+	return d.text.String()
 }
 
 // quote writes untrusted text behind the bar, shortened if it is long.
@@ -100,7 +107,7 @@ func fit(s string, columns int) int {
 
 func (d *dialog) ask(prompt string) (answer string) {
 	if d.write(prompt); d.err == nil {
-		answer, d.err = d.p.read(d.ctx)
+		answer, d.err = d.p.ask(d.ctx, d.unshown(), "(The question above is still open.) "+prompt)
 	}
 	return answer
 }

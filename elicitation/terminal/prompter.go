@@ -15,8 +15,8 @@ const maxLineBytes = 1 << 20
 // A Prompter puts questions to a person, one at a time. It is safe for
 // concurrent use.
 type Prompter struct {
-	in  io.Reader
-	out io.Writer
+	in     io.Reader
+	screen screen
 	// turn is held by whoever is talking to the person, and guards pending.
 	turn chan struct{}
 	// pending delivers a read that outlived the question it was for, or is nil.
@@ -35,7 +35,7 @@ type line struct {
 // stays in it until a line arrives or in is closed. So a host that takes its
 // own input from in should do so with [Prompter.ReadLine].
 func New(in io.Reader, out io.Writer) *Prompter {
-	return &Prompter{in: in, out: out, turn: make(chan struct{}, 1)}
+	return &Prompter{in: in, screen: screen{out: out}, turn: make(chan struct{}, 1)}
 }
 
 // Review shows req and waits for the answer. It abstains at the end of input,
@@ -49,13 +49,16 @@ func (p *Prompter) Review(ctx context.Context, req *elicitation.Request) (elicit
 	defer p.release()
 	d := &dialog{p: p, ctx: ctx, req: req}
 	answer := d.run()
+	if d.err == nil {
+		d.err = p.screen.show(d.unshown(), "")
+	}
 	switch {
 	case d.err == nil:
 		return answer, nil
 	case ctx.Err() != nil:
-		fmt.Fprint(p.out, "\n(The question was withdrawn.)\n")
+		_ = p.screen.show("\n(The question was withdrawn.)\n", "")
 	case errors.Is(d.err, io.EOF):
-		fmt.Fprint(p.out, "\n(No answer: the input has ended.)\n")
+		_ = p.screen.show("\n(No answer: the input has ended.)\n", "")
 		return elicitation.Response{}, nil
 	}
 	return elicitation.Response{}, d.err
@@ -69,7 +72,24 @@ func (p *Prompter) ReadLine(ctx context.Context, prompt string) (string, error) 
 	}
 	defer p.release()
 	p.dropStaleLine()
-	if _, err := io.WriteString(p.out, prompt); err != nil {
+	return p.ask(ctx, prompt, prompt)
+}
+
+// Write prints the host's own text, such as events or a model's streamed answer.
+// It never waits for an answer and never breaks into a question: while a prompt
+// is open, whole lines are printed and the prompt is shown again below them.
+// The text is written as it is, so escape what a server or a model wrote.
+func (p *Prompter) Write(text []byte) (int, error) {
+	if err := p.screen.print(text); err != nil {
+		return 0, err
+	}
+	return len(text), nil
+}
+
+// ask shows text, which ends in a prompt, and reads the answer.
+func (p *Prompter) ask(ctx context.Context, text, again string) (answer string, err error) {
+	defer func() { p.screen.closePrompt(err == nil) }()
+	if err := p.screen.show(text, again); err != nil {
 		return "", err
 	}
 	return p.read(ctx)

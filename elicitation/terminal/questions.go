@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
-	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
@@ -84,7 +83,7 @@ func (d *dialog) showAction(a *elicitation.Approval) {
 		d.say("Arguments:")
 	}
 	for _, arg := range a.Arguments {
-		d.item(arg.Name, spell(arg.Value))
+		d.quote(strings.Join(argumentLines(arg.Name, arg.Value, 0), "\n"))
 	}
 	if len(a.Files) > 0 {
 		d.say("Files to upload:")
@@ -156,12 +155,4 @@ func shortName(name string) string {
 		return name[:n] + "..."
 	}
 	return name
-}
-
-// spell shows a value on one line. Repeated keys are shown as they will be sent.
-func spell(value []byte) string {
-	if _, repeated := rawjson.DuplicateKey(value); repeated {
-		return string(value)
-	}
-	return string(rawjson.Canonical(value))
 }
