@@ -32,7 +32,7 @@ func (a approvalStore) key(tenant string) string { return a.hashedKey("approvals
 
 func (a approvalStore) Has(ctx context.Context, tenant, id string) (bool, error) {
 	var stored []byte
-	err := a.breaker.do(ctx, func(ctx context.Context) (err error) {
+	err := a.exchange(ctx, a.key(tenant), func(ctx context.Context) (err error) {
 		stored, err = a.client.HGet(ctx, a.key(tenant), id).Bytes()
 		return err
 	})
@@ -55,7 +55,7 @@ func (a approvalStore) Save(ctx context.Context, grant mcpruntime.Grant) error {
 
 func (a approvalStore) List(ctx context.Context, tenant string) ([]mcpruntime.Grant, error) {
 	var fields map[string]string
-	err := a.breaker.do(ctx, func(ctx context.Context) (err error) {
+	err := a.exchange(ctx, a.key(tenant), func(ctx context.Context) (err error) {
 		fields, err = a.client.HGetAll(ctx, a.key(tenant)).Result()
 		return err
 	})

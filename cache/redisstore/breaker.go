@@ -11,11 +11,42 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// probePause is the rest after a failed exchange. It is far below oauth's refresh
+// probePause is the pause after a failed exchange. It is far below oauth's refresh
 // lease, so a token that could not be saved is in Redis before anyone takes over.
 const probePause = 250 * time.Millisecond
 
-// A breaker bounds each exchange with Redis. While Redis is down, it lets one
+// breakers holds a breaker for each server, so that one stalled shard of a cluster
+// does not fail the others.
+type breakers struct {
+	timeout time.Duration
+	logger  *slog.Logger
+	// topology guards the search for a cluster's shards, which may ask several nodes.
+	topology *breaker
+
+	mu     sync.Mutex
+	byAddr map[string]*breaker
+}
+
+func newBreakers(timeout time.Duration, logger *slog.Logger) *breakers {
+	return &breakers{timeout: timeout, logger: logger, topology: &breaker{timeout: 2 * timeout, logger: logger}, byAddr: map[string]*breaker{}}
+}
+
+// of returns the breaker of a cluster's shard or, for "", of the one server.
+func (all *breakers) of(addr string) *breaker {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	b := all.byAddr[addr]
+	if b == nil {
+		b = &breaker{timeout: all.timeout, logger: all.logger}
+		if addr != "" {
+			b.logger = b.logger.With("shard", addr)
+		}
+		all.byAddr[addr] = b
+	}
+	return b
+}
+
+// A breaker bounds each exchange with one server. While that is down, it lets one
 // through at a time and fails the others at once.
 type breaker struct {
 	timeout time.Duration
@@ -47,7 +78,7 @@ func (b *breaker) do(ctx context.Context, exchange func(context.Context) error) 
 		b.record(nil)
 		return err
 	}
-	// One caller's impatience says nothing about Redis. A socket's deadline can
+	// One caller's own deadline says nothing about Redis. A socket's deadline can
 	// fire just ahead of the context's.
 	if ctx.Err() != nil {
 		return ctx.Err()

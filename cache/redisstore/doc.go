@@ -8,6 +8,7 @@
 // When Redis cannot be reached, one operation waits for [Options.Timeout] and
 // the next ones fail at once, until a probe gets through. The cache then misses,
 // approvals are asked for, and a token is not refreshed until its lock can be taken.
+// In a cluster that holds for each shard apart.
 //
 // Every value starts with its format version. One of a newer version is refused,
 // and is never replaced or deleted. Each operation touches one Redis key. It

@@ -89,7 +89,7 @@ func TestBreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
 		var unused struct{ redis.UniversalClient }
-		b := &must(New(unused, &Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})).breaker
+		b := must(New(unused, &Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})).breakers.of("")
 		stall := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 		answer := func(context.Context) error { return nil }
 		check := func(ctx context.Context, what string, exchange func(context.Context) error, want error, wait time.Duration) {

@@ -59,12 +59,12 @@ func (t *TokenStore) reseal(ctx context.Context, key string) (bool, error) {
 func (t *TokenStore) allKeys(ctx context.Context) ([]string, error) {
 	cluster, ok := t.store.client.(*redis.ClusterClient)
 	if !ok {
-		return t.scan(ctx, t.store.client)
+		return t.scan(ctx, t.store.client, "")
 	}
 	var mu sync.Mutex
 	var all []string
 	err := cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
-		keys, err := t.scan(ctx, node)
+		keys, err := t.scan(ctx, node, node.Options().Addr)
 		mu.Lock()
 		defer mu.Unlock()
 		all = append(all, keys...)
@@ -73,10 +73,10 @@ func (t *TokenStore) allKeys(ctx context.Context) ([]string, error) {
 	return all, err
 }
 
-func (t *TokenStore) scan(ctx context.Context, node redis.Cmdable) (keys []string, err error) {
+func (t *TokenStore) scan(ctx context.Context, node redis.Cmdable, addr string) (keys []string, err error) {
 	pattern := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(t.key("")) + "*"
 	for cursor := uint64(0); ; {
-		err = t.store.breaker.do(ctx, func(ctx context.Context) (err error) {
+		err = t.store.breakers.of(addr).do(ctx, func(ctx context.Context) (err error) {
 			var page []string
 			page, cursor, err = node.Scan(ctx, cursor, pattern, 500).Result()
 			keys = append(keys, page...)

@@ -42,9 +42,9 @@ type Options struct {
 // A Store is one Redis, as one process uses it. It is safe for concurrent use,
 // starts no goroutine and needs no closing.
 type Store struct {
-	client  redis.UniversalClient
-	opts    Options
-	breaker breaker
+	client   redis.UniversalClient
+	opts     Options
+	breakers *breakers
 }
 
 // New returns a Store on client, which the host closes last of all. It does no
@@ -66,7 +66,7 @@ func New(client redis.UniversalClient, opts *Options) (*Store, error) {
 	o.Timeout = cmp.Or(max(o.Timeout, 0), time.Second)
 	o.CacheMaxAge = cmp.Or(max(o.CacheMaxAge, 0), 7*24*time.Hour)
 	o.CacheMaxEntryBytes = cmp.Or(max(o.CacheMaxEntryBytes, 0), 16<<20)
-	s.breaker.timeout, s.breaker.logger = o.Timeout, cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	s.breakers = newBreakers(o.Timeout, cmp.Or(o.Logger, slog.New(slog.DiscardHandler)))
 	return s, nil
 }
 
