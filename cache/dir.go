@@ -100,7 +100,7 @@ func (d *Dir) Put(ctx context.Context, key string, value []byte) error {
 	}
 	digest, now := digestKey(key), time.Now()
 	path := d.file(digest)
-	if err := atomicfile.Write(path, encodeEntry(digest, now, value), 0o600); err != nil {
+	if err := atomicfile.Replace(path, encodeEntry(digest, now, value), 0o600); err != nil {
 		return fmt.Errorf("cache: %w", err)
 	}
 	// Eviction goes by file times, and the file system's own are too coarse

@@ -7,11 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
-)
 
-// abandonedAfter is the age at which a temporary file's writer must have died.
-const abandonedAfter = time.Hour
+	"github.com/mcpmoor/mcpmoor/internal/atomicfile"
+)
 
 // evict brings the directory within its bounds, sparing the entry named keep.
 // It takes no lock and ignores failures: a race with another process costs at
@@ -22,14 +20,14 @@ func (d *Dir) evict(keep string) {
 	var bytes int64
 	for _, file := range files {
 		name := file.Name()
-		temporary := isTemporary(name)
+		temporary := isEntry(atomicfile.Target(name))
 		if !temporary && !isEntry(name) {
 			continue
 		}
 		switch info, err := file.Info(); {
 		case err != nil || !info.Mode().IsRegular():
 		case temporary:
-			if time.Since(info.ModTime()) > abandonedAfter {
+			if atomicfile.Abandoned(info) {
 				d.remove(name)
 			}
 		case name != keep && d.opts.outdated(info.ModTime()):
@@ -58,11 +56,4 @@ func (d *Dir) remove(name string) { _ = os.Remove(filepath.Join(d.path, name)) }
 func isEntry(name string) bool {
 	digest, ok := strings.CutSuffix(name, entrySuffix)
 	return ok && len(digest) == 2*sha256.Size && strings.TrimLeft(digest, "0123456789abcdef") == ""
-}
-
-// isTemporary recognises the file that atomicfile.Write makes for an entry.
-func isTemporary(name string) bool {
-	name, hidden := strings.CutPrefix(name, ".")
-	entry, digits, _ := strings.Cut(name, ".tmp")
-	return hidden && isEntry(entry) && digits != "" && strings.TrimLeft(digits, "0123456789") == ""
 }

@@ -10,17 +10,26 @@ import (
 	"path/filepath"
 	"runtime"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
-// Write replaces the file at path with data, and gives it exactly the
+// Write is [Replace], and also removes what earlier writers of path abandoned.
+// For that it lists the directory.
+func Write(path string, data []byte, perm fs.FileMode) error {
+	Sweep(filepath.Dir(path), func(target string) bool { return target == filepath.Base(path) })
+	return Replace(path, data, perm)
+}
+
+// Replace replaces the file at path with data, and gives it exactly the
 // permissions perm, whatever the umask. The directory must exist. A symbolic
 // link at path is replaced, not followed. On an error the old file is intact.
 //
-// The data goes first to an owner-only file beside path, named "." + the base
-// name + ".tmp" + digits, which only a crash can leave behind.
-func Write(path string, data []byte, perm fs.FileMode) error {
+// The data goes first to an owner-only temporary file beside path. A killed
+// process leaves that behind, so the caller must see to a sweep.
+func Replace(path string, data []byte, perm fs.FileMode) error {
 	dir := filepath.Dir(path)
-	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+".tmp*")
+	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+temporaryMark+"*")
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
@@ -48,9 +57,9 @@ func fill(f *os.File, data []byte, perm fs.FileMode) error {
 // rename retries for half a second on Windows, where a file cannot be replaced
 // while a reader or a virus scanner has it open.
 func rename(from, to string) error {
-	for delay := time.Millisecond; ; delay *= 2 {
-		err := os.Rename(from, to)
-		if err == nil || runtime.GOOS != "windows" || errors.Is(err, fs.ErrNotExist) || delay > 256*time.Millisecond {
+	for delays := (wait.Backoff{First: time.Millisecond, Max: 512 * time.Millisecond}); ; {
+		err, delay := os.Rename(from, to), delays.Next()
+		if err == nil || runtime.GOOS != "windows" || errors.Is(err, fs.ErrNotExist) || delay == delays.Max {
 			return err
 		}
 		time.Sleep(delay)

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 )
 
 func TestWriteReplacesContentAndMode(t *testing.T) {
@@ -66,4 +67,27 @@ func TestReadersSeeWholeValues(t *testing.T) {
 		})
 	}
 	wg.Wait()
+}
+
+func TestWriteRemovesWhatKilledWritersOfItsPathLeft(t *testing.T) {
+	dir, old := t.TempDir(), time.Now().Add(-2*time.Hour)
+	stays := map[string]bool{".a.json.tmp1": false, ".a.json.tmp2": true, ".b.json.tmp3": true, ".a.json.tmp": true, "a.json.tmp4": true, ".a.json.tmp5x": true}
+	for name := range stays {
+		path := filepath.Join(dir, name)
+		err := os.WriteFile(path, nil, 0o600)
+		if name != ".a.json.tmp2" { // Its writer may be alive.
+			err = errors.Join(err, os.Chtimes(path, old, old))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := Write(filepath.Join(dir, "a.json"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range stays {
+		if _, err := os.Stat(filepath.Join(dir, name)); (err == nil) != want {
+			t.Errorf("%s: %v, want it kept: %t", name, err, want)
+		}
+	}
 }
