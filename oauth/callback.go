@@ -45,10 +45,10 @@ func (cb *callback) check(issuer string, needsIss bool) error {
 	switch {
 	case cb.iss == nil && needsIss:
 		return fmt.Errorf("the callback has no iss, though %s promises one", quote(issuer))
-	case cb.iss != nil && *cb.iss != issuer:
+	case cb.iss != nil && !issNames(*cb.iss, issuer):
 		return fmt.Errorf("the callback is from the issuer %s, not %s", quote(*cb.iss), quote(issuer))
 	case cb.errorCode == "":
 		return nil
 	}
-	return advise(newRefusal(cb.errorCode, cb.details))
+	return advise(&refusal{code: cb.errorCode, description: cb.details})
 }

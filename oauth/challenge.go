@@ -65,8 +65,8 @@ func challengeOf(resp *http.Response, sentToken bool) *challenge {
 		return nil
 	}
 	c := parseChallenge(resp.Header)
-	mendable := c.code == "insufficient_scope" || c.code == "invalid_token" || !sentToken && c.metadataURL != ""
-	if c.foreign || resp.StatusCode == http.StatusForbidden && !mendable {
+	fixable := c.code == "insufficient_scope" || c.code == "invalid_token" || !sentToken && c.metadataURL != ""
+	if c.foreign || resp.StatusCode == http.StatusForbidden && !fixable {
 		return nil
 	}
 	return c
@@ -76,7 +76,7 @@ func challengeOf(resp *http.Response, sentToken bool) *challenge {
 const challengeLife = 24 * time.Hour
 
 // A storedChallenge tells a login in another process what a refused request was
-// told. Some servers challenge only a tool call, which no probe can draw.
+// told. Some servers challenge only a tool call, which no probe can get.
 type storedChallenge struct {
 	Version     int      `json:"version"`
 	MetadataURL string   `json:"resource_metadata,omitempty"`

@@ -203,6 +203,8 @@ func (c *Client) entry(key string) *entry {
 	return e
 }
 
+const loginKeyPrefix = "login-"
+
 // A server is a Target made ready for use: Config and Base are not nil.
 type server struct {
 	Target
@@ -219,7 +221,7 @@ func (c *Client) server(t Target) (*server, error) {
 		t.Base = c.base
 	}
 	s := &server{Target: t, c: c, log: c.opts.Logger.With("server", t.Name)}
-	s.e = c.entry("login-" + digest(t.Tenant, t.Name, t.URL, t.Config.identity()))
+	s.e = c.entry(loginKeyPrefix + digest(t.Tenant, t.Name, t.URL, t.Config.identity()))
 	var err error
 	if s.url, err = parseHTTP(t.URL); err != nil {
 		return s, s.fail(StepConfig, err)

@@ -152,7 +152,7 @@ func TestWhatWasRefusedRestsForThirtySeconds(t *testing.T) {
 		"a new token": func(l *lab) { l.mcp.handle("/mcp", demand(401, "Bearer")) },
 		"a grant": func(l *lab) {
 			l.target.Config = &Config{Grant: GrantClientCredentials, ClientID: "id", ClientSecret: "secret"}
-			l.issuer.handle("/token", answer(400, object{"error": "unauthorized_client"}))
+			l.issuer.handle("/token", answer(400, object{"error": "invalid_scope"}))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/sha256"
@@ -36,7 +37,7 @@ type Registration string
 const (
 	// RegistrationPreregistered uses [Config.ClientID].
 	RegistrationPreregistered Registration = "preregistered"
-	// RegistrationMetadataDocument uses [Options.ClientMetadataURL].
+	// RegistrationMetadataDocument uses [Config.ClientMetadataURL] or [Options.ClientMetadataURL].
 	RegistrationMetadataDocument Registration = "metadata_document"
 	// RegistrationDynamic registers a client with the issuer (RFC 7591).
 	RegistrationDynamic Registration = "dynamic"
@@ -61,23 +62,37 @@ type Config struct {
 	PrivateKey crypto.Signer
 	// KeyID is the "kid" of PrivateKey. Empty sends none.
 	KeyID string
+	// ClientAssertionAudience is the "aud" of the JWT that PrivateKey signs. Empty
+	// means the issuer. Some issuers want the URL of their token endpoint.
+	ClientAssertionAudience string
+	// ClientMetadataURL is the https URL of a client ID metadata document for
+	// this server. Empty means [Options.ClientMetadataURL].
+	ClientMetadataURL string
 	// Registration forces one method. Empty takes the first that is possible.
 	Registration Registration
 
 	// Scopes are the scopes to ask for. Empty means those of the server's
 	// challenge, else those of its metadata.
 	Scopes []string
-	// OmitOfflineAccess keeps offline_access from being added to the scopes.
-	// By default it is added where the issuer offers it.
+	// OmitOfflineAccess keeps a login from asking for a refresh token. By default
+	// offline_access is added to the scopes where the issuer offers it, and Google
+	// is sent access_type=offline.
 	OmitOfflineAccess bool
-	// Resource is the resource parameter to send, and a value that the server's
-	// metadata may give for itself. Empty means the one that it advertises.
+	// AuthorizationParams are added to the authorization request. They replace
+	// prompt and access_type, and an empty value leaves the parameter out. One that
+	// secures the flow or has its own setting, such as state or scope, is an error.
+	AuthorizationParams map[string]string
+	// Resource is the resource parameter to send, whatever the server's metadata
+	// says. Empty means the one that it advertises.
 	Resource string
 	// OmitResource leaves the resource parameter out, for issuers that refuse it.
 	OmitResource bool
-	// Issuer pins the authorization server: its metadata must give exactly this
-	// issuer. Empty accepts the first usable one that the server lists.
+	// Issuer pins the authorization server: its metadata must give this issuer.
+	// Empty accepts the first usable one that the server lists.
 	Issuer string
+	// IssuerMetadataURL is where the authorization server's metadata is. That
+	// document is trusted, whichever issuers the server lists. Empty discovers it.
+	IssuerMetadataURL string
 	// AssumePKCE logs in although the issuer's metadata does not mention PKCE.
 	// By default such an issuer is refused. PKCE is sent either way.
 	AssumePKCE bool
@@ -145,13 +160,8 @@ func (c *Config) Validate() error {
 	if c.PrivateKey != nil && len(algorithmsFor(c.PrivateKey)) == 0 {
 		return errors.New("the private key is not an RSA, Ed25519 or P-256, P-384 or P-521 key")
 	}
-	for _, u := range [][2]string{{"issuer", c.Issuer}, {"redirect URL", c.RedirectURL}, {"identity provider", c.IdentityProvider.Issuer}} {
-		if u[1] == "" {
-			continue
-		}
-		if _, err := parseSecure(u[1]); err != nil {
-			return fmt.Errorf("the %s: %w", u[0], err)
-		}
+	if err := cmp.Or(c.validateURLs(), validateAuthorizationParams(c.AuthorizationParams)); err != nil {
+		return err
 	}
 	switch c.Registration {
 	case "":
@@ -167,6 +177,25 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("unknown registration method %q", c.Registration)
 	}
 	return c.validateGrant()
+}
+
+func (c *Config) validateURLs() error {
+	urls := [][2]string{{"issuer's metadata", c.IssuerMetadataURL}, {"redirect URL", c.RedirectURL}, {"identity provider", c.IdentityProvider.Issuer}}
+	if c.IssuerMetadataURL == "" { // Otherwise the issuer is only a name to compare.
+		urls = append(urls, [2]string{"issuer", c.Issuer})
+	}
+	for _, u := range urls {
+		if u[1] == "" {
+			continue
+		}
+		if _, err := parseSecure(u[1]); err != nil {
+			return fmt.Errorf("the %s: %w", u[0], err)
+		}
+	}
+	if c.ClientMetadataURL != "" {
+		return checkDocumentURL(c.ClientMetadataURL)
+	}
+	return nil
 }
 
 func (c *Config) validateGrant() error {
@@ -208,7 +237,8 @@ func (c *Config) Digest() string {
 	}
 	return digest(c.identity(), c.ClientSecret, c.IdentityProvider.ClientSecret, string(public), c.KeyID,
 		strings.Join(slices.Sorted(slices.Values(c.Scopes)), " "), string(c.Registration), c.RedirectURL,
-		fmt.Sprint(c.RedirectPort, c.Disabled, c.OmitOfflineAccess, c.AssumePKCE))
+		fmt.Sprint(c.RedirectPort, c.Disabled, c.OmitOfflineAccess, c.AssumePKCE),
+		c.ClientAssertionAudience, c.ClientMetadataURL, c.IssuerMetadataURL, fmt.Sprintf("%q", c.AuthorizationParams))
 }
 
 // identity digests the settings under which a stored token would be the wrong
@@ -240,6 +270,9 @@ func (c *Config) interactive() bool { return c.grant() == GrantAuthorizationCode
 // boundToIssuer reports whether a login presents something that was made for one
 // issuer, and that another could replay there.
 func (c *Config) boundToIssuer() bool { return c.ClientID != "" || c.grant() == GrantWorkload }
+
+// pinsIssuer reports whether the user has chosen the issuer, and not the server.
+func (c *Config) pinsIssuer() bool { return c.Issuer != "" || c.IssuerMetadataURL != "" }
 
 func digest(parts ...string) string {
 	h := sha256.New()

@@ -42,6 +42,8 @@ func TestDigestCoversEveryField(t *testing.T) {
 				f.SetInt(1)
 			case reflect.Slice:
 				f.Set(reflect.ValueOf([]string{"x"}))
+			case reflect.Map:
+				f.Set(reflect.ValueOf(map[string]string{"x": ""}))
 			case reflect.Interface:
 				f.Set(reflect.ValueOf(ed25519.NewKeyFromSeed(make([]byte, 32))))
 			default:

@@ -16,12 +16,12 @@ func TestDiscoveryRefuses(t *testing.T) {
 		"another origin's resource": {func(l *lab) { l.advertise(object{"resource": l.issuer.URL + "/mcp"}) }, "oauth_resource"},
 		"part of a segment":         {func(l *lab) { l.advertise(object{"resource": l.mcp.URL + "/mc"}) }, "oauth_resource"},
 		"no issuer":                 {func(l *lab) { l.advertise(object{"authorization_servers": nil}) }, "authorization_server_issuer"},
-		"a slash on the issuer":     {func(l *lab) { l.issuer.publish(object{"issuer": l.issuer.URL + "/"}) }, "authorization_server_issuer"},
+		"a path on the issuer":      {func(l *lab) { l.issuer.publish(object{"issuer": l.issuer.URL + "/a"}) }, "authorization_server_issuer"},
 		"an issuer not pinned":      {func(l *lab) { l.target.Config.Issuer = l.mcp.URL }, "not the configured"},
 		"a claim to the pinned issuer": {func(l *lab) {
-			l.target.Config.Issuer = "https://pinned.example"
-			l.issuer.publish(object{"issuer": "https://pinned.example"})
-		}, "not the configured"},
+			l.target.Config.Issuer = newSite(l.t).URL
+			l.issuer.publish(object{"issuer": l.target.Config.Issuer})
+		}, "endpoints on another origin"},
 		"a file to open":  {func(l *lab) { l.issuer.publish(object{"authorization_endpoint": "file://127.0.0.1/x"}) }, "authorization_endpoint"},
 		"plain http":      {func(l *lab) { l.issuer.publish(object{"token_endpoint": "http://plain.example/token"}) }, "must use https"},
 		"no PKCE":         {func(l *lab) { l.issuer.publish(object{"code_challenge_methods_supported": nil}) }, "AssumePKCE"},

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
 )
 
 // An entry is this process's view of one login, shared by all who use its key.
@@ -19,18 +21,18 @@ type entry struct {
 	key string
 
 	// Requests read these without a lock.
-	view        atomic.Pointer[view]      // nil until the store has been asked
-	challenge   atomic.Pointer[challenge] // from the server's latest 401
-	usesOAuth   atomic.Bool               // there was a login, though no challenge may have been seen
-	served      atomic.Bool               // the server has answered without asking for OAuth
-	rejected    atomic.Pointer[setback]   // a token that the server refuses and a refresh cannot mend
-	failed      atomic.Pointer[setback]   // the latest failed renewal
-	file        atomic.Pointer[fileStamp] // the file store's file, before it was last read
-	serverNonce atomic.Value              // string: DPoP nonces
+	view        atomic.Pointer[view]          // nil until the store has been asked
+	challenge   atomic.Pointer[challenge]     // from the server's latest 401
+	usesOAuth   atomic.Bool                   // there was a login, though no challenge may have been seen
+	served      atomic.Bool                   // the server has answered without asking for OAuth
+	rejected    atomic.Pointer[recentFailure] // a token that the server refuses and a refresh cannot fix
+	failed      atomic.Pointer[recentFailure] // the latest failed renewal
+	lastRead    atomic.Pointer[localRead]     // nil unless the store is local
+	serverNonce atomic.Value                  // string: DPoP nonces
 	issuerNonce atomic.Value
 	stepUps     atomic.Int32 // in a row, without the refused request going through
 
-	loading, renewing, prompting flight
+	loading, renewing, prompting singleFlight
 
 	writing chan struct{} // held across a read and swap of the store
 
@@ -49,15 +51,22 @@ type view struct {
 	prover  func() (jose.Signer, error)
 }
 
-// A setback is a failure that is remembered, so that it is not repeated at once.
-type setback struct {
+// A localRead is how reading a local store went, and the key's stamp before it.
+type localRead struct {
+	stamp  dirlock.Stamp
+	at     time.Time
+	failed bool
+}
+
+// A recentFailure is remembered, so that it is not repeated at once.
+type recentFailure struct {
 	serial string
 	until  time.Time
 	err    error
 	config string // the Digest of the Config that met with err
 }
 
-func (b *setback) holds(serial string) bool {
+func (b *recentFailure) holds(serial string) bool {
 	return b != nil && b.serial == serial && time.Now().Before(b.until)
 }
 
@@ -139,7 +148,15 @@ func applyAll(edits []edit, rec *record) *record {
 }
 
 // load reads the record, as it will be once the unsaved edits are in.
-func (s *server) load(ctx context.Context) (*record, error) {
+func (s *server) load(ctx context.Context) (_ *record, err error) {
+	if local, ok := s.c.opts.Store.(dirlock.Local); ok {
+		stamp := local.Stamp(s.e.key)
+		defer func() {
+			if !errors.Is(err, context.Canceled) {
+				s.e.lastRead.Store(&localRead{stamp, time.Now(), err != nil})
+			}
+		}()
+	}
 	edits, tick := s.e.snapshot()
 	rec, _, err := s.read(ctx)
 	if err != nil {
@@ -148,6 +165,17 @@ func (s *server) load(ctx context.Context) (*record, error) {
 	rec = applyAll(edits, rec)
 	s.e.publish(rec, tick)
 	return rec, nil
+}
+
+// sinceLastRead returns the last read of a local store, and whether the login has
+// changed since. For any other store it returns nil and false.
+func (s *server) sinceLastRead() (last *localRead, changed bool) {
+	local, ok := s.c.opts.Store.(dirlock.Local)
+	if !ok {
+		return nil, false
+	}
+	last = s.e.lastRead.Load()
+	return last, last == nil || !last.stamp.Equal(local.Stamp(s.e.key))
 }
 
 // reload is load with a time limit, for when no person is waiting.

@@ -3,9 +3,10 @@ package oauth
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/redact"
 )
 
 var (
@@ -24,10 +25,15 @@ var (
 // The settings that errors advise, as a config file spells them and as a program does.
 const (
 	issuerSetting   = "oauth.authorization_server_issuer (Config.Issuer)"
+	metadataSetting = "oauth.authorization_server_metadata_url (Config.IssuerMetadataURL)"
 	resourceSetting = "oauth_resource (Config.Resource)"
 	pkceSetting     = "oauth.assume_pkce (Config.AssumePKCE)"
 	portSetting     = "oauth.callback_port (Config.RedirectPort)"
 	redirectSetting = "oauth.callback_url (Config.RedirectURL)"
+	scopesSetting   = "scopes (Config.Scopes)"
+	paramsSetting   = "oauth.authorization_params (Config.AuthorizationParams)"
+	audienceSetting = "oauth.client_assertion_audience (Config.ClientAssertionAudience)"
+	documentSetting = "oauth.client_metadata_url (Config.ClientMetadataURL)"
 )
 
 // advise adds the setting that would fix a refusal, if there is one.
@@ -38,11 +44,11 @@ func advise(err error) error {
 	}
 	// Many issuers answer invalid_request, and name the parameter only in words.
 	about := func(parameter string) bool {
-		return r.code == "invalid_request" && strings.Contains(strings.ToLower(r.description), parameter)
+		return (r.code == "invalid_request" || r.code == "") && strings.Contains(strings.ToLower(r.description), parameter)
 	}
 	switch {
 	case r.code == "invalid_scope" || about("scope"):
-		return fmt.Errorf("%w; set scopes (Config.Scopes), or set oauth.offline_access to false (Config.OmitOfflineAccess)", err)
+		return fmt.Errorf("%w; set %s, or set oauth.offline_access to false (Config.OmitOfflineAccess)", err, scopesSetting)
 	case r.code == "invalid_target" || r.code == "invalid_resource" || about("resource"):
 		return fmt.Errorf("%w; set %s, or make it empty to send none (Config.OmitResource)", err, resourceSetting)
 	case strings.Contains(r.code, "redirect_uri") || about("redirect"):
@@ -101,59 +107,18 @@ func (s *server) fail(step Step, err error) error {
 	}
 	// The URL's query may hold a key, and servers repeat the URL in what they say.
 	if s.url != nil {
-		if text := redact(err.Error(), []string{s.url.RawQuery}); text != err.Error() {
-			e.Err = redactedError{text, err}
+		if text := redact.Text(err.Error(), s.url.RawQuery); text != err.Error() {
+			e.Err = redact.Error(text, err)
 		}
 	}
 	return e
 }
-
-type redactedError struct {
-	text  string
-	cause error
-}
-
-func (e redactedError) Error() string { return e.text }
-func (e redactedError) Unwrap() error { return e.cause }
 
 func (s *server) needLogin(step Step, format string, args ...any) error {
 	return s.fail(step, fmt.Errorf("%w: %w", ErrLoginRequired, fmt.Errorf(format, args...)))
 }
 
 func unavailable(err error) error { return fmt.Errorf("%w: %w", ErrUnavailable, err) }
-
-// A refusal is an OAuth error response.
-type refusal struct{ code, description string }
-
-func newRefusal(code, description string, secrets ...string) *refusal {
-	return &refusal{redact(code, secrets), redact(description, secrets)}
-}
-
-func (r *refusal) Error() string {
-	if r.description == "" {
-		return "the authorization server answered " + quote(r.code)
-	}
-	return "the authorization server answered " + quote(r.code) + ": " + quote(r.description)
-}
-
-func refusalCode(err error) string {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return r.code
-	}
-	return ""
-}
-
-// redact removes secrets that a server has echoed. Very short ones are left:
-// masking them would garble error codes, and show what they are.
-func redact(text string, secrets []string) string {
-	for _, secret := range secrets {
-		if len(secret) >= 4 {
-			text = strings.ReplaceAll(text, secret, "[redacted]")
-			text = strings.ReplaceAll(text, url.QueryEscape(secret), "[redacted]")
-		}
-	}
-	return text
-}
 
 // quote makes a server's text short and safe for a terminal.
 func quote(text string) string {

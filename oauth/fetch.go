@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,9 @@ func (s *server) do(req *http.Request) (*reply, error) {
 	}
 	req.Header.Set("Accept", "application/json")
 	failed := func(err error) (*reply, error) {
+		if errors.Is(err, context.Canceled) {
+			err = cmp.Or(context.Cause(req.Context()), err)
+		}
 		err = fmt.Errorf("%s: %w", display(req.URL), err)
 		if errors.Is(err, errAddressRefused) || errors.Is(err, context.Canceled) {
 			return nil, err
@@ -103,12 +107,12 @@ func fetch[T any](ctx context.Context, s *server, address string) (*T, error) {
 // fetchFirst returns the first document at urls that accept takes. The error
 // is errNotFound only if that is true of them all: a failure must not look like
 // a server from before metadata.
-func fetchFirst[T any](ctx context.Context, s *server, urls []string, accept func(*T) error) (*T, error) {
+func fetchFirst[T any](ctx context.Context, s *server, urls []string, accept func(doc *T, url string) error) (*T, error) {
 	var worst error
 	for _, u := range urls {
 		doc, err := fetch[T](ctx, s, u)
 		if err == nil {
-			if err = accept(doc); err == nil {
+			if err = accept(doc, u); err == nil {
 				return doc, nil
 			}
 			if !errors.Is(err, errNotFound) {

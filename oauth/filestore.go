@@ -43,19 +43,9 @@ func (dir fileStore) path(key string) (string, error) {
 // Presence implements [dirlock.Local].
 func (dir fileStore) Presence() dirlock.Presence { return dirlock.Presence(dir) }
 
-// A fileStamp tells one content of a file from the next. It is zero for no file.
-type fileStamp struct{ info fs.FileInfo }
-
-func (dir fileStore) stamp(key string) fileStamp {
-	info, _ := os.Stat(filepath.Join(string(dir), key+fileSuffix)) // Reading it reports the failure.
-	return fileStamp{info}
-}
-
-func (a fileStamp) equal(b *fileStamp) bool {
-	if b == nil || a.info == nil || b.info == nil {
-		return b != nil && a.info == nil && b.info == nil
-	}
-	return os.SameFile(a.info, b.info) && a.info.Size() == b.info.Size() && a.info.ModTime().Equal(b.info.ModTime())
+// Stamp implements [dirlock.Local].
+func (dir fileStore) Stamp(key string) dirlock.Stamp {
+	return dirlock.StampOf(filepath.Join(string(dir), key+fileSuffix))
 }
 
 func (dir fileStore) Load(_ context.Context, key string) ([]byte, error) {
@@ -110,9 +100,7 @@ func (dir fileStore) Swap(ctx context.Context, c *Change) (bool, error) {
 	if err != nil || !bytes.Equal(current, c.Old) {
 		return false, err
 	}
-	if c.New == nil || c.TTL > 0 {
-		dir.sweep()
-	}
+	dir.sweep()
 	if c.New == nil {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return false, err
@@ -123,22 +111,44 @@ func (dir fileStore) Swap(ctx context.Context, c *Change) (bool, error) {
 	if c.TTL > 0 {
 		expires = time.Now().Add(c.TTL).UnixMilli()
 	}
-	err = atomicfile.Write(path, append(fmt.Appendf(nil, fileHeader, fileVersion, expires), c.New...), 0o600)
+	err = atomicfile.Replace(path, append(fmt.Appendf(nil, fileHeader, fileVersion, expires), c.New...), 0o600)
 	return err == nil, err
 }
 
-// sweep removes expired values, and the copies of tokens that a crash left
-// half-written. The caller holds the lock. What fails is tried again next time.
+// The age of sweptFile is the time since a large directory was last swept whole.
+const (
+	sweptFile  = ".swept"
+	sweepEvery = time.Hour
+)
+
+// sweep removes expired values, and the copies of tokens that a killed process
+// left half-written. The caller holds the lock, so no such copy has a writer.
+// What fails is tried again next time.
 func (dir fileStore) sweep() {
-	files, _ := os.ReadDir(string(dir))
-	for _, f := range files {
-		path := filepath.Join(string(dir), f.Name())
-		dead := strings.HasPrefix(f.Name(), ".") && strings.Contains(f.Name(), fileSuffix+".tmp")
-		if strings.HasSuffix(f.Name(), fileSuffix) {
+	names := dir.namesToSweep()
+	dir.Presence().Sweep(names)
+	for _, name := range names {
+		path := filepath.Join(string(dir), name)
+		dead := strings.HasSuffix(atomicfile.Target(name), fileSuffix)
+		if strings.HasSuffix(name, fileSuffix) && !strings.HasPrefix(name, loginKeyPrefix) { // Logins never expire.
 			_, dead, _ = readStoreFile(path)
 		}
 		if dead {
 			_ = os.Remove(path)
 		}
 	}
+}
+
+// namesToSweep lists a small directory at each write, and a large one only now
+// and then, so that the cost of a write does not grow with the number of logins.
+func (dir fileStore) namesToSweep() []string {
+	marker := filepath.Join(string(dir), sweptFile)
+	if names, all := dirlock.ListSome(string(dir)); all {
+		return names
+	}
+	if info, err := os.Stat(marker); err == nil && time.Since(info.ModTime()).Abs() < sweepEvery {
+		return nil
+	}
+	_ = os.WriteFile(marker, []byte("\n"), 0o600) // Without it the next write sweeps again.
+	return dirlock.ListAll(string(dir))
 }

@@ -66,7 +66,7 @@ func FuzzParseResponses(f *testing.F) {
 		if got, err := parseTokenResponse(r, nil); err == nil && (status/100 != 2 || got.Access == "" || strings.ContainsAny(got.Access, "\r\n") || got.ExpiresIn < 0) {
 			t.Errorf("accepted the token %+v", got)
 		}
-		if got, err := parseRegistration(r, nil); err == nil && (got.ID == "" || got.Secret == "" && got.AuthMethod != authNone) {
+		if got, err := parseRegistration(r, authNone, nil); err == nil && (got.ID == "" || got.Secret == "" && got.AuthMethod != authNone) {
 			t.Errorf("accepted the client %+v", got)
 		}
 	})

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"github.com/mcpmoor/mcpmoor/internal/panics"
 )
 
 var errNoIdentity = errors.New("no identity token")
@@ -28,7 +30,7 @@ func (s *server) obtain(ctx context.Context, stale string, own, wanted []string)
 	previous, err := s.reload(ctx)
 	if err != nil {
 		// The store is needed only to know which issuer the credentials are for.
-		if previous = s.e.current(); !errors.Is(err, ErrUnavailable) || previous == nil && s.Config.Issuer == "" {
+		if previous = s.e.current(); !errors.Is(err, ErrUnavailable) || previous == nil && !s.Config.pinsIssuer() {
 			return nil, err
 		}
 	}
@@ -43,7 +45,7 @@ func (s *server) obtain(ctx context.Context, stale string, own, wanted []string)
 	if err != nil {
 		return nil, err
 	}
-	same := previous != nil && previous.Issuer == d.issuer.Issuer
+	same := previous.isFrom(d.issuer)
 	if same {
 		wanted = union(previous.Wanted, wanted)
 	}
@@ -93,7 +95,7 @@ func (s *server) assertion(ctx context.Context, d *discovery, rec *record) (stri
 		return s.identityAssertion(ctx, d.idp, rec)
 	}
 	req := &AssertionRequest{Tenant: s.Tenant, Server: s.Name, Issuer: rec.Issuer, ClientID: rec.Client.ID}
-	jwt, err := fromHost(s.c, "Assertion", func() (string, error) { return s.Config.Assertion(ctx, req) })
+	jwt, err := panics.GuardValue(s.c.opts.Logger, "Assertion", func() (string, error) { return s.Config.Assertion(ctx, req) })
 	if jwt = strings.TrimSpace(jwt); err == nil && jwt == "" {
 		err = errors.New("it is empty")
 	}

@@ -120,7 +120,7 @@ func TestEnterprise(t *testing.T) {
 func TestEnterpriseChecksComeBeforeTheIdentityToken(t *testing.T) {
 	for want, spoil := range map[string]func(l *lab, idp *issuer){
 		"not the configured \"api": func(l *lab, _ *issuer) { l.target.Config.Resource = "api://other" },
-		"names the issuer":         func(l *lab, _ *issuer) { l.target.Config.Issuer = l.issuer.URL + "/" },
+		"names the issuer":         func(l *lab, _ *issuer) { l.target.Config.Issuer = l.issuer.URL + "/a" },
 		"does not offer the grant": func(l *lab, _ *issuer) { l.issuer.publish(nil) },
 		"authentication methods": func(l *lab, _ *issuer) {
 			l.issuer.publish(object{"grant_types_supported": []string{grantType(GrantEnterprise)}, "token_endpoint_auth_methods_supported": []string{authBasic}})

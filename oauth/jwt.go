@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -51,8 +52,8 @@ func chooseAlgorithm(key crypto.Signer, supported []string) (string, error) {
 	return "", fmt.Errorf("the private key signs with %v, but the issuer takes only %q", algorithmsFor(key), supported)
 }
 
-// clientAssertion signs the JWT of private_key_jwt. Its audience is the issuer,
-// not the token endpoint, which a hostile issuer could give as another's.
+// clientAssertion signs the JWT of private_key_jwt. By default its audience is the
+// issuer, not the token endpoint, which a hostile issuer could give as another's.
 func clientAssertion(cfg *Config, client *client, issuer string) (string, error) {
 	if cfg.PrivateKey == nil {
 		return "", errors.New("the login was made with a private key, and none is set now")
@@ -70,7 +71,7 @@ func clientAssertion(cfg *Config, client *client, issuer string) (string, error)
 	return jwt.Signed(signer).Claims(jwt.Claims{
 		Issuer:   client.ID,
 		Subject:  client.ID,
-		Audience: jwt.Audience{issuer},
+		Audience: jwt.Audience{cmp.Or(cfg.ClientAssertionAudience, issuer)},
 		ID:       rand.Text(),
 		IssuedAt: jwt.NewNumericDate(now),
 		Expiry:   jwt.NewNumericDate(now.Add(5 * time.Minute)),

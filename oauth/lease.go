@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
 )
 
@@ -16,7 +17,7 @@ import (
 // the save still shows the lock when it comes back, and nobody reuses the spent
 // token. A waiter takes over only after it has itself seen the field unchanged
 // for most of a lease, so no clocks are compared and an outage does not count.
-// It then sits out the rest: a store that could be read and not written has
+// It then waits out the rest: a store that could be read and not written has
 // kept the holder from saving, which it does as soon as it can.
 // With a store on this machine, the system also tells when the holder has died.
 
@@ -28,8 +29,8 @@ func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error)
 	grace := t.lease / 5
 	var seen string
 	var seenAt time.Time
-	for pause := t.lease / 500; ; pause = min(2*pause, t.lease/50) {
-		began := time.Now()
+	for polls := (wait.Backoff{First: t.lease / 500, Max: t.lease / 50}); ; {
+		began, pause := time.Now(), polls.Next()
 		var needless, contested bool
 		rec, err := s.updateDetached(func(r *record) *record {
 			needless = !r.hasToken() || r.Token.Refresh == "" || r.serial() != stale && !r.Token.expired(began)
@@ -58,9 +59,7 @@ func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error)
 		if time.Now().After(deadline) {
 			return nil, false, unavailable(errors.New("another process is still refreshing the token"))
 		}
-		select {
-		case <-time.After(pause):
-		case <-s.c.ctx.Done():
+		if wait.Sleep(s.c.ctx, pause) != nil {
 			return nil, false, errClosed
 		}
 	}

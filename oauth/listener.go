@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/panics"
 )
 
 // A listener waits on loopback for the browser to come back.
@@ -144,13 +146,13 @@ func (l *listener) await(ctx context.Context, opts *LoginOptions, address, state
 		if opts.Open == nil {
 			return
 		}
-		if err := l.c.callHost("Open", func() error { return opts.Open(wait, address) }); err != nil && !claimed.Load() {
+		if err := panics.Guard(l.c.opts.Logger, "Open", func() error { return opts.Open(wait, address) }); err != nil && !claimed.Load() {
 			arrivals <- arrival{err: fmt.Errorf("opening the login page: %w", err)}
 		}
 	})
 	if opts.Paste != nil {
 		workers.Go(func() {
-			pasted, err := fromHost(l.c, "Paste", func() (string, error) { return opts.Paste(wait, address) })
+			pasted, err := panics.GuardValue(l.c.opts.Logger, "Paste", func() (string, error) { return opts.Paste(wait, address) })
 			if err == nil {
 				arrivals <- l.pasted(pasted, state)
 			} else if opts.Open == nil || len(l.sockets) == 0 {
@@ -177,6 +179,12 @@ func (l *listener) await(ctx context.Context, opts *LoginOptions, address, state
 			return a.err
 		}
 	case <-wait.Done():
+		// A callback that has arrived beats the timer.
+		if len(arrivals) > 0 && ctx.Err() == nil {
+			if a := <-arrivals; a.err == nil {
+				return finish(a.cb)
+			}
+		}
 	}
 	if err := ctx.Err(); err != nil {
 		return err

@@ -9,10 +9,11 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
+
+	"github.com/mcpmoor/mcpmoor/internal/panics"
 )
 
 // LoginOptions configure one login.
@@ -102,7 +103,7 @@ func (c *Client) Logout(ctx context.Context, t Target) error {
 	if _, err := s.update(ctx, func(r *record) *record { old = cmp.Or(r, old); return nil }); err != nil {
 		return err
 	}
-	s.forgetSetbacks()
+	s.forgetFailures()
 	if old != nil {
 		s.e.usesOAuth.Store(true)
 		s.revoke(ctx, old, old.Token)
@@ -142,11 +143,11 @@ func (c *Client) Status(ctx context.Context, t Target) (State, error) {
 
 func (s *server) report(err error) {
 	if s.OnLogin != nil {
-		_ = s.c.callHost("OnLogin", func() error { s.OnLogin(LoginResult{Server: s.Name, Err: err}); return nil })
+		_ = panics.Guard(s.c.opts.Logger, "OnLogin", func() error { s.OnLogin(LoginResult{Server: s.Name, Err: err}); return nil })
 	}
 }
 
-func (s *server) forgetSetbacks() {
+func (s *server) forgetFailures() {
 	s.e.rejected.Store(nil)
 	s.e.failed.Store(nil)
 	s.c.setDeclined(s.e.key, false)
@@ -178,7 +179,7 @@ func (s *server) login(ctx context.Context, opts *LoginOptions) (prompted bool, 
 	}
 	if !s.Config.interactive() {
 		if _, err = s.obtain(ctx, previous.serial(), opts.Scopes, nil); err == nil {
-			s.forgetSetbacks()
+			s.forgetFailures()
 		}
 		return false, err
 	}
@@ -269,7 +270,7 @@ func (s *server) takePending(ctx context.Context, state string) (*pending, error
 // newPending gets a client, and returns a login with its authorization URL.
 func (s *server) newPending(ctx context.Context, d *discovery, previous *record, redirect string, opts *LoginOptions) (*pending, string, error) {
 	var wanted []string
-	if previous != nil && previous.Issuer == d.issuer.Issuer {
+	if previous.isFrom(d.issuer) {
 		wanted = previous.Wanted
 	}
 	scopes := chooseScopes(s.Config, d, opts.Scopes, wanted)
@@ -287,34 +288,16 @@ func (s *server) newPending(ctx context.Context, d *discovery, previous *record,
 		return slices.Contains(usual, scope) || !slices.Contains(rec.Scopes, scope)
 	})
 	p := &pending{
-		Version:  formatVersion,
-		State:    rand.Text(),
-		Verifier: oauth2.GenerateVerifier(),
-		NeedsIss: d.issuer.SendsIss,
-		Expires:  time.Now().Add(opts.timeout()).UTC(),
-		Login:    *rec,
+		Version:       formatVersion,
+		State:         rand.Text(),
+		Verifier:      oauth2.GenerateVerifier(),
+		NeedsIss:      d.issuer.SendsIss,
+		ForcedConsent: forcesConsent(s.Config, d.issuer, rec.Scopes),
+		Expires:       time.Now().Add(opts.timeout()).UTC(),
+		Login:         *rec,
 	}
-	u, err := parseSecure(d.issuer.AuthorizationEndpoint)
-	if err != nil {
-		return nil, "", s.fail(StepAuthorization, err)
-	}
-	// Set, not appended: the endpoint's own query must not supply any of these.
-	query := u.Query()
-	query.Set("response_type", "code")
-	query.Set("client_id", c.ID)
-	query.Set("redirect_uri", redirect)
-	query.Set("state", p.State)
-	query.Set("code_challenge", oauth2.S256ChallengeFromVerifier(p.Verifier))
-	query.Set("code_challenge_method", "S256")
-	setScope(query, rec.Scopes)
-	if rec.Resource != "" {
-		query.Set("resource", rec.Resource)
-	}
-	if slices.Contains(rec.Scopes, offlineAccess) && slices.Contains(d.issuer.Scopes, "openid") && !s.Config.OmitOfflineAccess {
-		query.Set("prompt", "consent") // OpenID Connect ignores offline_access without it.
-	}
-	u.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
-	return p, u.String(), nil
+	address, err := authorizationURL(s.Config, d.issuer, p)
+	return p, address, s.fail(StepAuthorization, err)
 }
 
 // finish checks the callback, redeems its code and saves the login.
@@ -323,6 +306,9 @@ func (s *server) finish(ctx context.Context, p *pending, cb *callback) error {
 	if err := cb.check(rec.Issuer, p.NeedsIss); err != nil {
 		if refusalCode(err) == "invalid_scope" {
 			s.forgetScopes(ctx)
+		}
+		if p.ForcedConsent {
+			err = adviseOnConsent(err)
 		}
 		return s.fail(StepAuthorization, err)
 	}
@@ -337,7 +323,7 @@ func (s *server) finish(ctx context.Context, p *pending, cb *callback) error {
 		return s.fail(StepToken, err)
 	}
 	rec.Token = t
-	s.forgetSetbacks()
+	s.forgetFailures()
 	_, err = s.commit(func(r *record) *record {
 		if r != nil && r.ID == rec.ID {
 			return r

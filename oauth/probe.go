@@ -18,7 +18,7 @@ const (
 	sessionHeader       = "Mcp-Session-Id"
 )
 
-// probe draws a challenge from the server. It returns nil if the server makes none.
+// probe sends a request to get the server's challenge. It returns nil if the server makes none.
 func (s *server) probe(ctx context.Context) (*challenge, error) {
 	capabilities := `{}`
 	if s.Config.grant() == GrantEnterprise {

@@ -48,11 +48,11 @@ type client struct {
 	RedirectURL   string    `json:"redirect_url,omitempty"`
 	// Scopes are those to which dynamic registration limited it, if it said.
 	Scopes []string `json:"scopes,omitempty"`
-	// MayPost means that AuthMethod is a guess, and the form is the other place
-	// where the issuer may want the secret. The first token settles it.
-	MayPost bool `json:"may_post,omitempty"`
-	// Doubted means that the issuer may have forgotten the client.
-	Doubted bool `json:"doubted,omitempty"`
+	// Unsettled means that the issuer may want the secret in the other place than
+	// AuthMethod says. The first token settles it.
+	Unsettled bool `json:"may_post,omitempty"`
+	// MaybeUnknown means that the issuer may have forgotten the client.
+	MaybeUnknown bool `json:"doubted,omitempty"`
 }
 
 type token struct {
@@ -68,12 +68,14 @@ type token struct {
 
 // A pending login has been sent to the browser, and has not come back.
 type pending struct {
-	Version  int       `json:"version"`
-	State    string    `json:"state"`
-	Verifier string    `json:"verifier"`
-	NeedsIss bool      `json:"needs_iss,omitempty"`
-	Expires  time.Time `json:"expires"`
-	Login    record    `json:"login"`
+	Version  int    `json:"version"`
+	State    string `json:"state"`
+	Verifier string `json:"verifier"`
+	NeedsIss bool   `json:"needs_iss,omitempty"`
+	// ForcedConsent means that the request had prompt=consent by default.
+	ForcedConsent bool      `json:"forced_consent,omitempty"`
+	Expires       time.Time `json:"expires"`
+	Login         record    `json:"login"`
 }
 
 // serial identifies r's token. It is empty if r is nil or has none.
@@ -85,6 +87,17 @@ func (r *record) serial() string {
 }
 
 func (r *record) hasToken() bool { return r.serial() != "" }
+
+// account returns the ID of r, or "" if r is nil or its login has ended.
+func (r *record) account() string {
+	if !r.hasToken() {
+		return ""
+	}
+	return r.ID
+}
+
+// isFrom reports whether r, which may be nil, is a login at the issuer m.
+func (r *record) isFrom(m *issuerMetadata) bool { return r != nil && sameIssuer(r.Issuer, m.Issuer) }
 
 func (t *token) expired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }
 

@@ -18,7 +18,7 @@ func (s *server) canRenew(rec *record) bool {
 // wanted are further scopes, for the grants that can simply ask for them.
 func (s *server) renew(ctx context.Context, stale *record, wanted []string) (*record, error) {
 	serial := stale.serial()
-	rec, err := s.e.renewing.join(s.c, func() (rec *record, err error) {
+	rec, err := s.e.renewing.do(s.c, func() (rec *record, err error) {
 		if b := s.e.failed.Load(); b.holds(serial) && !errors.Is(b.err, ErrUnavailable) && wanted == nil && b.config == s.Config.Digest() {
 			return nil, b.err
 		}
@@ -27,10 +27,10 @@ func (s *server) renew(ctx context.Context, stale *record, wanted []string) (*re
 		} else {
 			rec, err = s.obtain(s.c.ctx, serial, nil, wanted)
 		}
-		var failed *setback
+		var failed *recentFailure
 		// The host may have an identity token at any moment, and asking it is free.
 		if err != nil && wanted == nil && !errors.Is(err, errNoIdentity) {
-			failed = &setback{serial, time.Now().Add(s.c.timing.coolDown), err, s.Config.Digest()}
+			failed = &recentFailure{serial, time.Now().Add(s.c.timing.coolDown), err, s.Config.Digest()}
 		}
 		s.e.failed.Store(failed)
 		return rec, err
@@ -70,6 +70,10 @@ func (s *server) refresh(stale string) (*record, error) {
 	stop := s.keepLease(old.ID, lease)
 	fresh, refused := s.requestToken(context.Background(), old, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {old.Token.Refresh}})
 	stop()
+	said, isRefusal := errors.AsType[*refusal](refused)
+	if isRefusal && !said.fromIssuer() {
+		refused, isRefusal = unexplainedError{said.Error()}, false
+	}
 	code := refusalCode(refused)
 	if fresh != nil {
 		fresh.Refresh = cmp.Or(fresh.Refresh, old.Token.Refresh)
@@ -85,7 +89,7 @@ func (s *server) refresh(stale string) (*record, error) {
 			r.Token, r.Lease = fresh, ""
 		case spent && endsLogin(code, r.Client.Source):
 			r.Token, r.Lease = nil, ""
-			r.Client.Doubted = r.Client.Doubted || code == "invalid_client" || code == "unauthorized_client"
+			r.Client.MaybeUnknown = r.Client.MaybeUnknown || code == "invalid_client" || code == "unauthorized_client"
 		case holds(r, lease):
 			r.Lease = ""
 		}
@@ -96,7 +100,7 @@ func (s *server) refresh(stale string) (*record, error) {
 	case fresh != nil:
 		s.revoke(context.Background(), old, fresh)
 		return nil, s.needLogin(StepRefresh, "logged out during the refresh")
-	case code != "" && !errors.Is(refused, ErrUnavailable):
+	case isRefusal && !errors.Is(refused, ErrUnavailable):
 		return nil, s.needLogin(StepRefresh, "%w", refused)
 	case s.issuerDropped(s.c.ctx, old):
 		return nil, s.needLogin(StepRefresh, "the server no longer uses the issuer %s", quote(old.Issuer))

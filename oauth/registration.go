@@ -30,7 +30,7 @@ func chooseRegistration(cfg *Config, documentURL string, m *issuerMetadata) (Reg
 	case cfg.ClientID != "":
 		return RegistrationPreregistered, nil
 	case forced == RegistrationMetadataDocument && documentURL == "":
-		return "", errors.New("a client ID metadata document is required, but Options.ClientMetadataURL is not set")
+		return "", errors.New("a client ID metadata document is required, but neither " + documentSetting + " nor Options.ClientMetadataURL is set")
 	case forced == RegistrationMetadataDocument, forced == "" && documentURL != "" && m.MetadataDocuments:
 		return RegistrationMetadataDocument, nil
 	case cfg.grant() == GrantWorkload && forced == "":
@@ -59,9 +59,31 @@ func chooseAuth(hasSecret, hasKey bool, supported []string) (string, error) {
 	return options[0], fmt.Errorf("the issuer takes only the client authentication methods %q; check client_secret or the private key", supported)
 }
 
-// mayPost reports whether the form is worth a try, should a guessed method fail.
-func mayPost(guess string, supported []string) bool {
-	return guess == authBasic && (len(supported) == 0 || slices.Contains(supported, authPost))
+// otherSecretMethod returns the other way to send a secret, or "" if method sends none.
+func otherSecretMethod(method string) string {
+	return map[string]string{authBasic: authPost, authPost: authBasic}[method]
+}
+
+// mayTakeOther reports whether the other way to send a secret is worth a try, should method fail.
+func mayTakeOther(method string, supported []string) bool {
+	other := otherSecretMethod(method)
+	return other != "" && (len(supported) == 0 || slices.Contains(supported, other))
+}
+
+// registrableMethods returns the methods to register for, best first. The form
+// comes before Basic because some issuers, the Python SDK's among them, look for
+// client_id in the form either way, and others refuse it beside Basic.
+func registrableMethods(supported []string) []string {
+	return slices.DeleteFunc([]string{authNone, authPost, authBasic}, func(method string) bool {
+		return len(supported) > 0 && !slices.Contains(supported, method)
+	})
+}
+
+func checkDocumentURL(address string) error {
+	if u, err := parseSecure(address); err != nil || u.Scheme != "https" || len(u.Path) < 2 {
+		return errors.New("the URL of a client ID metadata document (ClientMetadataURL) must be https and have a path")
+	}
+	return nil
 }
 
 // client returns the client for a new login. previous may be nil, and redirect
@@ -69,7 +91,8 @@ func mayPost(guess string, supported []string) bool {
 func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) (_ client, err error) {
 	defer func() { err = s.fail(StepRegistration, err) }()
 	cfg := s.Config
-	method, err := chooseRegistration(cfg, s.c.opts.ClientMetadataURL, m)
+	document := cmp.Or(cfg.ClientMetadataURL, s.c.opts.ClientMetadataURL)
+	method, err := chooseRegistration(cfg, document, m)
 	if err != nil {
 		return client{}, err
 	}
@@ -79,18 +102,12 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 		if s.reuseClient(ctx, m, previous, redirect, scopes) {
 			return previous.Client, nil
 		}
-		// Some issuers grant only the scopes that a client was registered with.
-		// Others let no client choose its own.
-		c, err = s.register(ctx, m, redirect, scopes)
-		if r, ok := errors.AsType[*refusal](err); ok && len(scopes) > 0 && strings.Contains(strings.ToLower(r.code+r.description), "scope") {
-			return s.register(ctx, m, redirect, nil)
-		}
-		return c, err
+		return s.registerAny(ctx, m, redirect, scopes)
 	case RegistrationMetadataDocument:
-		c.ID = s.c.opts.ClientMetadataURL
-		if u, err := parseSecure(c.ID); err != nil || u.Scheme != "https" || len(u.Path) < 2 {
-			return client{}, errors.New("the URL in Options.ClientMetadataURL must be https and have a path")
+		if err := checkDocumentURL(document); err != nil {
+			return client{}, err
 		}
+		c.ID = document
 	}
 	c.AuthMethod, err = chooseAuth(cfg.ClientSecret != "", cfg.PrivateKey != nil, m.AuthMethods)
 	// Many issuers take public clients without listing "none". Trying is free,
@@ -98,7 +115,7 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 	if err != nil && (c.AuthMethod != authNone || cfg.grant() == GrantEnterprise) {
 		return client{}, err
 	}
-	c.MayPost = mayPost(c.AuthMethod, m.AuthMethods)
+	c.Unsettled = mayTakeOther(c.AuthMethod, m.AuthMethods)
 	if c.AuthMethod == authJWT {
 		c.Algorithm, err = chooseAlgorithm(cfg.PrivateKey, m.AuthAlgorithms)
 		return c, err
@@ -112,31 +129,53 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 // registration is marked until the login succeeds, and after one that does
 // not, the next registers anew.
 func (s *server) reuseClient(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) bool {
-	if previous == nil || previous.Issuer != m.Issuer {
+	if !previous.isFrom(m) {
 		return false
 	}
 	c := previous.Client
-	if c.Source != RegistrationDynamic || c.Doubted || c.RedirectURL != redirect || len(c.Scopes) > 0 && !containsAll(c.Scopes, scopes) ||
+	if c.Source != RegistrationDynamic || c.MaybeUnknown || c.RedirectURL != redirect || len(c.Scopes) > 0 && !containsAll(c.Scopes, scopes) ||
 		!c.SecretExpires.IsZero() && time.Until(c.SecretExpires) < 24*time.Hour {
 		return false
 	}
-	_, err := s.update(ctx, editLogin(previous.ID, func(r *record) { r.Client.Doubted = true }))
+	_, err := s.update(ctx, editLogin(previous.ID, func(r *record) { r.Client.MaybeUnknown = true }))
 	return err == nil
 }
 
+// registerAny registers a client, giving way on what the issuer objects to. Some
+// issuers grant only the scopes that a client was registered with, and others let
+// no client choose its own. Some take no public client, and do not say so before.
+func (s *server) registerAny(ctx context.Context, m *issuerMetadata, redirect string, scopes []string) (client, error) {
+	methods := registrableMethods(m.AuthMethods)
+	if len(methods) == 0 {
+		return client{}, fmt.Errorf("the issuer takes only the client authentication methods %q; register a client there, and set client_id and its private key", m.AuthMethods)
+	}
+	for {
+		c, err := s.register(ctx, m, redirect, methods[0], scopes)
+		switch {
+		case len(scopes) > 0 && refusalMentions(err, "scope"):
+			scopes = nil
+		case len(methods) > 1 && refusalMentions(err, "auth_method", "auth method", "authentication method", "public client", "confidential"):
+			methods = methods[1:]
+		default:
+			return c, err
+		}
+	}
+}
+
 // register performs dynamic client registration.
-func (s *server) register(ctx context.Context, m *issuerMetadata, redirect string, scopes []string) (client, error) {
+func (s *server) register(ctx context.Context, m *issuerMetadata, redirect, method string, scopes []string) (client, error) {
 	endpoint, err := parseSecure(m.RegistrationEndpoint)
 	if err != nil {
 		return client{}, fmt.Errorf("the registration_endpoint: %w", err)
 	}
 	asked := oauthex.ClientRegistrationMetadata{
-		ClientName:      s.c.opts.ClientName,
-		RedirectURIs:    []string{redirect},
-		GrantTypes:      []string{"authorization_code"},
-		ResponseTypes:   []string{"code"},
-		ApplicationType: "web",
-		Scope:           strings.Join(scopes, " "),
+		ClientName:              s.c.opts.ClientName,
+		RedirectURIs:            []string{redirect},
+		GrantTypes:              []string{"authorization_code"},
+		ResponseTypes:           []string{"code"},
+		ApplicationType:         "web",
+		Scope:                   strings.Join(scopes, " "),
+		TokenEndpointAuthMethod: method,
 	}
 	if len(m.Grants) == 0 || slices.Contains(m.Grants, "refresh_token") {
 		asked.GrantTypes = append(asked.GrantTypes, "refresh_token")
@@ -144,16 +183,11 @@ func (s *server) register(ctx context.Context, m *issuerMetadata, redirect strin
 	if u, err := parseHTTP(redirect); err == nil && isLoopbackHost(u.Hostname()) {
 		asked.ApplicationType = "native"
 	}
-	if asked.TokenEndpointAuthMethod, err = chooseAuth(false, false, m.AuthMethods); err != nil {
-		if asked.TokenEndpointAuthMethod, err = chooseAuth(true, false, m.AuthMethods); err != nil {
-			return client{}, err
-		}
-	}
 	body, err := json.Marshal(&asked)
 	if err != nil {
 		return client{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.request)
+	ctx, cancel := withRunningTimeout(ctx, s.c.timing.request)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.String(), bytes.NewReader(body))
 	if err != nil {
@@ -164,7 +198,7 @@ func (s *server) register(ctx context.Context, m *issuerMetadata, redirect strin
 	if err != nil {
 		return client{}, err
 	}
-	c, err := parseRegistration(r, m.AuthMethods)
+	c, err := parseRegistration(r, method, m.AuthMethods)
 	if err != nil && !errors.Is(err, ErrUnavailable) {
 		err = fmt.Errorf("%s did not register the client %q: %w; register one there and set client_id", display(endpoint), asked.ClientName, err)
 	}
@@ -172,31 +206,32 @@ func (s *server) register(ctx context.Context, m *issuerMetadata, redirect strin
 	return c, err
 }
 
-func parseRegistration(r *reply, supported []string) (client, error) {
+// parseRegistration reads the answer to a request for the method asked.
+func parseRegistration(r *reply, asked string, supported []string) (client, error) {
 	var got struct {
-		ID          string          `json:"client_id"`
-		Secret      string          `json:"client_secret"`
-		Expires     seconds         `json:"client_secret_expires_at"`
-		AuthMethod  string          `json:"token_endpoint_auth_method"`
-		Scope       json.RawMessage `json:"scope"`
-		Error       string          `json:"error"`
-		Description string          `json:"error_description"`
+		ID         string          `json:"client_id"`
+		Secret     string          `json:"client_secret"`
+		Expires    seconds         `json:"client_secret_expires_at"`
+		AuthMethod string          `json:"token_endpoint_auth_method"`
+		Scope      json.RawMessage `json:"scope"`
 	}
 	malformed := json.Unmarshal(r.body, &got) != nil
-	switch {
+	switch said := refusalIn(r); {
 	case transient(r.status):
-		return client{}, unavailable(fmt.Errorf("the registration endpoint answered HTTP %d", r.status))
-	case got.Error != "":
-		return client{}, advise(newRefusal(got.Error, got.Description))
-	case r.status/100 != 2:
-		return client{}, fmt.Errorf("HTTP %d: %s", r.status, quote(string(r.body)))
+		return client{}, unavailable(errors.New(said.Error())) // As text only: this is no refusal to act on.
+	case said.code != "" || r.status/100 != 2:
+		return client{}, advise(said)
 	case malformed || got.ID == "":
 		return client{}, errors.New("the response is malformed or has no client_id")
 	}
-	// Without a word from the issuer, the secret's presence decides.
-	guess, _ := chooseAuth(got.Secret != "", false, supported)
+	// Without a word from the issuer, the request decides, or the secret's presence.
+	guess := asked
+	if asked == authNone {
+		guess, _ = chooseAuth(got.Secret != "", false, supported)
+	}
 	c := client{Source: RegistrationDynamic, ID: got.ID, Secret: got.Secret, AuthMethod: cmp.Or(got.AuthMethod, guess)}
-	c.MayPost = got.AuthMethod == "" && mayPost(guess, supported)
+	// Some issuers repeat whatever was asked for, and take only Basic, which is the default.
+	c.Unsettled = got.Secret != "" && got.AuthMethod != authBasic && mayTakeOther(c.AuthMethod, supported)
 	var scope string
 	if json.Unmarshal(got.Scope, &scope) == nil && scope != "" { // In any other shape it says nothing.
 		c.Scopes = strings.Fields(scope)

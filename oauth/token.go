@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -29,14 +28,12 @@ func (n *seconds) UnmarshalJSON(data []byte) error {
 }
 
 type tokenResponse struct {
-	Access      string  `json:"access_token"`
-	Refresh     string  `json:"refresh_token"`
-	Type        string  `json:"token_type"`
-	IssuedType  string  `json:"issued_token_type"`
-	ExpiresIn   seconds `json:"expires_in"`
-	Scope       string  `json:"scope"`
-	Error       string  `json:"error"`
-	Description string  `json:"error_description"`
+	Access     string  `json:"access_token"`
+	Refresh    string  `json:"refresh_token"`
+	Type       string  `json:"token_type"`
+	IssuedType string  `json:"issued_token_type"`
+	ExpiresIn  seconds `json:"expires_in"`
+	Scope      string  `json:"scope"`
 }
 
 const formType = "application/x-www-form-urlencoded"
@@ -46,28 +43,13 @@ func tokenResponseOfForm(body string) tokenResponse {
 	form, _ := url.ParseQuery(strings.TrimSpace(body)) // What is well formed still counts.
 	t := tokenResponse{
 		Access: form.Get("access_token"), Refresh: form.Get("refresh_token"), Type: form.Get("token_type"),
-		Scope: form.Get("scope"), Error: form.Get("error"), Description: form.Get("error_description"),
+		Scope: form.Get("scope"),
 	}
 	_ = t.ExpiresIn.UnmarshalJSON([]byte(form.Get("expires_in"))) // It never fails.
 	return t
 }
 
-var (
-	passingCode = regexp.MustCompile(`(?i)temporar|unavailable|server.?error|internal|slow.?down|rate.?limit|too.?many|time.?out|try.?again`)
-	oauthCode   = regexp.MustCompile(`^(invalid|unauthorized|unsupported)_|^access_denied$|_required$|_token$|_nonce$`)
-)
-
-// isDecision reports whether an error response is the issuer's verdict on the
-// request, and not a passing trouble or the word of a gateway in front of it.
-func isDecision(status int, code string) bool {
-	if transient(status) || passingCode.MatchString(code) {
-		return false
-	}
-	return status/100 == 2 || status == http.StatusBadRequest || status == http.StatusUnauthorized || oauthCode.MatchString(code)
-}
-
-// parseTokenResponse sorts a reply into a token, a refusal, or ErrUnavailable
-// for anything that is not plainly the issuer's decision.
+// parseTokenResponse sorts a reply into a token, ErrUnavailable or a refusal.
 func parseTokenResponse(r *reply, secrets []string) (*tokenResponse, error) {
 	var t tokenResponse
 	if strings.HasPrefix(r.header.Get("Content-Type"), formType) && !json.Valid(r.body) {
@@ -75,16 +57,14 @@ func parseTokenResponse(r *reply, secrets []string) (*tokenResponse, error) {
 	} else {
 		_ = json.Unmarshal(r.body, &t) // A field of the wrong type is skipped, and the rest still counts.
 	}
-	switch {
-	case t.Error != "" && isDecision(r.status, t.Error):
-		return nil, newRefusal(t.Error, t.Description, secrets...)
-	case t.Error != "":
-		// As text only: this is no refusal for anyone to act on.
-		return nil, unavailable(fmt.Errorf("%s (HTTP %d)", newRefusal(t.Error, t.Description, secrets...).Error(), r.status))
-	case r.status/100 == 2 && t.Access != "" && !strings.ContainsFunc(t.Access, func(r rune) bool { return r < ' ' || r > '~' }):
+	switch said := refusalIn(r, secrets...); {
+	case said.code == "" && r.status/100 == 2 && t.Access != "" && !strings.ContainsFunc(t.Access, func(r rune) bool { return r < ' ' || r > '~' }):
 		return &t, nil
+	case said.passing():
+		return nil, unavailable(errors.New(said.Error())) // As text only: this is no refusal to act on.
+	default:
+		return nil, said
 	}
-	return nil, unavailable(fmt.Errorf("the token endpoint answered HTTP %d, with no usable token", r.status))
 }
 
 // post sends a form to one of rec's endpoints as rec's client, whose secret is
@@ -150,7 +130,7 @@ func (s *server) post(ctx context.Context, endpoint string, rec *record, secret 
 // exchange makes one request of rec's token endpoint, and a second if the issuer
 // wants a DPoP nonce.
 func (s *server) exchange(ctx context.Context, rec *record, secret string, form url.Values) (*tokenResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.request)
+	ctx, cancel := withRunningTimeout(ctx, s.c.timing.request)
 	defer cancel()
 	if rec.Resource != "" {
 		form.Set("resource", rec.Resource)
@@ -170,25 +150,45 @@ func (s *server) exchange(ctx context.Context, rec *record, secret string, form 
 	}
 }
 
-// requestToken gets an access token for rec. For a first token, when rec is not
-// yet shared, it also settles how rec's client authenticates.
+// exchangeEitherWay is exchange with the configured secret. For a first token, when
+// rec is not yet shared, it also settles where rec's client puts its secret: an
+// issuer lists the methods of all its clients, and each takes only one.
+func (s *server) exchangeEitherWay(ctx context.Context, rec *record, form url.Values) (*tokenResponse, error) {
+	c := &rec.Client
+	r, first := s.exchange(ctx, rec, s.Config.ClientSecret, form)
+	if !c.Unsettled {
+		return r, first
+	}
+	c.Unsettled = false
+	if !refusesClient(first) || form.Has("assertion") { // An assertion may work only once.
+		return r, first
+	}
+	tried := c.AuthMethod
+	c.AuthMethod = otherSecretMethod(tried)
+	r, err := s.exchange(ctx, rec, s.Config.ClientSecret, form)
+	if err != nil && err.Error() != first.Error() {
+		err = fmt.Errorf("%w (with %s; with %s, %s)", err, c.AuthMethod, tried, first.Error())
+	}
+	return r, err
+}
+
+// adviseOnClient adds what to check when the issuer refuses a client that the user set up.
+func (s *server) adviseOnClient(rec *record, err error) error {
+	switch {
+	case !refusesClient(err) || rec.Client.Source == RegistrationDynamic:
+		return advise(err)
+	case rec.Client.AuthMethod == authJWT && s.Config.ClientAssertionAudience == "":
+		return fmt.Errorf("%w; check client_id and its key, or put %s in %s", err, quote(rec.TokenEndpoint), audienceSetting)
+	}
+	return fmt.Errorf("%w; check client_id and its secret or key", advise(err))
+}
+
+// requestToken gets an access token for rec.
 func (s *server) requestToken(ctx context.Context, rec *record, form url.Values) (*token, error) {
 	issued := time.Now().UTC()
-	r, err := s.exchange(ctx, rec, s.Config.ClientSecret, form)
-	if c := &rec.Client; c.MayPost {
-		// An issuer lists the methods of all its clients, and each takes only one.
-		// An assertion may work only once, so it gets no second try.
-		c.MayPost = false
-		if refusalCode(err) == "invalid_client" && !form.Has("assertion") {
-			c.AuthMethod = authPost
-			r, err = s.exchange(ctx, rec, s.Config.ClientSecret, form)
-		}
-	}
-	if refusalCode(err) == "invalid_client" && rec.Client.Source == RegistrationPreregistered {
-		err = fmt.Errorf("%w; check client_id and its secret or key", err)
-	}
+	r, err := s.exchangeEitherWay(ctx, rec, form)
 	if err != nil {
-		return nil, advise(err)
+		return nil, s.adviseOnClient(rec, err)
 	}
 	t := &token{
 		Serial:  rand.Text(),

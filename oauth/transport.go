@@ -55,16 +55,18 @@ func (t *Transport) State() State {
 
 // Account returns an opaque name for the current login, or "" if there is none.
 // It is no secret, outlasts refreshes, and differs for each new login. Account
-// reads the Store, and nothing else.
+// asks the Store, and nothing else. With files or the keyring that costs a stat or
+// two while the login is unchanged.
 func (t *Transport) Account(ctx context.Context) (string, error) {
 	if t.err != nil || t.s.Config.Disabled {
 		return "", t.err
 	}
-	rec, err := t.s.reload(ctx)
-	if err != nil || !rec.hasToken() {
-		return "", err
+	s := t.s
+	if last, changed := s.sinceLastRead(); last != nil && !changed && !last.failed && time.Since(last.at) < s.c.timing.recheck {
+		return s.e.current().account(), nil
 	}
-	return rec.ID, nil
+	rec, err := s.reload(ctx)
+	return rec.account(), err
 }
 
 // RoundTrip sends req with the login's token, renewing that as needed.
@@ -141,8 +143,13 @@ func (s *server) prepare(ctx context.Context) error {
 		e.touch()
 		v = e.view.Load()
 	}
-	if v.rec.hasToken() && s.followFile(ctx) {
-		v = e.view.Load()
+	// With a local store, another process's logout, or its login as someone else,
+	// holds from the very next request.
+	if v.rec.hasToken() {
+		if _, changed := s.sinceLastRead(); changed {
+			_, _ = s.reload(ctx) // The token in hand serves while the store is down.
+			v = e.view.Load()
+		}
 	}
 	rec := v.rec
 	if v.known && !rec.hasToken() && s.Config.interactive() {
@@ -166,32 +173,13 @@ func (s *server) prepare(ctx context.Context) error {
 	}
 	_, err := s.renew(ctx, rec, nil)
 	if errors.Is(err, errNoOAuth) || errors.Is(err, ErrLoginRequired) && s.Config.interactive() {
-		return nil // The request's own challenge says what to do, if it draws one.
+		return nil // The request's own challenge says what to do, if it gets one.
 	}
 	return err
 }
 
-// followFile reads the login again if its file has changed, and reports whether
-// it did. Asking costs so little that another process's logout, or its login as
-// someone else, can hold from the very next request.
-func (s *server) followFile(ctx context.Context) bool {
-	files, ok := s.c.opts.Store.(fileStore)
-	if !ok {
-		return false
-	}
-	now := files.stamp(s.e.key)
-	if now.equal(s.e.file.Load()) {
-		return false
-	}
-	if _, err := s.reload(ctx); err != nil {
-		return false // The token in hand serves while the store is down.
-	}
-	s.e.file.Store(&now)
-	return true
-}
-
 func (s *server) loadInBackground() *outcome {
-	return s.e.loading.join(s.c, func() (*record, error) {
+	return s.e.loading.do(s.c, func() (*record, error) {
 		rec, err := s.reload(s.c.ctx)
 		if err != nil && s.c.ctx.Err() == nil {
 			s.log.Warn("oauth: the token store could not be read", "error", err)

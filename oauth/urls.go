@@ -66,6 +66,13 @@ func sameOrigin(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && (a.Host == b.Host || strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b))
 }
 
+// shareOrigin is sameOrigin for URLs that may be malformed.
+func shareOrigin(a, b string) bool {
+	first, errFirst := parseHTTP(a)
+	second, errSecond := parseHTTP(b)
+	return errFirst == nil && errSecond == nil && sameOrigin(first, second)
+}
+
 func port(u *url.URL) string {
 	switch {
 	case u.Port() != "":

@@ -1,60 +1,64 @@
 package keyring
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
-
-	system "github.com/zalando/go-keyring"
+	"fmt"
+	"sync/atomic"
 
 	"github.com/mcpmoor/mcpmoor/oauth"
 	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
 )
 
-// Auto returns a store that uses the keyring if this process can reach one, and
-// otherwise files in dir, as [oauth.NewFileStore] does. A login that is in a file
-// stays there, so one made over SSH also works on the desktop.
+// Auto returns a store that uses the keyring if this process has one, and
+// otherwise files in dir, as [oauth.NewFileStore] does; see [Options.OnFallback].
+// A keyring that is locked or fails is not a missing one, and gives an error. A
+// login that is in a file stays there, so one made over SSH also works on the desktop.
 func Auto(dir string, opts *Options) oauth.Store { return newAuto(dir, opts, systemKeyring{}) }
 
 func newAuto(dir string, opts *Options, b backend) *auto {
-	return &auto{files: oauth.NewFileStore(dir), keyring: newStore(dir, opts, b), probed: make(chan struct{})}
+	return &auto{files: oauth.NewFileStore(dir), keyring: newStore(dir, opts, b), onFallback: cmp.Or(opts, &Options{}).OnFallback}
 }
 
 type auto struct {
-	files   oauth.Store
-	keyring *store
+	files      oauth.Store
+	keyring    *store
+	onFallback func(error)
 
-	// Whether there is a keyring is decided once. One that fails later is an
-	// outage: turning to files then would look like a logout.
-	probe     sync.Once
-	probed    chan struct{}
-	reachable bool // set before probed is closed
+	// absent is nil until it is known whether there is a keyring, and then points to
+	// why there is none, or to nil. That is decided once. A keyring that goes away
+	// later is an outage: turning to files then would look like a logout.
+	absent atomic.Pointer[error]
 }
 
 // Presence implements [dirlock.Local].
 func (a *auto) Presence() dirlock.Presence { return a.keyring.Presence() }
+
+// Stamp implements [dirlock.Local].
+func (a *auto) Stamp(key string) dirlock.Stamp {
+	return append(a.files.(dirlock.Local).Stamp(key), a.keyring.Stamp(key)...)
+}
 
 // pick returns the store that has key, or is to have it.
 func (a *auto) pick(ctx context.Context, key string) (oauth.Store, error) {
 	if value, err := a.files.Load(ctx, key); value != nil || err != nil {
 		return a.files, err
 	}
-	a.probe.Do(func() {
-		go func() {
-			_, err := a.keyring.backend.Get(a.keyring.service, "probe")
-			a.reachable = err == nil || errors.Is(err, system.ErrNotFound)
-			close(a.probed)
-		}()
-	})
-	select {
-	case <-a.probed:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if a.absent.Load() == nil {
+		switch err := a.keyring.check(ctx); {
+		case err == nil || errors.Is(err, ErrLocked): // Using it lets the person unlock it.
+			a.absent.CompareAndSwap(nil, new(error))
+		case errors.Is(err, errAbsent):
+			a.absent.CompareAndSwap(nil, &err)
+		default:
+			return nil, fmt.Errorf("keyring: %w", err)
+		}
 	}
-	if a.reachable {
-		return a.keyring, nil
+	if *a.absent.Load() != nil {
+		return a.files, nil
 	}
-	return a.files, nil
+	return a.keyring, nil
 }
 
 func (a *auto) Load(ctx context.Context, key string) ([]byte, error) {
@@ -71,8 +75,14 @@ func (a *auto) Swap(ctx context.Context, c *oauth.Change) (bool, error) {
 		return false, err
 	}
 	swapped, err := s.Swap(ctx, c)
-	if !swapped || c.New != nil || s != a.files {
+	if !swapped || s != a.files {
 		return swapped, err
+	}
+	if c.New != nil {
+		if cause := a.absent.Load(); c.Old == nil && c.TTL == 0 && a.onFallback != nil && cause != nil {
+			a.onFallback(*cause)
+		}
+		return true, nil
 	}
 	// The file may have hidden an older login in the keyring, which a logout must not uncover.
 	if s, err = a.pick(ctx, c.Key); err != nil || s == a.files {

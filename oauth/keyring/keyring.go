@@ -7,19 +7,33 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	system "github.com/zalando/go-keyring"
 
+	"github.com/mcpmoor/mcpmoor/internal/atomicfile"
+	"github.com/mcpmoor/mcpmoor/internal/digest"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/oauth"
 	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
 )
+
+// ErrLocked means that there is a keyring, and it stayed locked. Its logins are
+// not lost, and none goes to a file in its place.
+var ErrLocked = errors.New("the system's keyring is locked; unlock it and try again")
+
+// errAbsent means that this process has no keyring to use.
+var errAbsent = errors.New("there is no keyring")
 
 // Options configure a store.
 type Options struct {
 	// Service is the name under which items appear in the keyring. Empty means
 	// "mcpmoor". Programs that share a Service must share a directory.
 	Service string
+	// OnFallback is told each time that [Auto] puts a new login in an unencrypted
+	// file, and why there is no keyring. Tell the person. Nil tells nobody.
+	OnFallback func(cause error)
 
 	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
@@ -37,6 +51,9 @@ type backend interface {
 	Get(service, name string) (string, error)
 	Set(service, name, secret string) error
 	Delete(service, name string) error
+	// Check returns nil if the keyring is ready, and otherwise why it is not, such
+	// as ErrLocked or errAbsent. It prompts nobody.
+	Check(service string) error
 }
 
 type systemKeyring struct{}
@@ -46,6 +63,7 @@ func (systemKeyring) Set(service, name, secret string) error {
 	return system.Set(service, name, secret)
 }
 func (systemKeyring) Delete(service, name string) error { return system.Delete(service, name) }
+func (systemKeyring) Check(service string) error        { return checkSystem(service) }
 
 // Windows and macOS limit an item to about 2.5 KB, so a value is kept in parts.
 // The key's own item is a head that names one of two sets of parts. A write
@@ -85,35 +103,69 @@ type store struct {
 // Presence implements [dirlock.Local].
 func (s *store) Presence() dirlock.Presence { return dirlock.Presence(s.dir) }
 
-// locked runs f under the lock. A keyring may wait for ever for a person to
-// unlock it, and cannot be interrupted, so f may outlive ctx. It keeps the lock
-// until it ends.
-func locked[T any](ctx context.Context, s *store, f func() (T, error)) (zero T, _ error) {
-	unlock, err := dirlock.Lock(ctx, s.dir)
-	if err != nil {
-		return zero, fmt.Errorf("keyring: %w", err)
-	}
+// Stamp implements [dirlock.Local].
+func (s *store) Stamp(key string) dirlock.Stamp { return dirlock.StampOf(s.stampFile(key)) }
+
+// stampFile is an empty file that is replaced whenever a login changes, since
+// asking the keyring at each request would be too slow.
+func (s *store) stampFile(key string) string {
+	return filepath.Join(s.dir, ".changed-"+digest.Of([]byte(key)).String())
+}
+
+// interruptibly waits for f until ctx ends. A keyring may wait for ever for a
+// person to unlock it, and cannot be interrupted, so f may outlive the wait.
+func interruptibly[T any](ctx context.Context, f func() (T, error)) (zero T, _ error) {
 	var value T
-	done := make(chan error, 1)
+	var err error
+	done := make(chan struct{})
 	go func() {
-		var err error
+		defer close(done)
 		value, err = f()
-		unlock()
-		done <- err
 	}()
-	select {
-	case err := <-done:
-		if err != nil {
-			return zero, fmt.Errorf("keyring: %w", err)
-		}
-		return value, nil
-	case <-ctx.Done():
-		return zero, fmt.Errorf("keyring: %w", ctx.Err())
+	if wait.For(ctx, done) != nil {
+		return zero, ctx.Err()
 	}
+	return value, err
+}
+
+func (s *store) check(ctx context.Context) error {
+	_, err := interruptibly(ctx, func() (struct{}, error) { return struct{}{}, s.backend.Check(s.service) })
+	return err
+}
+
+// inTurn runs f under the directory's lock, which it keeps until f ends.
+func inTurn[T any](ctx context.Context, s *store, f func() (T, error)) (value T, _ error) {
+	unlock, err := dirlock.Lock(ctx, s.dir)
+	if err == nil {
+		value, err = interruptibly(ctx, func() (T, error) {
+			defer unlock()
+			return f()
+		})
+	}
+	if err != nil {
+		return value, s.explain(ctx, err)
+	}
+	return value, nil
+}
+
+// explain names a locked or missing keyring, which shows only as a failure in the
+// system's own words, or as a wait for a prompt that nobody answers.
+func (s *store) explain(ctx context.Context, failure error) error {
+	if !errors.Is(failure, context.Canceled) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		if refusedAsLocked(failure) {
+			return ErrLocked
+		}
+		if state := s.check(ctx); errors.Is(state, ErrLocked) || errors.Is(state, errAbsent) {
+			return state
+		}
+	}
+	return fmt.Errorf("keyring: %w", failure)
 }
 
 func (s *store) Load(ctx context.Context, key string) ([]byte, error) {
-	return locked(ctx, s, func() ([]byte, error) {
+	return inTurn(ctx, s, func() ([]byte, error) {
 		_, value, err := s.read(key)
 		return value, err
 	})
@@ -148,7 +200,7 @@ func (s *store) read(key string) (head, []byte, error) {
 
 func (s *store) Swap(ctx context.Context, change *oauth.Change) (bool, error) {
 	c := oauth.Change{Key: change.Key, Old: bytes.Clone(change.Old), New: bytes.Clone(change.New), TTL: change.TTL}
-	return locked(ctx, s, func() (bool, error) {
+	return inTurn(ctx, s, func() (bool, error) {
 		old, value, err := s.read(c.Key)
 		if err != nil || !bytes.Equal(value, c.Old) {
 			return false, err
@@ -163,6 +215,9 @@ func (s *store) Swap(ctx context.Context, change *oauth.Change) (bool, error) {
 		}
 		if err != nil {
 			return false, err
+		}
+		if c.TTL == 0 && old.expires == 0 {
+			_ = atomicfile.Write(s.stampFile(c.Key), nil, 0o600) // Without it, others notice within a minute.
 		}
 		s.dropParts(c.Key, old.set, 0)
 		s.dropParts(c.Key, next.set, next.parts)

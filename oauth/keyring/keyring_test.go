@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	system "github.com/zalando/go-keyring"
@@ -24,6 +26,7 @@ type fake struct {
 	mu     sync.Mutex
 	items  map[string]string
 	before func() error // runs ahead of each operation
+	state  error        // what Check says
 }
 
 func newFake() *fake { return &fake{items: map[string]string{}, before: func() error { return nil }} }
@@ -58,6 +61,14 @@ func (f *fake) Delete(service, name string) error {
 	return f.do(service, name, false, func(id string) { delete(f.items, id) })
 }
 
+func (f *fake) Check(string) error { return f.state }
+
+func noKeyring() *fake {
+	f := newFake()
+	f.before, f.state = down, errAbsent
+	return f
+}
+
 var errDown = errors.New("no keyring")
 
 func down() error { return errDown }
@@ -70,8 +81,7 @@ func put(t *testing.T, s oauth.Store, old, next []byte) {
 }
 
 func TestContract(t *testing.T) {
-	absent := newFake()
-	absent.before = down
+	absent := noKeyring()
 	for name, open := range map[string]func(dir string, f *fake) oauth.Store{
 		"keyring":       func(dir string, f *fake) oauth.Store { return newStore(dir, nil, f) },
 		"auto":          func(dir string, f *fake) oauth.Store { return newAuto(dir, nil, f) },
@@ -152,8 +162,7 @@ func TestLockedKeyringHonoursContext(t *testing.T) {
 }
 
 func TestAuto(t *testing.T) {
-	dir, f, none := t.TempDir(), newFake(), newFake()
-	none.before = down
+	dir, f, none := t.TempDir(), newFake(), noKeyring()
 	desktop, ssh := newAuto(dir, nil, f), newAuto(dir, nil, none)
 	put(t, desktop, nil, []byte("desktop"))
 	if got, _ := oauth.NewFileStore(dir).Load(t.Context(), "k"); got != nil || len(f.items) == 0 {
@@ -169,6 +178,59 @@ func TestAuto(t *testing.T) {
 	put(t, desktop, []byte("ssh"), nil)
 	if got, err := desktop.Load(t.Context(), "k"); got != nil || err != nil {
 		t.Errorf("after the logout: %q, %v", got, err)
+	}
+}
+
+func TestOnlyAMissingKeyringSendsLoginsToFiles(t *testing.T) {
+	errOdd := errors.New("access denied")
+	for state, want := range map[error]error{ErrLocked: ErrLocked, errOdd: errOdd, errAbsent: nil} {
+		dir, f := t.TempDir(), newFake()
+		f.before, f.state = down, state
+		var told []error
+		s := newAuto(dir, &Options{OnFallback: func(cause error) { told = append(told, cause) }}, f)
+		_, loadErr := s.Load(t.Context(), "k")
+		_, swapErr := s.Swap(t.Context(), &oauth.Change{Key: "k", New: []byte("v")})
+		inFile, _ := oauth.NewFileStore(dir).Load(t.Context(), "k")
+		if !errors.Is(loadErr, want) || !errors.Is(swapErr, want) || (inFile != nil) != (want == nil) {
+			t.Errorf("%v: Load: %v; Swap: %v; the file has %q", state, loadErr, swapErr, inFile)
+		}
+		f.before, f.state = newFake().before, nil
+		put(t, s, inFile, []byte("next"))
+		if inKeyring := len(f.items) > 0; inKeyring == (want == nil) || inKeyring != (told == nil) || len(told) > 1 {
+			t.Errorf("%v: later the keyring has %d items, and the host was told %v", state, len(f.items), told)
+		}
+	}
+}
+
+func TestUnansweredPromptIsReportedAsLocked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, answered := newFake(), make(chan struct{})
+		defer close(answered)
+		f.before, f.state = func() error { <-answered; return nil }, ErrLocked
+		s := newAuto(t.TempDir(), nil, f)
+		for range 2 { // The second waits for the first.
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+			if _, err := s.Load(ctx, "k"); !errors.Is(err, ErrLocked) {
+				t.Errorf("Load = %v", err)
+			}
+			cancel()
+		}
+	})
+}
+
+func TestStampShowsAnotherProcesssChange(t *testing.T) {
+	for _, f := range []*fake{newFake(), noKeyring()} {
+		dir := t.TempDir()
+		here, there := newAuto(dir, nil, f), newAuto(dir, nil, f)
+		var old []byte
+		for _, next := range [][]byte{[]byte("a"), []byte("b"), nil} {
+			before := here.Stamp("k")
+			same := before.Equal(here.Stamp("k"))
+			if put(t, there, old, next); !same || before.Equal(here.Stamp("k")) {
+				t.Errorf("the stamp does not follow the change from %q to %q", old, next)
+			}
+			old = next
+		}
 	}
 }
 

@@ -17,9 +17,6 @@ const markPrefix = ".held-"
 // The zero Presence knows of no holder.
 type Presence string
 
-// A Local store is shared only by processes that see the same directory.
-type Local interface{ Presence() Presence }
-
 // mark returns the lock of a lease's file, or nil if it can have none.
 func (dir Presence) mark(lease string, flag int) *flock.Flock {
 	if dir == "" || lease == "" || strings.ContainsAny(lease, `/\.:`) {
@@ -35,7 +32,8 @@ func (dir Presence) Hold(lease string) (release func()) {
 	if mark == nil {
 		return func() {}
 	}
-	dir.sweep()
+	names, _ := ListSome(string(dir))
+	dir.Sweep(names)
 	release = func() {
 		// Removed first, or it would look abandoned. Windows insists on the other order.
 		_ = os.Remove(mark.Path())
@@ -62,16 +60,16 @@ func (dir Presence) Abandoned(lease string) bool {
 	return err == nil
 }
 
-// sweep removes the marks of processes that died long ago.
-func (dir Presence) sweep() {
-	files, _ := os.ReadDir(string(dir))
-	for _, f := range files {
-		lease, isMark := strings.CutPrefix(f.Name(), markPrefix)
+// Sweep removes, of the named files, the marks of processes that died long ago.
+func (dir Presence) Sweep(names []string) {
+	for _, name := range names {
+		lease, isMark := strings.CutPrefix(name, markPrefix)
 		if !isMark {
 			continue
 		}
-		if info, err := f.Info(); err == nil && time.Since(info.ModTime()) > time.Hour && dir.Abandoned(lease) {
-			_ = os.Remove(filepath.Join(string(dir), f.Name()))
+		path := filepath.Join(string(dir), name)
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > time.Hour && dir.Abandoned(lease) {
+			_ = os.Remove(path)
 		}
 	}
 }

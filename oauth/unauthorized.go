@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 )
@@ -46,7 +47,7 @@ func (s *server) answer(req *http.Request, resp *http.Response, c *challenge, se
 	// Ending a session is no reason to bother a person.
 	mayPrompt := req.Method != http.MethodDelete
 	if moreScope && rec.hasToken() {
-		return s.stepUp(ctx, rec, c.scopes, mayPrompt, tried)
+		return s.stepUp(ctx, rec, c, mayPrompt, tried)
 	}
 	err = s.replaceToken(ctx, rec, c.scopes, mayPrompt, tried)
 	if errors.Is(err, ErrLoginRequired) && s.Config.interactive() && mayPrompt {
@@ -75,7 +76,7 @@ func (s *server) replaceToken(ctx context.Context, rec *record, needed []string,
 		pause = 0 // A failed renewal sets its own.
 	}
 	if rec.hasToken() && !e.rejected.Load().holds(rec.serial()) {
-		e.rejected.Store(&setback{serial: rec.serial(), until: time.Now().Add(pause)})
+		e.rejected.Store(&recentFailure{serial: rec.serial(), until: time.Now().Add(pause)})
 	}
 	if tried.loggedIn {
 		s.c.setDeclined(e.key, true) // Another prompt would end the same way.
@@ -108,8 +109,15 @@ func (s *server) want(ctx context.Context, rec *record, needed []string) error {
 }
 
 // stepUp asks for rec's scopes together with those that the server needs.
-func (s *server) stepUp(ctx context.Context, rec *record, needed []string, mayPrompt bool, tried *attempts) (again bool, err error) {
-	if containsAll(rec.Token.Scopes, needed) {
+func (s *server) stepUp(ctx context.Context, rec *record, c *challenge, mayPrompt bool, tried *attempts) (again bool, err error) {
+	needed := c.scopes
+	lack := "the scope " + quote(strings.Join(needed, " "))
+	switch {
+	case len(needed) == 0 && len(s.Config.Scopes) > 0:
+		lack = "a scope that the server does not name; add it to " + scopesSetting
+	case len(needed) == 0:
+		needed, lack = s.advertisedScopes(ctx, c), "a scope that the server does not name"
+	case containsAll(rec.Token.Scopes, needed):
 		return false, nil // No login would change the answer.
 	}
 	futile := containsAll(rec.Scopes, needed) || s.e.stepUps.Load() >= maxStepUps
@@ -127,22 +135,39 @@ func (s *server) stepUp(ctx context.Context, rec *record, needed []string, mayPr
 	if err := s.want(ctx, rec, needed); err != nil {
 		return false, err
 	}
-	err = s.needLogin(StepAuthorization, "the request needs the scope %s", quote(strings.Join(needed, " ")))
-	if !futile && mayPrompt {
+	err = s.needLogin(StepAuthorization, "the request needs %s", lack)
+	// Where no scope is named, the issuer's defaults may have changed. That is worth one prompt.
+	if mayPrompt && (!futile || len(c.scopes) == 0 && !tried.loggedIn && s.e.stepUps.Load() == 0) {
 		tried.steppedUp, tried.loggedIn = true, true
-		err = s.autoLogin(ctx, rec, needed, err)
+		err = s.autoLogin(ctx, rec, append([]string{}, needed...), err)
 	}
 	return err == nil, err
 }
 
+// advertisedScopes returns the scopes that the server's metadata lists now, or
+// none if it cannot be read.
+func (s *server) advertisedScopes(ctx context.Context, c *challenge) []string {
+	ctx, cancel := context.WithTimeout(ctx, s.c.timing.discovery/10)
+	defer cancel()
+	if c.metadataURL == "" {
+		c = s.e.challenge.Load()
+	}
+	m, _, err := s.resourceMetadata(ctx, c)
+	if err != nil {
+		return nil
+	}
+	// A login decides for itself whether to ask for offline_access.
+	return slices.DeleteFunc(m.Scopes[:min(len(m.Scopes), maxScopes)], func(scope string) bool { return scope == offlineAccess })
+}
+
 // autoLogin replaces stale with a new login if the host allows it, and otherwise
-// returns cause. needed are the scopes of a step-up.
+// returns cause. needed are the scopes of a step-up, and nil for any other login.
 func (s *server) autoLogin(ctx context.Context, stale *record, needed []string, cause error) error {
 	c := s.c
 	if c.opts.AutoLogin == nil || !s.Config.interactive() {
 		return cause
 	}
-	_, err := s.e.prompting.join(c, func() (*record, error) {
+	_, err := s.e.prompting.do(c, func() (*record, error) {
 		if rec := s.e.current(); rec.hasToken() && rec.serial() != stale.serial() {
 			return rec, nil
 		}
@@ -164,7 +189,7 @@ func (s *server) autoLogin(ctx context.Context, stale *record, needed []string, 
 		if err != nil && prompted {
 			c.setDeclined(s.e.key, true)
 		}
-		// The hook runs outside the flight, so that it may make requests itself.
+		// The hook runs outside the shared work, so that it may make requests itself.
 		c.work.Go(func() { s.report(err) })
 		if e, ok := errors.AsType[*Error](err); ok && (prompted || !errors.Is(err, ErrUnavailable)) {
 			// %v: a login that timed out is not a request that did.

@@ -5,22 +5,22 @@ import (
 	"sync"
 )
 
-// A flight runs one piece of work at a time, for whoever asks while it runs.
+// A singleFlight runs one piece of work at a time, for whoever asks while it runs.
 // The work belongs to the Client, so it outlives a caller that gives up.
-type flight struct {
+type singleFlight struct {
 	mu      sync.Mutex
 	running *outcome
 }
 
-// An outcome is the result of a flight, set before done is closed.
+// An outcome is the result of such work, set before done is closed.
 type outcome struct {
 	done chan struct{}
 	rec  *record
 	err  error
 }
 
-// join returns the outcome of the running work, starting work if there is none.
-func (f *flight) join(c *Client, work func() (*record, error)) *outcome {
+// do returns the outcome of the running work, starting work if there is none.
+func (f *singleFlight) do(c *Client, work func() (*record, error)) *outcome {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.running != nil {
@@ -47,8 +47,12 @@ func (f *flight) join(c *Client, work func() (*record, error)) *outcome {
 func (o *outcome) wait(ctx context.Context) (*record, error) {
 	select {
 	case <-o.done:
-		return o.rec, o.err
 	case <-ctx.Done():
+	}
+	select { // A result that is there beats a deadline that has passed.
+	case <-o.done:
+		return o.rec, o.err
+	default:
 		return nil, ctx.Err()
 	}
 }
