@@ -1,0 +1,85 @@
+// Package toolargs reads a call's arguments in each way that a server might:
+// which values a key leads to, which files a path may name, and which host a URL
+// reaches. Rules and narrow approvals are built on it, so where a value is in
+// doubt it says so, and never guesses.
+package toolargs
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+)
+
+// Found is what a key leads to.
+type Found struct {
+	// Values holds the value at the end of each way through lists, and through
+	// keys that differ only in letter case.
+	Values []json.RawMessage
+	// Missing says that some way ends early: at an object that lacks the key as
+	// it is spelt, at null, or at an empty list.
+	Missing bool
+	// Opaque says that some way is barred by a string, a number or a boolean.
+	// Some servers parse such a string as JSON.
+	Opaque bool
+}
+
+// Find follows a dotted key through arguments. A member whose own name holds
+// dots is found too. A list at the end is taken apart, unless wholeLists is set.
+func Find(arguments json.RawMessage, key string, wholeLists bool) Found {
+	var f Found
+	f.walk(arguments, key, wholeLists)
+	return f
+}
+
+func (f *Found) walk(v json.RawMessage, key string, wholeLists bool) {
+	switch {
+	case rawjson.IsArray(v) && (key != "" || !wholeLists):
+		empty := true
+		for element := range rawjson.Elements(v) {
+			empty = false
+			f.walk(element, key, wholeLists)
+		}
+		f.Missing = f.Missing || empty
+	case key == "":
+		f.Values = append(f.Values, v)
+	case rawjson.IsObject(v):
+		spelt := false
+		for name, member := range rawjson.Members(v) {
+			if head, rest := CutKey(key, name); strings.EqualFold(head, name) {
+				spelt = spelt || head == name
+				f.walk(member, rest, wholeLists)
+			}
+		}
+		f.Missing = f.Missing || !spelt
+	case rawjson.IsNull(v):
+		f.Missing = true
+	default:
+		f.Opaque = true
+	}
+}
+
+// CutKey splits a dotted key after as many parts as a member's name has.
+func CutKey(key, name string) (head, rest string) {
+	dots := strings.Count(name, ".")
+	for i := range len(key) {
+		if key[i] != '.' {
+			continue
+		}
+		if dots--; dots < 0 {
+			return key[:i], key[i+1:]
+		}
+	}
+	return key, ""
+}
+
+// Fold returns one spelling for all that differ only in letter case, as
+// encoding/json takes them: the Kelvin sign is a k, and the long s an s.
+func Fold(s string) string {
+	for i := range len(s) {
+		if s[i] >= 0x80 {
+			return strings.ToLower(strings.ToUpper(s))
+		}
+	}
+	return strings.ToLower(s)
+}
