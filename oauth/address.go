@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/netreach"
 )
 
 // A Destination is an address that authorization is about to use.
@@ -30,41 +32,13 @@ type Destination struct {
 
 var errAddressRefused = errors.New("the address rule refuses it (see Options.AllowAddress)")
 
-// A reach is the kind of network that an address belongs to.
-type reach int
-
-const (
-	reachPublic reach = iota
-	reachLocal
-	reachNever
-)
-
-func reachOf(addr netip.Addr) reach {
-	addr = addr.Unmap().WithZone("")
-	in := func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(addr) }
-	b := addr.As16()
-	switch {
-	case addr.IsLoopback():
-		return reachLocal
-	case in("64:ff9b::/96"): // NAT64 and 6to4 lead to the IPv4 address inside.
-		return reachOf(netip.AddrFrom4([4]byte(b[12:])))
-	case in("2002::/16"):
-		return reachOf(netip.AddrFrom4([4]byte(b[2:6])))
-	case !addr.IsGlobalUnicast(), in("0.0.0.0/8"), in("192.0.0.0/24"), in("240.0.0.0/4"), in("::/96"):
-		return reachNever
-	case addr.IsPrivate(), in("100.64.0.0/10"), in("198.18.0.0/15"), in("64:ff9b:1::/48"), in("fec0::/10"):
-		return reachLocal
-	}
-	return reachPublic
-}
-
 // checkAddress applies the address rule.
 func (s *server) checkAddress(ctx context.Context, host string, addr netip.Addr) error {
 	d := &Destination{Tenant: s.Tenant, Server: s.Name, Host: host, Addr: addr}
-	switch reachOf(addr) {
-	case reachPublic:
+	switch netreach.Of(addr) {
+	case netreach.Public:
 		d.Default = true
-	case reachLocal:
+	case netreach.Local:
 		var err error
 		if d.Default, err = s.isLocal(ctx); err != nil && s.c.opts.AllowAddress == nil {
 			return err
@@ -85,20 +59,20 @@ func (s *server) checkAddress(ctx context.Context, host string, addr netip.Addr)
 // if the server also answers, with its certificate, from a local address.
 func (s *server) isLocal(ctx context.Context) (bool, error) {
 	if addr, ok := literalAddress(s.url.Hostname()); ok {
-		return reachOf(addr) == reachLocal, nil
+		return netreach.Of(addr) == netreach.Local, nil
 	}
 	addrs, err := s.c.lookup(ctx, s.url.Hostname())
 	if err != nil {
 		return false, err
 	}
 	for _, addr := range addrs {
-		if reachOf(addr) != reachLocal {
+		if netreach.Of(addr) != netreach.Local {
 			return false, nil
 		}
 	}
 	var elsewhere atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		if peer, ok := info.Conn.RemoteAddr().(*net.TCPAddr); ok && reachOf(peer.AddrPort().Addr()) != reachLocal {
+		if peer, ok := info.Conn.RemoteAddr().(*net.TCPAddr); ok && netreach.Of(peer.AddrPort().Addr()) != netreach.Local {
 			elsewhere.Store(true)
 		}
 	}})

@@ -16,18 +16,6 @@ import (
 	"testing"
 )
 
-func TestReachOf(t *testing.T) {
-	for want, addrs := range map[reach][]string{
-		reachPublic: {"203.0.113.1", "2001:db8::1", "64:ff9b::203.0.113.1"},
-		reachLocal:  {"127.0.0.2", "::1", "10.0.0.1", "172.16.0.1", "192.168.0.1", "100.64.0.1", "fd00::1", "::ffff:10.0.0.1", "64:ff9b::10.0.0.1", "2002:a00:1::"},
-		reachNever:  {"169.254.0.1", "fe80::1%eth0", "0.0.0.0", "0.1.2.3", "::", "224.0.0.1", "255.255.255.255", "::ffff:169.254.0.1", "::10.0.0.1"},
-	} {
-		for _, addr := range addrs {
-			equal(t, addr, reachOf(netip.MustParseAddr(addr)), want)
-		}
-	}
-}
-
 // peerConn is a loopback connection that claims to lead to another address.
 type peerConn struct {
 	net.Conn
