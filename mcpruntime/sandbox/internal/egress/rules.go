@@ -22,7 +22,9 @@ type destination struct {
 }
 
 // A name's last label begins with a letter, so no resolver takes it for a number.
-var hostName = regexp.MustCompile(`^([a-z0-9_-]{1,63}\.){0,20}[a-z_][a-z0-9_-]{0,62}$`)
+var hostName = regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*$`)
+
+const maxNameBytes = 253
 
 var errNoHost = errors.New(`write HOST, HOST:PORT or *.HOST, with no scheme or path, and an international name in its "xn--" form`)
 
@@ -40,7 +42,7 @@ func parse(s string, pattern bool) (d destination, err error) {
 		return d, nil
 	}
 	d.host = strings.TrimSuffix(strings.ToLower(host), ".")
-	if !hostName.MatchString(d.host) && (!pattern || d.host != "*" && !hostName.MatchString(strings.TrimPrefix(d.host, "*."))) {
+	if len(d.host) > maxNameBytes || !hostName.MatchString(d.host) && (!pattern || d.host != "*" && !hostName.MatchString(strings.TrimPrefix(d.host, "*."))) {
 		return d, errNoHost
 	}
 	return d, nil
