@@ -13,15 +13,18 @@ import (
 )
 
 type configJSON struct {
-	Files      []string             `json:"files"`
+	Files []string `json:"files"`
+	// FilesRead also has those that restrict Files, and those that their entries name.
+	FilesRead  []string             `json:"filesRead"`
 	Servers    []config.Description `json:"servers"`
 	Problems   []string             `json:"problems"`
 	OtherFiles []otherFileJSON      `json:"otherFiles"`
 }
 
 type otherFileJSON struct {
-	Path    string         `json:"path"`
-	Dialect config.Dialect `json:"dialect"`
+	Path             string         `json:"path"`
+	Dialect          config.Dialect `json:"dialect"`
+	RestrictionsOnly bool           `json:"restrictionsOnly,omitempty"`
 }
 
 // editJSON is what add and remove did.
@@ -49,8 +52,12 @@ func (a *app) showConfig(ctx context.Context, _ []string) error {
 	}
 	others := a.otherHostsFiles()
 	report := configJSON{Files: files, Servers: orEmpty(cfg.Describe()), Problems: configProblems(cfg), OtherFiles: []otherFileJSON{}}
+	report.FilesRead = orEmpty(slices.DeleteFunc(cfg.Paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
+	}))
 	for _, file := range others {
-		report.OtherFiles = append(report.OtherFiles, otherFileJSON{file.Path, file.Dialect})
+		report.OtherFiles = append(report.OtherFiles, otherFileJSON{file.Path, file.Dialect, file.RestrictionsOnly})
 	}
 	if a.json {
 		return a.printJSON(report)

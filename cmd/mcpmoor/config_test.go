@@ -98,3 +98,17 @@ func TestRemoveOwnsUpToAnEntryThatItCannotEdit(t *testing.T) {
 	_, errs := l.run(exitFailed, "remove", "s", "--config", ".claude.json")
 	contains(t, errs, "by hand")
 }
+
+func TestRestrictionsBesideANamedFileHold(t *testing.T) {
+	server, entry := child(t, "plain")
+	l := newLab(t, nil)
+	l.flags = nil
+	l.write(".mcp.json", marshal(object{"mcpServers": object{"s": entry}}))
+	must(t, os.Mkdir(filepath.Join(l.dir, ".claude"), 0o700))
+	l.write(".claude/settings.local.json", `{"disabledMcpjsonServers": ["s"]}`)
+	_, errs := l.run(0, "tools", "--config", ".mcp.json")
+	contains(t, errs, "settings.local.json:1", "disabledMcpjsonServers")
+	equal(t, server.Noted("pids"), nil)
+	out, _ := l.run(0, "config")
+	contains(t, out, "settings.local.json", "claude-code restrictions")
+}

@@ -62,8 +62,11 @@ func (a *app) readConfigs(ctx context.Context) (files []config.File, _ error) {
 	return files, nil
 }
 
+// resolve also applies what the hosts of the files keep beside them.
 func resolve(files []config.File, ask func(*config.Input) (string, error)) (*config.Config, error) {
-	cfg, err := config.Resolve(&config.Options{Env: config.OSEnvironment(), Input: ask}, config.Layers{Files: files})
+	env := config.OSEnvironment()
+	files = slices.Concat(files, config.RestrictionFiles(env, files...))
+	cfg, err := config.Resolve(&config.Options{Env: env, Input: ask}, config.Layers{Files: files})
 	if err != nil {
 		return nil, configError{err}
 	}
@@ -145,7 +148,11 @@ func offerFiles(files []config.File) string {
 	}
 	var rows [][]string
 	for _, file := range files {
-		rows = append(rows, []string{"", "--config " + shellWord(file.Path), string(file.Dialect)})
+		row := []string{"", "--config " + shellWord(file.Path), string(file.Dialect)}
+		if file.RestrictionsOnly {
+			row[1], row[2] = "with "+shellWord(file.Path), row[2]+" restrictions"
+		}
+		rows = append(rows, row)
 	}
 	return "Other hosts' files, which are read only if you name them:\n" + table(rows)
 }

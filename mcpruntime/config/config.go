@@ -21,9 +21,14 @@ type Config struct {
 	// Gateway is the connector policy under "apps", for the host to attach to its
 	// own gateway. It is nil if no file has one.
 	Gateway *mcpruntime.Gateway
+	// Paths holds the absolute path of each file that was read or looked for,
+	// with those that entries and manifests name. A change to one may change the result.
+	Paths []string
 
 	// expanded holds, by server, the values that its variables had.
 	expanded map[string][]string
+	// disabledBy holds, by server, the place and the key that switched it off.
+	disabledBy map[string]string
 }
 
 // Options adjusts reading. Nil means the zero Options.
@@ -84,6 +89,16 @@ func under(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
+// absolute is like under, and takes a path that is still relative from the
+// process's directory, if it has one.
+func absolute(dir, path string) string {
+	path = under(dir, path)
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
 // File is one config file.
 type File struct {
 	// Path locates the file, and names it in problems.
@@ -92,6 +107,11 @@ type File struct {
 	Dialect Dialect
 	// Data is its content. Nil reads Path.
 	Data []byte
+	// Optional skips the file if it does not exist. False makes that an error.
+	Optional bool
+	// RestrictionsOnly takes from the file only what restricts the servers of
+	// other files. False takes its own servers and settings too.
+	RestrictionsOnly bool
 }
 
 // Layers holds what [Resolve] reads.
@@ -104,7 +124,8 @@ type Layers struct {
 }
 
 // Load reads config files, of which the later wins. Its error is a
-// [*SyntaxError], or the failure to read a file.
+// [*SyntaxError], or the failure to read a file. It does not look for
+// [RestrictionFiles].
 func Load(opts *Options, paths ...string) (*Config, error) {
 	files := make([]File, len(paths))
 	for i, path := range paths {
@@ -115,31 +136,47 @@ func Load(opts *Options, paths ...string) (*Config, error) {
 
 // Resolve is like [Load], with plugins, chosen dialects and files in memory. The
 // winner of a name replaces the whole entry, even if the winner is broken or
-// disabled; only opencode's files are merged with each other, key by key. A
+// disabled; but the files of Codex, opencode or Crush are merged with those of the
+// same host, key by key, and Claude Code's local scope beats its project scope. A
 // plugin that cannot be read is a [Problem], not an error.
 func Resolve(opts *Options, layers Layers) (*Config, error) {
 	l := loader{
-		config:  &Config{expanded: map[string][]string{}},
+		config:  &Config{expanded: map[string][]string{}, disabledBy: map[string]string{}},
 		winners: map[string]*declaration{},
+		earlier: map[hostEntry]*declaration{},
 		origins: map[*configdoc.Value]*source{},
 	}
 	if opts != nil {
 		l.opts = *opts
 	}
+	var declaring []*source
 	for _, file := range layers.Files {
 		src, err := l.openFile(file)
+		if file.Optional && isAbsent(err) {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
+		// What a plugin says is not the user's word, so it stays out of l.files.
+		if root := pluginRootOf(src.path); root != "" && !file.RestrictionsOnly {
+			declaring = append(declaring, l.namedPlugin(src, root)...)
+			continue
+		}
 		l.files = append(l.files, src)
-		l.readOAuthSettings(src)
-		l.readApps(src)
+		if !file.RestrictionsOnly {
+			declaring = append(declaring, src)
+			l.readOAuthSettings(src)
+			l.readApps(src)
+		}
 	}
 	l.declarePlugins(layers.Plugins)
-	for _, src := range l.files {
+	for _, src := range declaring {
 		l.declare(src)
 	}
 	l.build()
+	slices.Sort(l.config.Paths)
+	l.config.Paths = slices.Compact(l.config.Paths)
 	return l.config, nil
 }
 

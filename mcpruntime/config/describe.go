@@ -3,8 +3,6 @@ package config
 import (
 	"cmp"
 	"maps"
-	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +32,8 @@ type Description struct {
 	Settings []string `json:"settings,omitempty"`
 	// Disabled says that the server is switched off.
 	Disabled bool `json:"disabled,omitempty"`
+	// DisabledBy names the key or rule that did so, and where it is. It is empty if no file did.
+	DisabledBy string `json:"disabledBy,omitempty"`
 	// Error says why the server cannot be used. Empty means that it can.
 	Error string `json:"error,omitempty"`
 }
@@ -48,6 +48,9 @@ func (d Description) String() string {
 		lines = append(lines, strings.TrimSpace(string(d.Transport)+": "+d.Target))
 	}
 	lines = append(lines, d.Settings...)
+	if d.DisabledBy != "" {
+		lines = append(lines, "disabled by: "+d.DisabledBy)
+	}
 	if d.Error != "" {
 		lines = append(lines, "error: "+d.Error)
 	}
@@ -59,6 +62,9 @@ func (c *Config) Describe() []Description {
 	all := make([]Description, len(c.Servers))
 	for i, s := range c.Servers {
 		d := Description{Name: termtext.Line(s.Name), Source: termtext.Line(place(s.Source, 0)), Disabled: s.Disabled}
+		if s.Disabled && s.Source.Contributor == "" {
+			d.DisabledBy = termtext.Line(c.disabledBy[s.Name])
+		}
 		m := newMasker(c.expanded[s.Name])
 		switch {
 		case s.Stdio != nil:
@@ -128,98 +134,4 @@ func maskedPairs[M ~map[string]V, V any](values M) (pairs []string) {
 		pairs = append(pairs, name+"="+masked)
 	}
 	return pairs
-}
-
-// A secret can look like anything, so these say what may be shown instead.
-var (
-	flagName = regexp.MustCompile(`^(-[A-Za-z]|--[a-z][a-z-]{0,39})$`)
-	// valueless matches the flags of launchers that a package's name follows.
-	valueless  = regexp.MustCompile(`^(-y|--yes|-m|--from|--rm|-i)$`)
-	secretFlag = regexp.MustCompile(`key|token|secret|pass|pwd|auth|cred|header|cookie|^-[pkt]$`)
-	plainWord  = regexp.MustCompile(`^(\*\*\*|\.{0,2}|~|[A-Z]:|v\d{1,2}|[@.]?[A-Za-z][a-z]{0,19}([._-][a-z]{1,20}){0,5}(@(latest|\d+(\.\d+){0,2}))?)$`)
-	// program matches a lone word that names a program, package or subcommand.
-	program = regexp.MustCompile(`mcp|server|\.(js|mjs|ts|py|jar|sh)$|^(run|serve|start|exec|stdio|tool|\.)$`)
-)
-
-// masker holds the values that a server's variables had, longest first.
-type masker []string
-
-func newMasker(values []string) masker {
-	return slices.Compact(slices.SortedFunc(slices.Values(values), func(a, b string) int {
-		return cmp.Or(len(b)-len(a), strings.Compare(a, b))
-	}))
-}
-
-// known hides those values. One too short to be a secret is hidden only where it
-// is all of s.
-func (m masker) known(s string) string {
-	for _, secret := range m {
-		if len(secret) >= 4 || s == secret {
-			s = strings.ReplaceAll(s, secret, masked)
-		}
-	}
-	return s
-}
-
-func (m masker) commandLine(p *mcpruntime.Stdio) string {
-	// A command with spaces may be a whole command line, written in one string.
-	words := append(strings.Fields(m.known(p.Command)), p.Args...)
-	shown := slices.Clone(words)
-	for i := range words {
-		switch {
-		case i == 0 && strings.Contains(words[0], "="):
-			shown[0] = masked
-		case i > 0:
-			shown[i] = m.argument(words[i-1], words[i])
-		}
-	}
-	return strings.Join(shown, " ")
-}
-
-func (m masker) argument(previous, arg string) string {
-	afterFlag := strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") && !valueless.MatchString(previous)
-	name, value, assigns := strings.Cut(arg, "=")
-	switch {
-	case afterFlag && secretFlag.MatchString(strings.ToLower(previous)):
-		return masked
-	case flagName.MatchString(arg):
-		return m.known(arg)
-	case assigns && flagName.MatchString(name):
-		return m.known(name) + "=" + m.argument(name, value)
-	case strings.Contains(arg, "://"):
-		return m.url(arg)
-	case strings.ContainsAny(arg, `/\`):
-		return m.path(arg)
-	case !afterFlag && plainWord.MatchString(arg) && program.MatchString(arg):
-		return m.known(arg)
-	}
-	return masked
-}
-
-var pathPart = regexp.MustCompile(`[^/\\]+`)
-
-func (m masker) path(path string) string {
-	return pathPart.ReplaceAllStringFunc(m.known(path), func(part string) string {
-		if !plainWord.MatchString(part) {
-			return masked
-		}
-		return m.known(part)
-	})
-}
-
-func (m masker) url(address string) string {
-	u, err := url.Parse(m.known(address))
-	// An "@" further on means a password with a "/", "?" or "#" in it.
-	if err != nil || u.Host == "" || u.User == nil && strings.Contains(address, "@") {
-		return masked
-	}
-	shown := u.Scheme + "://"
-	if u.User != nil {
-		shown += masked + "@"
-	}
-	shown += u.Host + m.path(u.Path)
-	if u.RawQuery != "" || u.Fragment != "" {
-		shown += "?" + masked
-	}
-	return shown
 }

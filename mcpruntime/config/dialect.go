@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -25,17 +26,25 @@ const (
 	Zed           Dialect = "zed"
 	Cline         Dialect = "cline"
 	OpenCode      Dialect = "opencode"
-	// Generic is JSON of no known host.
+	Crush         Dialect = "crush"
+	Goose         Dialect = "goose"
+	Continue      Dialect = "continue"
+	LibreChat     Dialect = "librechat"
+	// Generic is JSON or YAML of no known host.
 	Generic Dialect = "generic"
 )
 
-// traits is how a dialect differs from the others. Keys are not among them:
-// every dialect takes every key, so that a restriction pasted from another
-// host's file still holds.
+// traits is how a dialect differs from the others. Every dialect takes every
+// restriction, so that one pasted from another host's file still holds.
 type traits struct {
 	// root is the key that holds the servers.
 	root   string
+	format configdoc.Format
 	syntax syntax
+	// merges says that the host's files change each other's entries, key by key.
+	merges bool
+	// commandKey and addressKey are the host's own spellings of "command" and "url".
+	commandKey, addressKey string
 	// reference formats a variable's name as a reference to it.
 	reference string
 	// unit is that of "timeout". Zero means that the host has no such key.
@@ -49,7 +58,7 @@ type traits struct {
 const commonRoot = "mcpServers"
 
 var dialects = map[Dialect]traits{
-	Codex:         {root: "mcp_servers", folder: ".codex"},
+	Codex:         {root: "mcp_servers", format: configdoc.TOML, merges: true, folder: ".codex"},
 	ClaudeDesktop: {root: commonRoot},
 	ClaudeCode:    {root: commonRoot, syntax: braced, reference: "${%s}", unit: time.Millisecond, httpType: "http"},
 	Cursor:        {root: commonRoot, syntax: prefixed | editor, reference: "${env:%s}", folder: ".cursor"},
@@ -58,7 +67,11 @@ var dialects = map[Dialect]traits{
 	Windsurf:      {root: commonRoot, syntax: prefixed | files, reference: "${env:%s}", urlKey: "serverUrl"},
 	Zed:           {root: "context_servers", unit: time.Second, folder: ".zed"},
 	Cline:         {root: commonRoot, syntax: prefixed, reference: "${env:%s}", unit: time.Second, httpType: "streamableHttp"},
-	OpenCode:      {root: "mcp", syntax: curly, reference: "{env:%s}", unit: time.Millisecond, folder: ".opencode", stdioType: "local", httpType: "remote"},
+	OpenCode:      {root: "mcp", merges: true, syntax: curly, reference: "{env:%s}", unit: time.Millisecond, folder: ".opencode", stdioType: "local", httpType: "remote"},
+	Crush:         {root: "mcp", merges: true, syntax: braced | bare | shell, reference: "${%s}", unit: time.Second, stdioType: "stdio", httpType: "http"},
+	Goose:         {root: "extensions", format: configdoc.YAML, syntax: declared, unit: time.Second, commandKey: "cmd", addressKey: "uri"},
+	Continue:      {root: commonRoot, format: configdoc.YAML, syntax: secrets, reference: "${{ secrets.%s }}", folder: ".continue"},
+	LibreChat:     {root: commonRoot, format: configdoc.YAML, syntax: braced | perUser, reference: "${%s}", unit: time.Millisecond},
 	Generic:       {root: commonRoot, syntax: braced | prefixed | editor | inputs},
 }
 
@@ -70,6 +83,11 @@ var pathEndings = []struct {
 	{".toml", Codex},
 	{"/claude_desktop_config.json", ClaudeDesktop},
 	{"/.mcp.json", ClaudeCode}, {"/.claude.json", ClaudeCode}, {"/managed-mcp.json", ClaudeCode},
+	{"/plugin.json", ClaudeCode}, {"/" + geminiManifest, Gemini}, {"/" + geminiEnablement, Gemini},
+	{"/crush.json", Crush}, {"/.crush.json", Crush},
+	{"/goose/config.yaml", Goose}, {"/goose/config/config.yaml", Goose},
+	{"/goose/" + goosePermissions, Goose}, {"/goose/config/" + goosePermissions, Goose},
+	{"/.continue/config.yaml", Continue}, {"/librechat.yaml", LibreChat}, {"/librechat.yml", LibreChat},
 	{"/.cursor/mcp.json", Cursor},
 	{"/.vscode/mcp.json", VSCode}, {"/.vscode/settings.json", VSCode},
 	{"/code/user/mcp.json", VSCode}, {"/code/user/settings.json", VSCode},
@@ -97,11 +115,12 @@ func parseDocument(file string, data []byte, dialect Dialect) (*configdoc.Docume
 	if dialect == "" {
 		dialect = dialectOfPath(file)
 	}
-	format := configdoc.JSON
+	format := cmp.Or(dialects[dialect].format, configdoc.JSON)
 	switch ext := path.Ext(slashed(file)); {
 	case ext == ".json" || ext == ".jsonc":
-	case dialect == Codex:
-		format = configdoc.TOML
+		format = configdoc.JSON
+	case (ext == ".yaml" || ext == ".yml") && dialect != Codex:
+		format = configdoc.YAML
 	case dialect == "":
 		format = configdoc.Detect
 	}
@@ -116,12 +135,42 @@ func dialectOfContent(doc *configdoc.Document) Dialect {
 	switch root := strings.Join(serversPath(doc.Root, Generic), "."); {
 	case doc.Format == configdoc.TOML:
 		return Codex
+	case doc.Format == configdoc.YAML:
+		return dialectOfYAML(doc.Root)
+	case root == "mcp" && isCrush(doc.Root):
+		return Crush
 	case root == "servers" || root == "mcp.servers":
 		return VSCode
 	case root == "context_servers":
 		return Zed
 	case root == "mcp":
 		return OpenCode
+	}
+	return Generic
+}
+
+// isCrush tells Crush's files from opencode's, which have the same top-level key.
+func isCrush(root *configdoc.Value) bool {
+	if schema := root.Get("$schema").Str(); strings.Contains(schema, "crush") || strings.Contains(schema, "opencode") {
+		return strings.Contains(schema, "crush")
+	}
+	return slices.ContainsFunc(root.Get("mcp").All(), func(m configdoc.Member) bool {
+		return slices.Contains([]string{"stdio", "http", "sse"}, m.Value.Get("type").Str())
+	})
+}
+
+func dialectOfYAML(root *configdoc.Value) Dialect {
+	servers := root.Get(commonRoot)
+	hasLibreChatKey := func(m configdoc.Member) bool {
+		return slices.ContainsFunc([]string{"initTimeout", "chatMenu", "serverInstructions", "customUserVars", "iconPath", "startup"}, m.Value.Has)
+	}
+	switch {
+	case servers.Is(configdoc.List):
+		return Continue
+	case servers == nil && root.Has("extensions"):
+		return Goose
+	case root.Has("endpoints") || root.Has("mcpSettings") || slices.ContainsFunc(servers.All(), hasLibreChatKey):
+		return LibreChat
 	}
 	return Generic
 }
@@ -140,10 +189,30 @@ func serversPath(root *configdoc.Value, dialect Dialect) []string {
 			return []string{key}
 		}
 	}
-	if (dialect == Generic || dialect == ClaudeCode) && (holdsEntry(root) || holdsMisspeltEntry(root)) {
+	if (dialect == Generic || dialect == ClaudeCode) && isBareMap(root) {
 		return nil
 	}
 	return []string{own}
+}
+
+// isBareMap reports whether a file's top-level keys are the names of servers.
+func isBareMap(root *configdoc.Value) bool {
+	if describesPackage(root) {
+		return slices.ContainsFunc(root.All(), func(m configdoc.Member) bool { return isSurelyEntry(m.Value) })
+	}
+	return holdsEntry(root) || holdsMisspeltEntry(root)
+}
+
+// describesPackage reports whether a file is some kind of manifest, in which an
+// object with a "url" is likely its author or its repository.
+func describesPackage(root *configdoc.Value) bool {
+	return slices.ContainsFunc([]string{"name", "version", "description"}, func(key string) bool { return root.Get(key).Scalar() })
+}
+
+// isSurelyEntry is like isEntry, but a "url" alone is not enough.
+func isSurelyEntry(v *configdoc.Value) bool {
+	_, knownType := transportKinds[fold(v.Get("type").Str())]
+	return isEntry(v) && (!v.Has("url") || v.Has("headers") || knownType)
 }
 
 // isEntry reports whether v looks like one server, and not like a map of them.

@@ -209,7 +209,7 @@ func TestGemini(t *testing.T) {
 		"w": {"httpUrl": "https://example.com/mcp", "headers": {"Authorization": "Bearer $TOKEN"}, "oauth": {"enabled": false}},
 		"x": {"command": "srv"}}}`,
 		"app/.gemini/settings.json", `{"mcpServers": {"y": {"command": "srv", "cwd": "src"}}}`)
-	l.wantProblems(c)
+	l.wantProblems(c, `server "x": is switched off by "x" under "mcp.excluded"`, `server "y": is switched off by "mcp.allowed"`)
 	l.wantServers(c,
 		server{
 			Name: "s", Stdio: &stdio{Command: "srv", Env: vars{"K": token + "/" + token}},
@@ -272,7 +272,7 @@ func TestOpenCode(t *testing.T) {
 		"on": {"enabled": true},
 		"s": {"type": "local", "command": ["srv", "{env:TOKEN}", "${TOKEN}"], "environment": {"K": "{env:TOKEN}"}, "cwd": ".", "timeout": 700},
 		"w": {"type": "remote", "url": "https://example.com/mcp", "oauth": false, "headers": {"Authorization": "Bearer {file:key}"}}}}`)
-	l.wantProblems(c)
+	l.wantProblems(c, `server "w": is switched off by "tools.w*"`)
 	l.wantServers(c,
 		server{Name: "on", Stdio: &stdio{Command: "srv"}},
 		server{
@@ -308,7 +308,11 @@ func TestWhereTheServersAre(t *testing.T) {
 		{".cursor/mcp.json", `{"servers": {"s": {"command": "srv"}}}`, "s", ""},
 		{"rc", "[mcp_servers.s]\ncommand = 'srv'", "s", ""},
 		{"rc", `{"mcpServers": {"s": {"command": "srv"}}}`, "s", ""},
+		{"a.yml", "mcp_servers:\n  s: {command: srv}", "s", ""},
 		{"a.json", "", "", ""},
+		{"package.json", `{"name": "x", "author": {"url": "https://example.com"}, "repository": {"type": "git", "url": "https://example.com"}}`, "", ""},
+		{"a.json", `{"version": 1, "owner": {"url": "https://example.com"}, "s": {"command": "srv"}}`, "s", `"owner" is taken to describe`},
+		{".claude/settings.json", `{"statusLine": {"type": "command", "command": "ls"}}`, "", ""},
 		{"a.json", `{"theme": {"x": 1}}`, "", ""},
 		{".zed/settings.json", `{"terminal": {"command": "sh"}}`, "", ""},
 		{"a.json", `{"mcpservers": {"s": {"command": "srv"}}}`, "", `did you mean "mcpServers"`},
@@ -372,25 +376,5 @@ func TestUnreadableFiles(t *testing.T) {
 	}
 	if _, err := config.Load(&l.opts, "missing.json"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestFind(t *testing.T) {
-	l := newLab(t)
-	l.vars["CODEX_HOME"] = filepath.Join(l.home, "cx")
-	l.opts.Env.Dir = filepath.Join(l.project, "src")
-	l.write("app/.git/HEAD", "")
-	l.write(".mcp.json", "above the repository")
-	want := []config.File{
-		{Path: l.write("cx/config.toml", "never parsed"), Dialect: config.Codex},
-		{Path: l.write(".cursor/mcp.json", ""), Dialect: config.Cursor},
-		{Path: l.write("app/.vscode/mcp.json", ""), Dialect: config.VSCode},
-		{Path: l.write("app/src/.mcp.json", ""), Dialect: config.ClaudeCode},
-	}
-	if diff := cmp.Diff(want, config.Find(l.opts.Env)); diff != "" {
-		t.Error(diff)
-	}
-	if got := config.Find(config.Environment{}); got != nil {
-		t.Errorf("an empty environment found %v", got)
 	}
 }

@@ -1,12 +1,12 @@
 // Package config turns the MCP config files that people already have into
-// [mcpruntime.Server] values. It reads Codex's config.toml, and the JSON of
-// Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI, Windsurf, Zed, Cline
-// and opencode.
+// [mcpruntime.Server] values. It reads Codex's config.toml; the JSON of Claude
+// Desktop, Claude Code, Cursor, VS Code, Gemini CLI, Windsurf, Zed, Cline, opencode
+// and Crush; the YAML of goose, Continue and LibreChat; and plugins' manifests.
 //
 // [Load] is the short path: files in, servers and problems out. [Resolve] also
 // takes plugins and files held in memory, and [Config.With] lets contributors
-// adjust the result for one Session. [Find] lists the usual files, and [Add] and
-// [Remove] edit one.
+// adjust the result for one Session. [Find] lists the usual files, and
+// [RestrictionFiles] those that restrict a given one. [Add] and [Remove] edit a file.
 //
 // Reading runs nothing, and sees no variable unless it is given an [Environment].
 // A file that cannot be parsed is an error. Anything smaller is a [Problem], and

@@ -32,6 +32,11 @@ type entry struct {
 	size     int
 	// inEnv is set while "env" is read.
 	inEnv bool
+	// declared holds the variables that a goose entry lists for its own use.
+	declared map[string]string
+	// local is the declaration's. disabledBy is the place and the key that switched the server off.
+	local      bool
+	disabledBy string
 }
 
 // field is a key and what it sets. A table of fields is read in the table's
@@ -62,7 +67,7 @@ func set[T any](target *T, convert func(*configdoc.Value) (T, error)) func(*conf
 }
 
 func (l *loader) readEntry(d *declaration) *entry {
-	e := &entry{loader: l, src: d.src, line: d.Line, server: mcpruntime.Server{Name: d.Key, Source: d.src.origin}}
+	e := &entry{loader: l, src: d.src, line: d.Line, local: d.local, server: mcpruntime.Server{Name: d.Key, Source: d.src.origin}}
 	if !d.Value.Is(configdoc.Object) {
 		e.fail(fmt.Errorf("the entry %w", mustBe("an object", d.Value)))
 		return e
@@ -78,10 +83,13 @@ func (l *loader) readEntry(d *declaration) *entry {
 	if d.src.dialect == Zed {
 		e.at(d.src.root.Member("context_server_timeout"), e.readTimeout)
 	}
+	if d.src.dialect == OpenCode {
+		e.nested(set(&e.server.CallTimeout, durationIn(time.Millisecond)), "experimental", "mcp_timeout")
+	}
 	e.readFields(members, settings)
 	if t.choose(members) {
 		e.readFields(t.withoutStrays(members), wire)
-		t.finish()
+		t.finish(d)
 	}
 	// One server that the runtime refuses would cost a Session all of them.
 	if err := e.server.Validate(); err != nil {
@@ -237,18 +245,15 @@ func mayRestrict(key, guess string, guessRestricts bool, v *configdoc.Value) boo
 
 func (e *entry) settingFields() []field {
 	s := &e.server
-	duration := func(target *time.Duration, unit time.Duration) func(*configdoc.Value) error {
-		return set(target, func(v *configdoc.Value) (time.Duration, error) { return asDuration(v, unit) })
-	}
 	return []field{
 		{names: "required", read: set(&s.Required, asBool)},
 		{names: "lazy", read: set(&s.Lazy, asBool)},
 		{names: "protocol_version", read: set(&s.ProtocolVersion, asProtocolVersion)},
 		{names: "supports_parallel_tool_calls", read: set(&s.ParallelCalls, asBool)},
-		{names: "startup_timeout_ms", read: duration(&s.StartupTimeout, time.Millisecond)},
-		{names: "startup_timeout_sec", read: duration(&s.StartupTimeout, time.Second)},
+		{names: "startup_timeout_ms", read: set(&s.StartupTimeout, durationIn(time.Millisecond))},
+		{names: "startup_timeout_sec", read: set(&s.StartupTimeout, durationIn(time.Second))},
 		{names: "timeout", read: e.readTimeout},
-		{names: "tool_timeout_sec", read: duration(&s.CallTimeout, time.Second)},
+		{names: "tool_timeout_sec", read: set(&s.CallTimeout, durationIn(time.Second))},
 		{names: "trust", read: e.readTrust},
 		{names: "autoApprove alwaysAllow", read: e.readTrust},
 		{names: "description name title source settings metadata dev gallery version alwaysLoad remote"},
@@ -259,7 +264,10 @@ func asProtocolVersion(v *configdoc.Value) (string, error) {
 	return asChoice(v, mcp.SupportedProtocolVersions()...)
 }
 
-// readTimeout reads the key whose unit differs from host to host.
+// defaultStartupTimeout is what a zero Server.StartupTimeout means.
+const defaultStartupTimeout = 30 * time.Second
+
+// readTimeout reads the key whose unit and meaning differ from host to host.
 func (e *entry) readTimeout(v *configdoc.Value) (err error) {
 	n, err := asPositive(v)
 	unit := dialects[e.src.dialect].unit
@@ -276,6 +284,16 @@ func (e *entry) readTimeout(v *configdoc.Value) (err error) {
 		}
 		e.notef(ProblemAssumed, `"timeout" has no unit in this kind of file, and is taken as %s; write tool_timeout_sec to be sure`, name)
 	}
-	e.server.CallTimeout, err = asDuration(v, unit)
+	timeout, err := asDuration(v, unit)
+	switch s := &e.server; e.src.dialect {
+	case Crush: // There it bounds connecting alone.
+		s.StartupTimeout = cmp.Or(s.StartupTimeout, timeout)
+	case OpenCode, Goose: // There it bounds connecting too.
+		if s.CallTimeout = timeout; timeout > defaultStartupTimeout {
+			s.StartupTimeout = cmp.Or(s.StartupTimeout, timeout)
+		}
+	default:
+		s.CallTimeout = timeout
+	}
 	return err
 }

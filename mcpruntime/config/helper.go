@@ -2,7 +2,6 @@ package config
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
+	"github.com/mcpmoor/mcpmoor/internal/digest"
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 )
 
@@ -66,7 +66,7 @@ func (t *transport) newHelper() *helper {
 // identity is equal for helpers that would print the same, so that loading a
 // file again keeps the server's connection.
 func (h *helper) identity() string {
-	return fmt.Sprintf("helper:%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", h.command, h.dir, h.env)))
+	return "helper:" + digest.Of(fmt.Appendf(nil, "%q %q %q", h.command, h.dir, h.env)).String()
 }
 
 func (h *helper) header(ctx context.Context) (http.Header, error) {

@@ -20,6 +20,8 @@ type loader struct {
 	config  *Config
 	files   []*source
 	winners map[string]*declaration
+	// earlier holds each host's last entry of a name, even if another host's replaced it.
+	earlier map[hostEntry]*declaration
 	// origins holds the file of each value in an entry that was merged from several.
 	origins map[*configdoc.Value]*source
 	// redirectURL and redirectPort are the callback of servers that set none.
@@ -34,6 +36,13 @@ type loader struct {
 type declaration struct {
 	src *source
 	configdoc.Member
+	// local marks an entry of Claude Code's local scope: the user's, for one project.
+	local bool
+}
+
+type hostEntry struct {
+	dialect Dialect
+	name    string
 }
 
 func (l *loader) reportf(kind ProblemKind, src *source, line int, server, format string, args ...any) {
@@ -50,21 +59,30 @@ func (l *loader) reportf(kind ProblemKind, src *source, line int, server, format
 
 // declare lets a file's entries replace those declared so far.
 func (l *loader) declare(src *source) {
-	for _, m := range l.entries(src) {
-		d, loser := &declaration{src, m}, l.winners[m.Key]
+	for _, d := range l.entries(src) {
+		key := hostEntry{src.dialect, d.Key}
+		loser, earlier := l.winners[d.Key], l.earlier[key]
 		switch {
-		case loser == nil:
-		case !d.mergesInto(loser):
-			l.reportf(ProblemConflict, src, m.Line, m.Key, "replaces the entry in %s", place(loser.src.origin, loser.Line))
-		case len(m.Value.Members) == 1 && m.Value.Has("enabled"): // A mere switch leaves the server where it was declared.
-			d = &declaration{loser.src, loser.Member}
-			d.Value = l.merge(loser.Value, m.Value, loser.src, src)
+		case earlier != nil && earlier.local && d.inProjectScope():
+			l.reportf(ProblemConflict, src, d.Line, d.Key, "loses to the entry for this project in %s", earlier.place())
+			d = earlier
+		case earlier != nil && d.mergesInto(earlier):
+			d = l.mergeEntry(earlier, d)
 		default:
-			l.reportf(ProblemConflict, src, m.Line, m.Key, "is merged into the entry in %s", place(loser.src.origin, loser.Line))
-			d.Value = l.merge(loser.Value, m.Value, loser.src, src)
+			earlier = nil
 		}
-		l.winners[m.Key] = d
+		if loser != nil && loser != earlier {
+			l.reportf(ProblemConflict, d.src, d.Line, d.Key, "replaces the entry in %s", loser.place())
+		}
+		l.winners[d.Key], l.earlier[key] = d, d
 	}
+}
+
+func (d *declaration) place() string { return place(d.src.origin, d.Line) }
+
+// inProjectScope reports whether a Claude Code entry is one that a project shares.
+func (d *declaration) inProjectScope() bool {
+	return !d.local && !d.src.isNamed(".claude.json") && !d.src.isNamed("managed-mcp.json")
 }
 
 func (l *loader) build() {
@@ -75,7 +93,7 @@ func (l *loader) build() {
 		}
 		e := l.readEntry(l.winners[name])
 		l.config.Servers = append(l.config.Servers, e.server)
-		l.config.expanded[name] = e.expanded
+		l.config.expanded[name], l.config.disabledBy[name] = e.expanded, e.disabledBy
 	}
 }
 

@@ -6,15 +6,31 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
 )
 
-// mergesInto reports whether d only changes keys of an earlier declaration, as
-// opencode's files do to each other. One with the other transport starts afresh.
+// mergesInto reports whether d only changes keys of an earlier declaration in
+// another file of the same host.
 func (d *declaration) mergesInto(earlier *declaration) bool {
-	if d.src == earlier.src || d.src.dialect != OpenCode || earlier.src.dialect != OpenCode ||
-		!d.Value.Is(configdoc.Object) || !earlier.Value.Is(configdoc.Object) {
-		return false
-	}
+	return dialects[d.src.dialect].merges && d.src != earlier.src && d.Value.Is(configdoc.Object) && earlier.Value.Is(configdoc.Object)
+}
+
+// mergeEntry returns earlier as d changes it. If d has the other transport, only
+// earlier's restrictions are kept.
+func (l *loader) mergeEntry(earlier, d *declaration) *declaration {
+	merged, base := *d, earlier.Value
 	switches := func(from, to *configdoc.Value) bool { return from.Has("command") && to.Has("url") }
-	return !switches(earlier.Value, d.Value) && !switches(d.Value, earlier.Value)
+	switch {
+	case switches(base, d.Value) || switches(d.Value, base):
+		l.reportf(ProblemConflict, d.src, d.Line, d.Key, "replaces the entry in %s, but for its restrictions", earlier.place())
+		policy := (&entry{src: d.src}).policyFields()
+		base = &configdoc.Value{Kind: configdoc.Object, Members: slices.DeleteFunc(slices.Clone(base.Members), func(m configdoc.Member) bool {
+			return !slices.ContainsFunc(policy, func(f field) bool { return f.has(m.Key) })
+		})}
+	case len(d.Value.Members) == 1 && (d.Value.Has("enabled") || d.Value.Has("disabled")):
+		merged = *earlier // A mere switch leaves the server where it was declared.
+	default:
+		l.reportf(ProblemConflict, d.src, d.Line, d.Key, "is merged into the entry in %s", earlier.place())
+	}
+	merged.Value = l.merge(base, d.Value, earlier.src, d.src)
+	return &merged
 }
 
 // merge returns an object with the keys of both, where later's win and objects
@@ -40,7 +56,8 @@ func (l *loader) merge(earlier, later *configdoc.Value, earlierSrc, laterSrc *so
 			old := merged.Members[i].Value
 			m.Value = l.merge(old, m.Value, l.origins[old], laterSrc)
 		}
-		l.origins[m.Value], replaced[m.Key] = laterSrc, true
+		// Crush joins lists, so there a later block list adds to an earlier one.
+		l.origins[m.Value], replaced[m.Key] = laterSrc, laterSrc.dialect != Crush || m.Key != "disabled_tools"
 		added = append(added, m)
 	}
 	merged.Members = append(slices.DeleteFunc(merged.Members, func(m configdoc.Member) bool { return replaced[m.Key] }), added...)

@@ -46,8 +46,6 @@ type Plugin struct {
 	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
-var manifestPaths = []string{".codex-plugin/plugin.json", ".claude-plugin/plugin.json"}
-
 func (l *loader) declarePlugins(plugins []Plugin) {
 	for _, selected := range []bool{false, true} {
 		for _, p := range slices.Backward(plugins) {
@@ -61,15 +59,13 @@ func (l *loader) declarePlugins(plugins []Plugin) {
 			if !l.pluginEnabled(p.ID) {
 				continue
 			}
-			if err := src.openPlugin(); err != nil {
-				line := 0
-				if e, ok := errors.AsType[*configdoc.Error](err); ok {
-					line, err = e.Line, errors.New(e.Message)
-				}
-				l.reportf(ProblemInvalid, src, line, "", "%v; none of the plugin's servers is used", err)
-				continue
+			sources, err := l.openPlugin(src)
+			if err != nil {
+				l.reportPlugin(src, err)
 			}
-			l.declare(src)
+			for _, src := range sources {
+				l.declare(src)
+			}
 		}
 	}
 }
@@ -87,55 +83,13 @@ func (l *loader) pluginEnabled(id string) bool {
 	return on && e.server.Err == nil
 }
 
-// openPlugin finds the plugin's servers. One that has none is not at fault.
-func (src *source) openPlugin() error {
-	p := src.plugin
-	if p.ID == "" || p.FS == nil {
-		return errors.New("a plugin needs both an ID and an FS")
-	}
-	var manifest *configdoc.Value
-	for _, name := range manifestPaths {
-		err := src.openInPlugin(name)
-		if err == nil {
-			manifest = src.root
-			break
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	src.origin.PluginName = cmp.Or(p.Name, manifest.Get("interface", "displayName").Str(), manifest.Get("name").Str(), p.ID)
-	switch declared := manifest.Get(commonRoot); {
-	case p.File != "" || declared.Is(configdoc.String):
-		return src.openInPlugin(cmp.Or(p.File, declared.Str()))
-	case declared != nil:
-		src.root = configdoc.NewObject().Append(commonRoot, declared)
-		return nil
-	}
-	src.root = configdoc.NewObject()
-	if err := src.openInPlugin(".mcp.json"); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
-func (src *source) openInPlugin(name string) error {
-	src.origin.File = under(src.plugin.Root, filepath.FromSlash(name))
-	data, err := src.plugin.read(name)
-	if err != nil {
-		return err
-	}
-	doc, err := configdoc.Parse(data, configdoc.JSON)
-	if err == nil {
-		src.root = doc.Root
-	}
-	return err
-}
-
-func (p *Plugin) read(file string) ([]byte, error) {
+func (l *loader) readInPlugin(p *Plugin, file string) ([]byte, error) {
 	name, err := p.inside(file)
 	if err != nil {
 		return nil, err
+	}
+	if p.Root != "" && !p.remote() {
+		l.config.Paths = append(l.config.Paths, filepath.Join(p.Root, filepath.FromSlash(name)))
 	}
 	return readRegular(p.FS, name)
 }
@@ -183,7 +137,7 @@ func (l *loader) overlays(d *declaration) []*declaration {
 	for _, src := range l.files {
 		plugin := src.root.Get("plugins", d.src.plugin.ID)
 		if m := cmp.Or(plugin.Get("mcp_servers"), plugin.Get(commonRoot)).Member(d.Key); m.Value != nil {
-			found = append(found, &declaration{src, m})
+			found = append(found, &declaration{src: src, Member: m})
 		}
 	}
 	return found

@@ -45,10 +45,12 @@ const (
 	ProblemAssumed ProblemKind = "assumed"
 	// ProblemConflict means that one declaration of a name replaced another.
 	ProblemConflict ProblemKind = "conflict"
+	// ProblemDisabled means that a rule outside a server's entry switches it off.
+	ProblemDisabled ProblemKind = "disabled"
 )
 
-// Problem is something wrong in a file that could still be read. It holds no
-// value from the file, so it is safe to log.
+// Problem is something wrong in a file that could still be read. Of the file's
+// values it holds only the names in a rule, so it is safe to log.
 type Problem struct {
 	// Kind says what it cost.
 	Kind ProblemKind

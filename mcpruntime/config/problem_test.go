@@ -203,9 +203,49 @@ func TestDescribeHidesSecrets(t *testing.T) {
   from: a.json
   stdio: srv --key ***
   tool_timeout_sec: 1.5
-  enabled_tools: none]`
+  enabled_tools: none
+  disabled by: "disabled" in a.json:6]`
 	if got := fmt.Sprint(c.Describe()); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestDescribeShowsPackagesAndSubcommands(t *testing.T) {
+	for _, line := range []string{
+		"npx -y @example/route66-mcp",
+		"npx -y @upstash/context7-mcp@1.0.14-beta.2 --api-key [hunter]",
+		"npx shadcn@latest mcp",
+		"npx -y firebase-tools@latest experimental:mcp",
+		"npx --package=task-master-ai task-master-ai",
+		"cmd /c npx -y k8s-helper [hunter2]",
+		"pnpm dlx e2b [sk-live-4f9Qx27LmZ]",
+		"uvx awslabs.s3-tables-mcp-server@latest",
+		"uvx --from git+https://github.com/example/serena serena start-mcp-server",
+		"uv --directory /srv/app run --with mcp[cli] weather",
+		"/usr/bin/python3.12 -m neo4j_memory -p [hunter]",
+		"docker run -i --rm -e GITHUB_TOKEN -e [K=hunter] ghcr.io/example/github2:v1.2.0 stdio [hunter]",
+		"docker mcp gateway run",
+		"dnx Example.Data.Tools --yes",
+		"php artisan boost:mcp",
+		"acme cloud mcp serve --transport stdio",
+		"npx --prefer-online [tool1] [hunter2]",
+		"node --inspect /srv/index.js -p [hunter]",
+		"npx -y [ghp_16C7e42F292c6912E7710c838347Ae178B4a]",
+		"srv [hunter] --token [mcp-server] [mcp_9f8a7b6c5d4e3f2a]",
+	} {
+		// What is in brackets must be masked.
+		var words, want []string
+		for word := range strings.FieldsSeq(line) {
+			shown := word
+			if word[0] == '[' {
+				word, shown = strings.Trim(word, "[]"), "***"
+			}
+			words, want = append(words, word), append(want, shown)
+		}
+		c := config.Config{Servers: []server{{Name: "s", Stdio: &stdio{Command: words[0], Args: words[1:]}}}}
+		if got := c.Describe()[0].Target; got != strings.Join(want, " ") {
+			t.Errorf("%s is shown as %s", line, got)
+		}
 	}
 }
 
@@ -223,10 +263,13 @@ func TestLimits(t *testing.T) {
 }
 
 func FuzzResolve(f *testing.F) {
-	dialects := []config.Dialect{"", config.Codex, config.ClaudeCode, config.VSCode, config.Gemini, config.Windsurf, config.OpenCode}
+	dialects := []config.Dialect{"", config.Codex, config.ClaudeCode, config.VSCode, config.Gemini, config.Windsurf, config.OpenCode,
+		config.Cursor, config.Crush, config.Goose, config.Continue, config.LibreChat}
 	for i := range dialects {
 		f.Add(codexSample+"[apps.a.tools.t]\nenabled = false", uint(i))
 		f.Add(vscodeSample, uint(i))
+		f.Add(gooseSample+continueSample, uint(i))
+		f.Add(libreChatSample, uint(i))
 		f.Add(`{"tools": {"s_*": false}, "mcp": {"s": {"url": "http://${A:-${B}}/{env:C}$D", "headers": {"X": "${file:x}"}, "oauth": {}}}}`, uint(i))
 	}
 	opts := &config.Options{NoFileReferences: true, HonorTrust: true, Env: config.Environment{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
@@ -14,7 +15,7 @@ import (
 // bytesPerToken turns output_token_limit into a size.
 const bytesPerToken = 4
 
-var allowList = field{names: "enabled_tools includeTools enabledTools"}
+var allowList = field{names: "enabled_tools includeTools enabledTools available_tools"}
 
 // policyFields are the keys that say whether a server and its tools may run.
 // They are also all that a user's overlay can set on a plugin's server.
@@ -22,7 +23,7 @@ func (e *entry) policyFields() []field {
 	return []field{
 		{names: "enabled", read: e.switchOffAt(false), restricts: true},
 		{names: "disabled", read: e.switchOffAt(true), restricts: true},
-		{names: allowList.names, read: e.readAllowList, restricts: true},
+		{names: allowList.names, read: e.readEntryAllowList, restricts: true},
 		{names: "disabled_tools excludeTools disabledTools", read: e.readBlockList, restricts: true},
 		{names: "default_tools_approval_mode", read: e.mode(&e.server.Approval), restricts: true},
 		{names: "tools", read: e.readTools, restricts: true},
@@ -43,9 +44,39 @@ func refuse(reason string) func(*configdoc.Value) error {
 func (e *entry) switchOffAt(off bool) func(*configdoc.Value) error {
 	return func(v *configdoc.Value) error {
 		value, err := asBool(v)
-		e.server.Disabled = e.server.Disabled || err == nil && value == off
+		if err == nil && value == off {
+			e.switchOff(strconv.Quote(e.key))
+		}
 		return err
 	}
+}
+
+// switchOff disables the server, and notes the first cause.
+func (e *entry) switchOff(cause string) {
+	if !e.server.Disabled {
+		e.server.Disabled, e.disabledBy = true, cause+" in "+place(e.src.origin, e.line)
+	}
+}
+
+// switchOffByRule is switchOff for a key outside the entry, where the user would
+// not look. item is the part of the key's value that names the server, or "".
+func (e *entry) switchOffByRule(item string) {
+	cause := strconv.Quote(e.key)
+	if item != "" && !strings.HasSuffix(e.key, "."+item) {
+		cause = fmt.Sprintf("%q under %s", item, cause)
+	}
+	if !e.server.Disabled {
+		e.notef(ProblemDisabled, "is switched off by %s", cause)
+	}
+	e.switchOff(cause)
+}
+
+// readEntryAllowList knows the hosts in which an empty list allows every tool.
+func (e *entry) readEntryAllowList(v *configdoc.Value) error {
+	if v.Is(configdoc.List) && len(v.Items) == 0 && (e.key == "available_tools" || e.src.dialect == Crush) {
+		return nil
+	}
+	return e.readAllowList(v)
 }
 
 func isPattern(name string) bool {
@@ -163,7 +194,7 @@ func (e *entry) applyOverlays(d *declaration) {
 		e.src, e.line = overlay.src, overlay.Line
 		v := overlay.Value
 		if v.Get("enabled") != nil || v.Get("disabled") != nil {
-			e.server.Disabled = false
+			e.server.Disabled, e.disabledBy = false, ""
 		}
 		if slices.ContainsFunc(v.All(), func(m configdoc.Member) bool { return allowList.has(m.Key) && !m.Value.Is(configdoc.Null) }) {
 			e.server.AllowTools = nil

@@ -2,13 +2,14 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -22,10 +23,13 @@ type source struct {
 	origin  mcpruntime.Source
 	dialect Dialect
 	root    *configdoc.Value
-	// dir holds the file, and workspace is the project that it is about.
-	dir, workspace string
-	// plugin is nil for a file of the user's.
-	plugin *Plugin
+	// path is absolute, dir holds the file, and workspace is the project that it is about.
+	path, dir, workspace string
+	// plugin and manifest are nil for a file of the user's. named says that the
+	// plugin's manifest was given as a file.
+	plugin   *Plugin
+	manifest *configdoc.Value
+	named    bool
 	// answers holds the inputs that were asked for.
 	answers map[string]answer
 }
@@ -34,15 +38,10 @@ func (l *loader) openFile(file File) (*source, error) {
 	if _, known := dialects[file.Dialect]; !known && file.Dialect != "" {
 		return nil, fmt.Errorf("%s: unknown dialect %q", file.Path, file.Dialect)
 	}
-	path, err := filepath.Abs(under(l.opts.Env.Dir, file.Path))
+	path := absolute(l.opts.Env.Dir, file.Path)
+	data, err := l.contentOf(file, path)
 	if err != nil {
 		return nil, err
-	}
-	data := file.Data
-	if data == nil {
-		if data, err = readLimited(osFS{}, path, configdoc.MaxBytes); err != nil {
-			return nil, err
-		}
 	}
 	doc, dialect, err := parseDocument(path, data, file.Dialect)
 	if err != nil {
@@ -51,21 +50,47 @@ func (l *loader) openFile(file File) (*source, error) {
 	dir := filepath.Dir(path)
 	return &source{
 		origin: mcpruntime.Source{File: file.Path}, dialect: dialect, root: doc.Root,
-		dir: dir, workspace: workspaceOf(dir, dialect, l.opts.Env),
+		path: path, dir: dir, workspace: workspaceOf(dir, dialect, l.opts.Env),
 	}, nil
+}
+
+func (l *loader) contentOf(file File, path string) ([]byte, error) {
+	l.config.Paths = append(l.config.Paths, path)
+	switch {
+	case file.Data != nil:
+		return file.Data, nil
+	case file.Optional: // Nobody chose it, so it must not be a pipe that nobody writes to.
+		if err := checkRegular(osFS{}, path); err != nil {
+			return nil, err
+		}
+	}
+	return readLimited(osFS{}, path, configdoc.MaxBytes)
+}
+
+// isAbsent reports whether an error says that there is no such file.
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// isNamed reports whether the file's path ends in the given elements.
+func (src *source) isNamed(ending string) bool {
+	return strings.HasSuffix(slashed(src.path), "/"+ending)
 }
 
 // workspaceOf returns the project that a file in dir is about. A user-level file
 // is about whichever project is open.
 func workspaceOf(dir string, dialect Dialect, env Environment) string {
+	if dialect == Continue && filepath.Base(dir) == commonRoot {
+		dir = filepath.Dir(dir)
+	}
 	switch parent := filepath.Dir(dir); {
 	case strings.EqualFold(filepath.Base(dir), dialects[dialect].folder):
-		if parent == filepath.Clean(env.Home) {
+		if parent == filepath.Clean(env.Home) || dialect == Gemini && parent == geminiHome(env) {
 			return cmp.Or(env.Dir, parent)
 		}
 		return parent
 	case dialect == OpenCode && dir != filepath.Join(xdgConfig(env), "opencode"),
-		dialect == ClaudeCode && dir != filepath.Clean(env.Home):
+		dialect == ClaudeCode && dir != filepath.Clean(env.Home) && dir != claudeHome(env) && dir != claudeDir(env):
 		return dir
 	}
 	return cmp.Or(env.Dir, dir)
@@ -87,73 +112,22 @@ func readLimited(fsys fs.FS, name string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, limit+1))
 }
 
-// readRegular reads a file that another file names. It refuses a pipe or a
-// device, on which it could wait for ever.
-func readRegular(fsys fs.FS, name string) ([]byte, error) {
+// checkRegular refuses a pipe or a device, on which reading could wait for ever.
+func checkRegular(fsys fs.FS, name string) error {
 	if info, err := fs.Stat(fsys, name); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", name)
+		return fmt.Errorf("%s is not a regular file", name)
+	}
+	return nil
+}
+
+// readRegular reads a file that another file names.
+func readRegular(fsys fs.FS, name string) ([]byte, error) {
+	if err := checkRegular(fsys, name); err != nil {
+		return nil, err
 	}
 	data, err := readLimited(fsys, name, maxExpansion)
 	if len(data) > maxExpansion {
 		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxExpansion>>20)
 	}
 	return data, err
-}
-
-// entries returns a file's entries, in rising precedence.
-func (l *loader) entries(src *source) []configdoc.Member {
-	path := serversPath(src.root, src.dialect)
-	l.checkRootKeys(src, path)
-	l.checkUnread(src)
-	holder := src.root.Get(path...)
-	if holder != nil && !holder.Is(configdoc.Object) {
-		l.reportf(ProblemInvalid, src, src.root.Member(path[0]).Line, "", "%q must be an object of servers by name, not %s", path[0], holder.Kind)
-	}
-	entries := slices.Clone(holder.All())
-	if src.dialect == ClaudeCode {
-		entries = append(entries, l.project(src).Get(commonRoot).All()...)
-	}
-	entries = slices.DeleteFunc(entries, func(m configdoc.Member) bool {
-		return isNote(m.Key) && !isEntry(m.Value) || len(path) == 0 && m.Key == "inputs" && m.Value.Is(configdoc.List)
-	})
-	if len(entries) > maxServers {
-		l.reportf(ProblemInvalid, src, entries[maxServers].Line, "", "the file has more than %d servers; the rest are not read", maxServers)
-		entries = entries[:maxServers]
-	}
-	return entries
-}
-
-// checkRootKeys reports the servers that a file holds where they are not read.
-func (l *loader) checkRootKeys(src *source, path []string) {
-	if len(path) == 0 {
-		return
-	}
-	if isEntry(src.root) {
-		l.reportf(ProblemIgnored, src, 1, "", "the file holds a server without a name; put it under %q and a name", path[0])
-	}
-	used := src.root.Member(path[0])
-	for _, m := range src.root.All() {
-		switch {
-		case m.Value == used.Value || !holdsEntry(m.Value):
-		case m.Key == path[0]:
-			l.reportf(ProblemIgnored, src, m.Line, "", "%q appears again further down, so these servers are not read", m.Key)
-		case strings.Contains(fold(m.Key), "mcp") || likely(m.Key, []string{path[0], "servers"}) != "":
-			l.reportf(ProblemIgnored, src, m.Line, "", "the servers under %q are not read; did you mean %q?", m.Key, path[0])
-		}
-	}
-}
-
-// project returns what Claude Code's user-level file holds for the working directory.
-func (l *loader) project(src *source) *configdoc.Value {
-	if l.opts.Env.Dir == "" {
-		return nil
-	}
-	dir := filepath.Clean(l.opts.Env.Dir)
-	return cmp.Or(src.root.Get("projects", dir), src.root.Get("projects", filepath.ToSlash(dir)))
-}
-
-// isNote reports whether a key is one that people use for comments in JSON.
-func isNote(key string) bool {
-	return strings.HasPrefix(key, "//") || strings.HasPrefix(key, "#") || key == "$schema" ||
-		strings.HasPrefix(strings.TrimLeft(key, "_$"), "comment")
 }

@@ -25,7 +25,10 @@ const (
 // file may be Gemini CLI's or Claude Code's, so its switches reach their entries too.
 func (e *entry) applyFileRestrictions() {
 	own, line := e.src, e.line
-	if own.plugin != nil {
+	if own.plugin != nil && own.dialect == Gemini {
+		e.readGeminiSwitches() // An extension has an excludeTools of its own.
+	}
+	if own.plugin != nil && !own.named {
 		return
 	}
 	var rules []toolRule
@@ -37,7 +40,10 @@ func (e *entry) applyFileRestrictions() {
 			e.readGeminiSwitches()
 		}
 		if shared(ClaudeCode) {
-			e.readClaudeSwitches()
+			e.readClaudeSwitches(own)
+		}
+		if own.dialect == Goose && e.src.dialect == Goose {
+			e.readGoosePermissions()
 		}
 		if own.dialect == OpenCode && e.src.dialect == OpenCode {
 			rules = append(rules, e.openCodeRules()...)
@@ -64,7 +70,9 @@ func (e *entry) nested(read func(*configdoc.Value) error, keys ...string) {
 // offUnlessListed switches the server off unless a list has its name.
 func (e *entry) offUnlessListed(v *configdoc.Value) error {
 	names, err := asServerNames(v)
-	e.server.Disabled = e.server.Disabled || err == nil && !slices.Contains(names, e.server.Name)
+	if err == nil && !slices.Contains(names, e.server.Name) {
+		e.switchOffByRule("")
+	}
 	return err
 }
 
@@ -72,8 +80,18 @@ func (e *entry) offUnlessListed(v *configdoc.Value) error {
 func (e *entry) offIfListed(v *configdoc.Value) error {
 	names, err := asServerNames(v)
 	for _, name := range names {
-		matches, _ := path.Match(strings.ToLower(name), strings.ToLower(e.server.Name))
-		e.server.Disabled = e.server.Disabled || matches || strings.EqualFold(name, e.server.Name)
+		if matches, _ := path.Match(strings.ToLower(name), strings.ToLower(e.server.Name)); matches || strings.EqualFold(name, e.server.Name) {
+			e.switchOffByRule(name)
+		}
+	}
+	return err
+}
+
+// offUnlessTrue switches the server off if a switch outside its entry is.
+func (e *entry) offUnlessTrue(v *configdoc.Value) error {
+	on, err := asBool(v)
+	if err == nil && !on {
+		e.switchOffByRule("")
 	}
 	return err
 }
@@ -90,12 +108,39 @@ func asServerNames(v *configdoc.Value) ([]string, error) {
 	return asNames(&plain)
 }
 
+// readGeminiEnablement reads the file of "gemini mcp disable", whose keys are
+// servers' names in lower case. An extension's may be written ext:EXTENSION:NAME.
+func (e *entry) readGeminiEnablement() {
+	for _, m := range e.src.root.All() {
+		name := strings.TrimSpace(m.Key)
+		if strings.HasPrefix(name, "ext:") {
+			name = name[strings.LastIndexByte(name, ':')+1:]
+		}
+		if strings.EqualFold(name, strings.TrimSpace(e.server.Name)) {
+			e.at(m, e.object(field{names: "enabled", read: e.offUnlessTrue, restricts: true}))
+		}
+	}
+}
+
+func (e *entry) readGoosePermissions() {
+	prefix := strings.ToLower(e.server.Name) + "__"
+	rule := func(apply func(pattern, prefix string) error) func(*configdoc.Value) error {
+		return e.eachRule(func(tool string) error { return apply(tool, prefix) })
+	}
+	e.nested(rule(e.denyTools), "user", "never_allow")
+	e.nested(rule(e.askForTools), "user", "ask_before")
+}
+
 func (e *entry) readGeminiSwitches() {
+	if e.src.isNamed(geminiEnablement) {
+		e.readGeminiEnablement()
+		return
+	}
 	e.nested(e.offUnlessListed, "mcp", "allowed")
 	e.nested(e.offUnlessListed, "allowMCPServers")
 	e.nested(e.offIfListed, "mcp", "excluded")
 	e.nested(e.offIfListed, "excludeMCPServers")
-	e.nested(e.switchOffAt(false), "admin", "mcp", "enabled")
+	e.nested(e.offUnlessTrue, "admin", "mcp", "enabled")
 	// A tool may be named alone, or in either of the forms that add its server.
 	exclude := e.eachRule(func(pattern string) error {
 		name := spelt(e.server.Name, geminiUnsafe)
@@ -113,14 +158,29 @@ func (e *entry) readGeminiSwitches() {
 	e.nested(exclude, "excludeTools")
 }
 
-func (e *entry) readClaudeSwitches() {
-	for _, key := range []string{"disabledMcpServers", "disabledMcpjsonServers"} {
+// readClaudeSwitches applies the current file's switches to an entry of own.
+func (e *entry) readClaudeSwitches(own *source) {
+	keys := []string{"disabledMcpServers", "disabledMcpjsonServers"}
+	if e.local { // People reject a project's entry in order to use their own.
+		keys = keys[:1]
+	}
+	for _, key := range keys {
 		e.nested(e.offIfListed, key)
-		e.at(e.project(e.src).Member(key), e.offIfListed)
+		for _, dir := range slices.Compact([]string{e.opts.Env.Dir, own.workspace}) {
+			e.at(e.src.project(dir).Member(key), e.offIfListed)
+		}
 	}
 	e.nested(e.offIfListed, "deniedMcpServers")
 	e.nested(e.offUnlessListed, "allowedMcpServers")
-	whole := "mcp__" + spelt(e.server.Name, commonUnsafe)
+	e.readClaudePermissions(e.server.Name)
+	if own.plugin != nil {
+		e.readClaudePermissions("plugin_" + own.plugin.ID + "_" + e.server.Name)
+	}
+}
+
+// readClaudePermissions applies the rules on a server that Claude Code knows by name.
+func (e *entry) readClaudePermissions(name string) {
+	whole := "mcp__" + spelt(name, commonUnsafe)
 	rule := func(apply func(pattern, prefix string) error) func(*configdoc.Value) error {
 		return e.eachRule(func(pattern string) error {
 			if pattern == whole {
@@ -187,7 +247,7 @@ func (e *entry) denyTools(pattern, prefix string) error {
 	case reachesSome:
 		return errors.New("may switch off some of the server's tools by a pattern; list them in the entry's disabled_tools instead")
 	case reachesAll:
-		e.server.Disabled = true
+		e.switchOffByRule(pattern)
 	case reachesNone:
 	}
 	return nil

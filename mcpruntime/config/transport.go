@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -29,20 +27,30 @@ type transport struct {
 
 const kindRemote mcpruntime.TransportKind = "remote"
 
-var (
-	commandKey = field{names: "command"}
-	urlKeys    = field{names: "url serverUrl httpUrl"}
-)
+// transportKinds holds the values of "type", folded.
+var transportKinds = map[string]mcpruntime.TransportKind{
+	"stdio": mcpruntime.TransportStdio, "local": mcpruntime.TransportStdio,
+	"http": mcpruntime.TransportHTTP, "streamablehttp": mcpruntime.TransportHTTP,
+	"sse": mcpruntime.TransportSSE, "remote": kindRemote,
+}
+
+func (t *transport) commandField() field {
+	return field{names: "command " + dialects[t.src.dialect].commandKey, read: t.readCommand}
+}
+
+func (t *transport) urlField() field {
+	return field{names: "url serverUrl httpUrl " + dialects[t.src.dialect].addressKey, read: t.readURL}
+}
 
 func newTransport(e *entry) *transport { return &transport{entry: e} }
 
 func (t *transport) fields() []field {
-	return slices.Concat([]field{{names: "type transportType transport", read: t.readType}}, t.stdioFields(), t.httpFields())
+	return slices.Concat([]field{{names: "type transportType transport", read: t.readType}}, t.hostFields(), t.stdioFields(), t.httpFields())
 }
 
 func (t *transport) stdioFields() []field {
 	return []field{
-		{names: commandKey.names, read: t.readCommand},
+		t.commandField(),
 		{names: "args", read: t.readArgs},
 		{names: "cwd", read: set(&t.stdio.Dir, t.path)},
 		{names: "env_vars", read: t.readEnvVars},
@@ -54,7 +62,7 @@ func (t *transport) stdioFields() []field {
 
 func (t *transport) httpFields() []field {
 	return append([]field{
-		{names: urlKeys.names, read: t.readURL},
+		t.urlField(),
 		{names: "headers", read: t.each(t.readHeader)},
 		{names: "http_headers", read: t.each(t.readHeader)},
 		{names: "env_http_headers", read: t.each(t.readHeaderVariable)},
@@ -69,7 +77,7 @@ func (t *transport) choose(members []configdoc.Member) bool {
 	has := func(f field) bool {
 		return slices.ContainsFunc(members, func(m configdoc.Member) bool { return f.has(m.Key) && (m.Value.Text != "" || !isOff(m.Value)) })
 	}
-	switch command, address := has(commandKey), has(urlKeys); {
+	switch command, address := has(t.commandField()), has(t.urlField()); {
 	case command && address:
 		t.fail(errors.New(`the entry has both a "command" and a "url"; keep one`))
 	case command && t.opts.NoStdio:
@@ -84,6 +92,8 @@ func (t *transport) choose(members []configdoc.Member) bool {
 		return true
 	case t.src.dialect == Zed && slices.ContainsFunc(members, func(m configdoc.Member) bool { return m.Key == "settings" }):
 		t.fail(unresolvedf("the entry belongs to a Zed extension, and has no command to run"))
+	case t.src.dialect == Continue && has(field{names: "uses"}):
+		t.fail(unresolvedf("the entry names a block of Continue's, which is not fetched; write its command or url here"))
 	default:
 		t.fail(unresolvedf(`the entry needs a "command" or a "url"`))
 	}
@@ -98,7 +108,7 @@ func (t *transport) withoutStrays(members []configdoc.Member) []configdoc.Member
 	if t.server.HTTP != nil {
 		others, conflict = t.stdioFields(), `belongs to a server with a "command", and this one has a "url"`
 	}
-	strict := t.src.dialect == Codex || t.src.dialect == Generic || t.src.plugin != nil
+	strict := t.src.dialect == Codex || t.src.dialect == Generic || t.src.plugin != nil && !t.src.named
 	return slices.DeleteFunc(slices.Clone(members), func(m configdoc.Member) bool {
 		i := slices.IndexFunc(others, func(f field) bool { return f.has(m.Key) })
 		switch {
@@ -115,10 +125,16 @@ func (t *transport) withoutStrays(members []configdoc.Member) []configdoc.Member
 	})
 }
 
-func (t *transport) finish() {
+func (t *transport) finish(d *declaration) {
 	if t.server.Stdio != nil {
 		t.finishStdio()
+		if t.src.dialect == Cursor && t.server.Err == nil {
+			t.at(d.Value.Member("command"), t.splitCommand)
+		}
 		return
+	}
+	if t.src.dialect == LibreChat {
+		t.nested(t.readAllowedDomains, "mcpSettings", "allowedDomains")
 	}
 	switch t.kind {
 	case mcpruntime.TransportStdio:
@@ -160,20 +176,13 @@ func (t *transport) readType(v *configdoc.Value) error {
 	if v.Is(configdoc.String) && v.Text == "" {
 		return nil
 	}
-	switch fold(v.Text) {
-	case "stdio", "local":
-		t.kind = mcpruntime.TransportStdio
-	case "http", "streamablehttp":
-		// VS Code and Cursor fall back to SSE for this type.
-		if t.kind = mcpruntime.TransportHTTP; t.src.dialect == VSCode || t.src.dialect == Cursor {
-			t.kind = kindRemote
-		}
-	case "sse":
-		t.kind = mcpruntime.TransportSSE
-	case "remote":
-		t.kind = kindRemote
-	default:
+	kind, known := transportKinds[fold(v.Text)]
+	if !known {
 		return errors.New(`must be "stdio", "http" or "sse"`)
+	}
+	// VS Code and Cursor fall back to SSE for this type.
+	if t.kind = kind; kind == mcpruntime.TransportHTTP && (t.src.dialect == VSCode || t.src.dialect == Cursor) {
+		t.kind = kindRemote
 	}
 	return nil
 }
@@ -334,69 +343,4 @@ func checkURL(address string) error {
 		return errors.New("must be an address that starts with http:// or https://")
 	}
 	return nil
-}
-
-var (
-	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	headerValue = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
-)
-
-// setHeader checks a header, so that net/http never refuses it by quoting it.
-func setHeader(header *http.Header, name, value string) error {
-	// No credential has a no-break space, but text copied from a page does.
-	if strings.EqualFold(name, "Authorization") {
-		value = strings.ReplaceAll(value, "\u00a0", " ")
-	}
-	switch {
-	case !headerName.MatchString(name):
-		return errors.New("is not a valid name for a header")
-	case !headerValue.MatchString(value):
-		return errors.New("has a line break or a control character in its value")
-	case strings.EqualFold(name, "Authorization") && slices.Contains([]string{"", "bearer", "basic", "token"}, fold(value)):
-		return unresolvedf("has no token in it")
-	case *header == nil:
-		*header = http.Header{}
-	}
-	header.Set(name, value)
-	return nil
-}
-
-func (t *transport) readHeader(name string, v *configdoc.Value) error {
-	value, err := t.sent(v)
-	if err != nil {
-		return err
-	}
-	err = setHeader(&t.http.Header, name, value)
-	if _, empty := errors.AsType[unresolved](err); empty && reference.MatchString(v.Text) {
-		return unresolvedf("%w, because %s is empty", err, reference.FindString(v.Text))
-	}
-	return err
-}
-
-func (t *transport) readHeaderVariable(header string, v *configdoc.Value) error {
-	name, err := asVariableName(v)
-	if err != nil {
-		return err
-	}
-	if value, _ := t.variable(name); strings.TrimSpace(value) != "" {
-		return setHeader(&t.http.Header, header, strings.TrimSpace(value))
-	}
-	return nil
-}
-
-func (t *transport) readBearerVariable(v *configdoc.Value) error {
-	token, err := t.requiredVariable(v)
-	if err != nil {
-		return err
-	}
-	return setHeader(&t.http.Header, "Authorization", "Bearer "+token)
-}
-
-// readHelper leaves the command's variables to its shell: put into the text,
-// their values would be run as code.
-func (t *transport) readHelper(v *configdoc.Value) (err error) {
-	if t.helper, err = asString(v); t.helper != "" && (t.opts.NoHelpers || t.src.plugin.remote()) {
-		return errors.New("would run a command, which this host does not allow")
-	}
-	return err
 }

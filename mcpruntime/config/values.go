@@ -62,6 +62,10 @@ func asDuration(v *configdoc.Value, unit time.Duration) (time.Duration, error) {
 	return max(time.Duration(math.Round(min(n*float64(unit), float64(longest)))), 1), nil
 }
 
+func durationIn(unit time.Duration) func(*configdoc.Value) (time.Duration, error) {
+	return func(v *configdoc.Value) (time.Duration, error) { return asDuration(v, unit) }
+}
+
 func asPort(v *configdoc.Value) (int, error) {
 	port, err := strconv.ParseUint(strings.TrimSpace(v.Text), 10, 16)
 	if err != nil {

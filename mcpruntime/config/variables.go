@@ -27,6 +27,10 @@ const (
 	inputs                      // ${input:id}
 	files                       // ${file:path}
 	curly                       // {env:V}, {file:path}
+	shell                       // $(echo $V) and ${V:?message}; any other $(command) is refused
+	declared                    // ${V} and $V, of the variables that the entry itself lists
+	secrets                     // ${{ secrets.V }}
+	perUser                     // {{V}}, which is refused
 )
 
 var (
@@ -35,8 +39,12 @@ var (
 	// placeholder matches what is surely a variable, and not part of a password.
 	placeholder = regexp.MustCompile(`\$\{|\{(?:env|file):|(?:^|[\s=])(?:\$(?:env:)?[A-Z_][A-Z0-9_]*|%[A-Z_][A-Z0-9_]{2,}%)(?:$|[\s&])`)
 	// plainName matches what a shell can set, and so is unlikely to be a secret.
-	plainName    = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+	plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	// shellForm matches the uses of a shell that only stand for a variable.
+	shellForm       = regexp.MustCompile(`\$\(echo +"?\$\{?(\w+)\}?"?\)|\$\{(\w+):\?[^{}]*\}`)
+	secretReference = regexp.MustCompile(`^\$\{\{\s*secrets\.([\w.-]+)\s*\}\}$`)
+	userPlaceholder = regexp.MustCompile(`\{\{\w+\}\}`)
+	variableName    = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 )
 
 // errLiteral says that a reference is plain text in this dialect.
@@ -49,9 +57,19 @@ func (u unresolved) Unwrap() error { return u.error }
 
 func unresolvedf(format string, args ...any) error { return unresolved{fmt.Errorf(format, args...)} }
 
+func (e *entry) has(s syntax) bool { return dialects[e.src.dialect].syntax&s != 0 }
+
 // substitute replaces each variable in s once: a value is never scanned again.
 // literal is the rest of s, with the text of any default that was used.
 func (e *entry) substitute(s string) (result, literal string, err error) {
+	if e.has(shell) {
+		if s = shellForm.ReplaceAllString(s, "$${$1$2}"); strings.Contains(s, "$(") {
+			return "", "", errors.New("holds a $(command), which is not run; put its output in a variable, or use http_headers_helper")
+		}
+	}
+	if e.has(perUser) && userPlaceholder.MatchString(s) {
+		return "", "", unresolvedf("needs %s, which only LibreChat can fill in", userPlaceholder.FindString(s))
+	}
 	var out, rest strings.Builder
 	from := 0
 	for _, at := range reference.FindAllStringIndex(s, -1) {
@@ -118,6 +136,8 @@ func (e *entry) unexpanded(s string) error {
 	advice := "for a token, use bearer_token_env_var"
 	if form := dialects[e.src.dialect].reference; form != "" {
 		advice = "write " + fmt.Sprintf(form, "NAME")
+	} else if e.has(declared) {
+		advice = "list its name in env_keys"
 	}
 	return fmt.Errorf("holds %s, which a %s file does not expand (%s)", name, e.src.dialect, advice)
 }
@@ -125,18 +145,23 @@ func (e *entry) unexpanded(s string) error {
 // resolve returns the value of one reference. With fallback, that is the
 // reference's own default, which may hold variables.
 func (e *entry) resolve(ref string) (value string, fallback bool, err error) {
-	has := func(s syntax) bool { return dialects[e.src.dialect].syntax&s != 0 }
+	if e.has(declared | secrets) {
+		value, err = e.resolveListed(ref)
+		return value, false, err
+	}
+	has := e.has
 	body := strings.TrimSuffix(strings.TrimLeft(ref, "${"), "}")
 	kind, argument, qualified := strings.Cut(body, ":")
 	isBraced, isCurly := strings.HasPrefix(ref, "${"), ref[0] == '{'
-	if known, ok := e.predefined(body, has(editor)); ok && isBraced {
+	name, _, hasDefault := strings.Cut(body, ":-")
+	if known, ok := e.predefined(name, has(editor)); ok && isBraced && (known != "" || !hasDefault) {
 		if known == "" {
 			err = unresolvedf("needs %s, which the host did not give", ref)
 		}
 		return known, false, err
 	}
 	switch {
-	case ref[0] == '%' && has(bare) && runtime.GOOS == "windows" && e.inEnv:
+	case ref[0] == '%' && e.src.dialect == Gemini && runtime.GOOS == "windows" && e.inEnv:
 		value, err = e.variable(strings.Trim(ref, "%"))
 	case !isBraced && ref[0] == '$' && has(bare):
 		value, err = e.variable(body)
@@ -156,15 +181,25 @@ func (e *entry) resolve(ref string) (value string, fallback bool, err error) {
 	return value, false, err
 }
 
+// resolveListed resolves a reference of goose or Continue, whose values are not
+// simply the environment's.
+func (e *entry) resolveListed(ref string) (string, error) {
+	if match := secretReference.FindStringSubmatch(ref); match != nil && e.has(secrets) {
+		return e.continueSecret(match[1])
+	}
+	if strings.HasPrefix(ref, "${{") && e.has(secrets) {
+		return "", errors.New("holds a ${{ }} that is not a secret, which only Continue can fill in")
+	}
+	if value, ok := e.declared[strings.Trim(ref, "${ }")]; ok {
+		return e.secret(value, nil)
+	}
+	return "", errLiteral
+}
+
 // predefined returns a variable that is not the environment's.
 func (e *entry) predefined(name string, editor bool) (string, bool) {
-	if p := e.src.plugin; p != nil {
-		switch name {
-		case "CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT":
-			return p.Root, true
-		case "CLAUDE_PLUGIN_DATA", "PLUGIN_DATA":
-			return p.DataDir, true
-		}
+	if value, ok := e.pluginVariable(name); ok {
+		return value, true
 	}
 	switch {
 	case name == "CLAUDE_PROJECT_DIR" && e.src.dialect == ClaudeCode:
@@ -250,8 +285,9 @@ func (e *entry) readFile(dir, path string) (data []byte, err error) {
 		return nil, errors.New("names a file, which this host does not allow")
 	}
 	if e.src.plugin != nil {
-		data, err = e.src.plugin.read(path)
+		data, err = e.readInPlugin(e.src.plugin, path)
 	} else if path, err = e.home(path); err == nil {
+		e.config.Paths = append(e.config.Paths, absolute(dir, path))
 		data, err = readRegular(osFS{}, under(dir, path))
 	}
 	if err != nil {

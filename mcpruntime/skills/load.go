@@ -2,7 +2,6 @@ package skills
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/mcpmoor/mcpmoor/internal/digest"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
@@ -100,7 +100,7 @@ func (f *File) check(data []byte) error {
 	if len(data) != f.Size {
 		return fmt.Errorf("its size is %d bytes, and the entry says %d", len(data), f.Size)
 	}
-	if fmt.Sprintf("sha256:%x", sha256.Sum256(data)) != f.Digest {
+	if "sha256:"+digest.Of(data).String() != f.Digest {
 		return errors.New("its digest differs from the entry's")
 	}
 	return nil
