@@ -1,0 +1,80 @@
+package bridge
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// Reply runs the calls of one reply, as a framework hands them over one by one.
+// It is safe for concurrent use.
+//
+// A framework that gets a Go error from a tool leaves the reply's calls
+// unanswered, and some lose the error too. So every call gets an Output, and the
+// adapter asks Err whether to stop before the next request to the model.
+type Reply struct {
+	session *mcpruntime.Session
+
+	mu  sync.Mutex
+	err error
+}
+
+// NewReply returns a Reply whose calls go to a Session.
+func NewReply(session *mcpruntime.Session) *Reply { return &Reply{session: session} }
+
+// Run runs one call, unless an earlier one has stopped the turn. The reason is
+// what [Incomplete] gave for it.
+func (r *Reply) Run(ctx context.Context, call *mcpruntime.Call, reason string) Output {
+	if reason != "" {
+		return Output{Failed: true, Text: "The call did not run, because the reply is incomplete: " + reason}
+	}
+	if r.Err() != nil {
+		return Output{Failed: true, Text: "The turn was stopped. The call did not run."}
+	}
+	result, err := r.session.CallTool(ctx, call)
+	if err != nil {
+		r.stop(err)
+		return Output{Failed: true, Text: "The turn was stopped. The call may have run."}
+	}
+	return outputOf(result)
+}
+
+func (r *Reply) stop(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+// Err returns what stopped the turn: its context ended, the Session closed, or a
+// hook or a host tool failed. It is nil for a nil Reply.
+func (r *Reply) Err() error {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.err
+}
+
+// Incomplete returns why a call must not run, or "". A finish reason that it does
+// not know counts as a reply that was cut off. Some providers give no reason, or
+// report tool calls whenever there is one, so the arguments are looked at too.
+func Incomplete(finishReason string, arguments []byte) string {
+	switch strings.ToLower(finishReason) {
+	case "", "null", "stop", "end_turn", "stop_sequence", "completed", "tool_calls", "tool-calls", "tool_use", "function_call":
+	default:
+		return finishReason
+	}
+	if errors.Is(json.NewDecoder(bytes.NewReader(arguments)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF) {
+		return "the arguments end early"
+	}
+	return ""
+}
