@@ -2,6 +2,9 @@ package config
 
 import (
 	"cmp"
+	"crypto"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"reflect"
@@ -118,11 +121,26 @@ func (t *transport) readOAuth(v *configdoc.Value) error {
 	}
 	return t.object(
 		field{names: "enabled", read: enabled},
+		field{names: "grant grant_type grantType", read: set(&c.Grant, func(v *configdoc.Value) (oauth.Grant, error) {
+			return asChoice(v, oauth.GrantAuthorizationCode, oauth.GrantClientCredentials)
+		})},
 		field{names: "client_id clientId CLIENT_ID", read: set(&c.ClientID, t.sent)},
 		field{names: "client_secret clientSecret CLIENT_SECRET", read: set(&c.ClientSecret, t.sent)},
 		field{names: "client_secret_env_var clientSecretEnvVar", read: set(&c.ClientSecret, t.requiredVariable)},
+		field{names: "private_key_file privateKeyFile", read: t.readPrivateKey(t.namedFileText)},
+		field{names: "private_key_env_var privateKeyEnvVar", read: t.readPrivateKey(t.requiredVariable)},
+		field{names: "private_key privateKey", read: t.readPrivateKey(t.sent)},
+		field{names: "key_id keyId", read: set(&c.KeyID, t.sent)},
+		field{names: "client_assertion_audience clientAssertionAudience", read: set(&c.ClientAssertionAudience, t.sent)},
+		field{names: "client_metadata_url clientMetadataUrl", read: set(&c.ClientMetadataURL, t.sent)},
+		field{names: "registration", read: set(&c.Registration, func(v *configdoc.Value) (oauth.Registration, error) {
+			return asChoice(v, oauth.RegistrationPreregistered, oauth.RegistrationMetadataDocument, oauth.RegistrationDynamic)
+		})},
+		field{names: "authorization_params authorizationParams", read: t.each(t.readAuthorizationParam)},
 		field{names: "callback_url callbackUrl redirectUri", read: set(&c.RedirectURL, t.sent)},
 		field{names: "callback_port callbackPort", read: set(&c.RedirectPort, asPort)},
+		field{names: "authServerMetadataUrl", read: t.readMetadataAddress, restricts: true},
+		field{names: "authorization_server_metadata_url authorizationServerMetadataUrl", read: set(&c.IssuerMetadataURL, t.sent), restricts: true},
 		field{names: "authorization_server_issuer authorizationServerIssuer", read: set(&c.Issuer, t.sent), restricts: true},
 		field{names: "scopes scope", read: t.readScopes},
 		field{names: "assume_pkce", read: set(&c.AssumePKCE, asBool)},
@@ -130,7 +148,6 @@ func (t *transport) readOAuth(v *configdoc.Value) error {
 			on, err := asBool(v)
 			return !on, err
 		})},
-		field{names: "authServerMetadataUrl", read: set(&c.Issuer, t.issuerOfMetadata), restricts: true},
 		field{names: "authorizationUrl", read: undiscovered},
 		field{names: "tokenUrl", read: undiscovered},
 		field{names: "tokenParamName", read: undiscovered},
@@ -138,18 +155,77 @@ func (t *transport) readOAuth(v *configdoc.Value) error {
 	)(v)
 }
 
-// issuerOfMetadata returns the issuer whose metadata is at a well-known address.
-func (t *transport) issuerOfMetadata(v *configdoc.Value) (string, error) {
+// readMetadataAddress reads Claude Code's key. A well-known address pins its issuer.
+func (t *transport) readMetadataAddress(v *configdoc.Value) error {
 	address, err := t.sent(v)
+	if err != nil {
+		return err
+	}
+	for _, suffix := range []string{"/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"} {
+		if before, after, ok := strings.Cut(address, suffix); ok && !strings.Contains(after, "?") {
+			t.oauth.Issuer = cmp.Or(t.oauth.Issuer, before+after)
+			return nil
+		}
+	}
+	t.oauth.IssuerMetadataURL = address
+	return nil
+}
+
+func (t *transport) readAuthorizationParam(name string, v *configdoc.Value) (err error) {
+	if t.oauth.AuthorizationParams == nil {
+		t.oauth.AuthorizationParams = map[string]string{}
+	}
+	t.oauth.AuthorizationParams[name], err = t.sent(v)
+	return err
+}
+
+func (t *transport) namedFileText(v *configdoc.Value) (string, error) {
+	path, err := t.path(v)
 	if err != nil {
 		return "", err
 	}
-	for _, suffix := range []string{"/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"} {
-		if before, after, ok := strings.Cut(address, suffix); ok {
-			return before + after, nil
+	return t.fileText(path)
+}
+
+// readPrivateKey reads the key of private_key_jwt from the text that source gives.
+func (t *transport) readPrivateKey(source func(*configdoc.Value) (string, error)) func(*configdoc.Value) error {
+	return func(v *configdoc.Value) error {
+		if t.oauth.PrivateKey != nil {
+			return errors.New("gives a second private key; keep one")
 		}
+		text, err := source(v)
+		if err == nil {
+			t.oauth.PrivateKey, err = parsePrivateKey(text)
+		}
+		return err
 	}
-	return "", errors.New("is not a well-known address of an issuer; set authorization_server_issuer instead")
+}
+
+// parsePrivateKey reads the first key in PEM text, whose line breaks may be
+// written as \n, as they often are in a variable.
+func parsePrivateKey(text string) (crypto.Signer, error) {
+	block, rest := pem.Decode([]byte(strings.ReplaceAll(text, `\n`, "\n")))
+	for block != nil && !strings.HasSuffix(block.Type, "PRIVATE KEY") {
+		block, rest = pem.Decode(rest)
+	}
+	var key crypto.PrivateKey
+	var err error
+	switch {
+	case block == nil:
+		return nil, errors.New("holds no private key in PEM form")
+	case block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
+		return nil, errors.New("holds a key that needs a passphrase; decrypt it with openssl pkey")
+	case block.Type == "RSA PRIVATE KEY":
+		key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
+	case block.Type == "EC PRIVATE KEY":
+		key, err = x509.ParseECPrivateKey(block.Bytes)
+	default:
+		key, err = x509.ParsePKCS8PrivateKey(block.Bytes)
+	}
+	if signer, ok := key.(crypto.Signer); ok && err == nil {
+		return signer, nil
+	}
+	return nil, errors.New("holds no RSA, ECDSA or Ed25519 key in PKCS #8, PKCS #1 or SEC 1 form")
 }
 
 func (t *transport) finishOAuth() {
