@@ -58,6 +58,25 @@ func TestPrivateKeyJWT(t *testing.T) {
 	}
 }
 
+func TestAudienceOfPrivateKeyJWT(t *testing.T) {
+	l := newLab(t)
+	_, key, _ := ed25519.GenerateKey(rand.Reader)
+	endpoint := l.issuer.URL + "/token"
+	l.target.Config = &Config{Grant: GrantClientCredentials, ClientID: "me", PrivateKey: key}
+	l.issuer.handle("/token", func(w http.ResponseWriter, r *http.Request) {
+		var claims jwt.Claims
+		parsed, err := jwt.ParseSigned(r.Form.Get("client_assertion"), []jose.SignatureAlgorithm{jose.EdDSA})
+		if err != nil || parsed.Claims(key.Public(), &claims) != nil || len(claims.Audience) != 1 || claims.Audience[0] != endpoint {
+			answer(401, object{"error": "invalid_client"})(w, r)
+			return
+		}
+		l.issuer.token(w, r)
+	})
+	wantText(t, l.tryLogin(), `"`+endpoint+`" in oauth.client_assertion_audience`)
+	l.target.Config.ClientAssertionAudience = endpoint
+	l.working()
+}
+
 func TestWorkload(t *testing.T) {
 	l := newLab(t)
 	l.target.Config = &Config{Grant: GrantWorkload, Assertion: func(_ context.Context, r *AssertionRequest) (string, error) {

@@ -37,6 +37,9 @@ func runChild() {
 	case "call":
 		c := NewClient(&Options{Store: store})
 		bePatient(c)
+		if limit, err := time.ParseDuration(os.Getenv("OAUTH_TEST_REQUEST_LIMIT")); err == nil {
+			c.timing.request = limit
+		}
 		tr := c.Transport(Target{Name: "docs", URL: os.Getenv("OAUTH_TEST_URL")})
 		err := call(ctx, tr)
 		fmt.Println("ready")
@@ -149,4 +152,26 @@ func TestChangedFileHoldsFromTheNextRequest(t *testing.T) {
 	equal(t, "the first login's token was sent again", sent[0] == sent[1], false)
 	must(t, other.Logout(t.Context(), l.target)) // This issuer goes on honouring what is revoked.
 	wantIs(t, call(t.Context(), tr), ErrLoginRequired)
+}
+
+func TestAccountFollowsTheFileWithoutReadingIt(t *testing.T) {
+	l, dir := newLab(t), t.TempDir()
+	other := l.client(&Options{Store: NewFileStore(dir)})
+	tr := l.client(&Options{Store: NewFileStore(dir)}).Transport(l.target)
+	account := func() string {
+		name, err := tr.Account(t.Context())
+		must(t, err)
+		return name
+	}
+	seen := map[string]bool{account(): true}
+	for range 2 {
+		must(t, other.Login(t.Context(), l.target, l.person))
+		name, read := account(), tr.s.e.lastRead.Load()
+		equal(t, "the account is new", seen[name], false)
+		equal(t, "the account, asked again", account(), name)
+		equal(t, "the last read", tr.s.e.lastRead.Load(), read)
+		seen[name] = true
+	}
+	must(t, other.Logout(t.Context(), l.target))
+	equal(t, "the account", account(), "")
 }

@@ -1,9 +1,11 @@
 package oauth
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 )
@@ -86,4 +88,75 @@ func (i *issuer) takeOnlyPostedSecrets() {
 		}
 		i.token(w, r)
 	})
+}
+
+// registerAsAsked makes the issuer give a secret for any method but none, and
+// returns the methods that it is asked for.
+func (i *issuer) registerAsAsked() *[]string {
+	asked := new([]string)
+	i.handle("/register", func(w http.ResponseWriter, r *http.Request) {
+		var body struct {
+			Method string `json:"token_endpoint_auth_method"`
+		}
+		_ = json.NewDecoder(r.Body).Decode(&body)
+		if *asked = append(*asked, body.Method); body.Method == authNone {
+			answer(400, object{"error": "invalid_client_metadata", "error_description": "unsupported token_endpoint_auth_method"})(w, r)
+			return
+		}
+		answer(201, object{"client_id": "c", "client_secret": "hush", "token_endpoint_auth_method": body.Method})(w, r)
+	})
+	return asked
+}
+
+func TestRegistersForTheFormWhereNoClientIsPublic(t *testing.T) {
+	for listed, want := range map[string]string{
+		authBasic + " " + authPost: authPost,
+		authBasic:                  authBasic,
+		"":                         authNone + " " + authPost,
+	} {
+		l := newLab(t)
+		l.issuer.publish(object{"token_endpoint_auth_methods_supported": strings.Fields(listed)})
+		asked := l.issuer.registerAsAsked()
+		must(t, l.tryLogin())
+		equal(t, "methods", strings.Join(*asked, " "), want)
+		sent := l.issuer.seen("/token")[0]
+		equal(t, "client_id is in the form", sent.Form.Has("client_id"), sent.Header.Get("Authorization") == "")
+	}
+}
+
+func TestSecretIsTriedTheOtherWay(t *testing.T) {
+	for name, refuse := range map[string]http.HandlerFunc{
+		"unauthorized_client": answer(400, object{"error": "unauthorized_client"}),
+		"invalid_request":     answer(400, object{"error": "invalid_request", "error_description": "Missing client_id"}),
+		"a bare 401":          demand(401, "Basic"),
+	} {
+		for _, wantsBasic := range []bool{false, true} {
+			l := newLab(t)
+			l.issuer.publish(object{"token_endpoint_auth_methods_supported": []string{authBasic, authPost}})
+			if l.issuer.registerAsAsked(); !wantsBasic {
+				l.target.Config = &Config{ClientID: "c", ClientSecret: "hush"}
+			}
+			l.issuer.handle("/token", func(w http.ResponseWriter, r *http.Request) {
+				if _, _, basic := r.BasicAuth(); basic != wantsBasic || basic == r.Form.Has("client_id") {
+					refuse(w, r)
+					return
+				}
+				l.issuer.token(w, r)
+			})
+			must(t, l.tryLogin())
+			l.issuer.forget("at-")
+			l.working()
+			equal(t, "token requests after "+name, len(l.issuer.seen("/token")), 3)
+		}
+	}
+}
+
+func TestSecretRefusedBothWaysShowsBothAnswers(t *testing.T) {
+	l := newLab(t)
+	l.target.Config = &Config{ClientID: "c", ClientSecret: "hush"}
+	l.issuer.handle("/token", func(w http.ResponseWriter, r *http.Request) {
+		words := map[bool]string{false: "wrong password", true: "use the header"}[r.Form.Has("client_id")]
+		answer(401, object{"error": "invalid_client", "error_description": words})(w, r)
+	})
+	wantText(t, l.tryLogin(), "wrong password", "use the header", "check client_id")
 }

@@ -184,6 +184,59 @@ func TestStepUp(t *testing.T) {
 	equal(t, "registrations", len(l.issuer.seen("/register")), 1)
 }
 
+// needUnnamedScope makes the server refuse a token without scope, and not say which it lacks.
+func (l *lab) needUnnamedScope(scope string) {
+	var normal http.HandlerFunc
+	normal = l.mcp.handle("/mcp", func(w http.ResponseWriter, r *http.Request) {
+		l.issuer.grantsMu.Lock()
+		granted, live := l.issuer.scopes[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
+		l.issuer.grantsMu.Unlock()
+		if live && !strings.Contains(granted, scope) {
+			demand(403, `Bearer error="insufficient_scope"`)(w, r)
+			return
+		}
+		normal(w, r)
+	})
+}
+
+func TestUnnamedScopeComesFromTheMetadata(t *testing.T) {
+	for _, how := range []string{"by hand", "automatically", "with no person"} {
+		l := newLab(t)
+		if how == "with no person" {
+			l.target.Config = &Config{Grant: GrantClientCredentials, ClientID: "id", ClientSecret: "secret"}
+		}
+		l.advertise(object{"scopes_supported": []string{"read"}})
+		tr := l.loggedIn()
+		l.needUnnamedScope("write")
+		l.advertise(object{"scopes_supported": []string{"write"}})
+		switch how {
+		case "by hand":
+			wantIs(t, call(t.Context(), tr), ErrLoginRequired)
+			must(t, l.tryLogin())
+			equal(t, "scope", l.issuer.last("/authorize").Get("scope"), "write read")
+		case "automatically":
+			tr = l.client(automatic()).Transport(l.target)
+		}
+		must(t, call(t.Context(), tr))
+	}
+}
+
+func TestUnnamedScopeThatNoLoginGivesPromptsOnce(t *testing.T) {
+	l := newLab(t)
+	l.target.Config.Scopes = []string{"read"}
+	l.advertise(object{"scopes_supported": []string{"write"}})
+	must(t, l.tryLogin())
+	l.needUnnamedScope("write")
+	tr := l.client(automatic()).Transport(l.target)
+	for range 3 {
+		err := call(t.Context(), tr)
+		wantIs(t, err, ErrLoginRequired)
+		wantText(t, err, "Config.Scopes")
+	}
+	equal(t, "prompts", len(l.issuer.seen("/authorize")), 1+1)
+	equal(t, "scope", l.issuer.last("/authorize").Get("scope"), "read")
+}
+
 // Some servers answer 401 to a token that lacks a scope, and name only that scope.
 func TestScopesOfA401JoinTheOldOnes(t *testing.T) {
 	for configured, want := range map[string]string{"": "read write", "read": "read"} {

@@ -172,24 +172,68 @@ func TestRekey(t *testing.T) {
 		checkRekey(t, connect(t, redistest.Start(t, "--appendfsync", "no"), Options{Prefix: `a[*]\:`}))
 	})
 	t.Run("cluster", func(t *testing.T) {
-		ctx := t.Context()
-		var nodes []*redis.Client
-		var meet []any
-		for i := range 2 {
-			bus := redistest.FreePort(t)
-			server := redistest.Start(t, "--appendfsync", "no", "--cluster-enabled", "yes", "--cluster-port", bus)
-			node := connect(t, server, Options{}).client.(*redis.Client)
-			must(node.ClusterAddSlotsRange(ctx, i*8192, i*8192+8191).Result())
-			nodes, meet = append(nodes, node), []any{"cluster", "meet", "127.0.0.1", strings.TrimPrefix(server.Addr, "127.0.0.1:"), bus}
-		}
-		must(nodes[0].Do(ctx, meet...).Result())
-		for _, node := range nodes {
-			eventually(t, "the cluster", func() bool { return strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok") })
-		}
-		client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Options().Addr}, ContextTimeoutEnabled: true})
-		defer client.Close()
+		client := clusterClient(t, startCluster(t))
 		checkRekey(t, must(New(client, &Options{Timeout: 30 * time.Second})))
 	})
+}
+
+// startCluster returns the masters of a cluster of two shards.
+func startCluster(t *testing.T) (shards []*redistest.Server) {
+	ctx := t.Context()
+	var nodes []*redis.Client
+	var meet []any
+	for i := range 2 {
+		bus := redistest.FreePort(t)
+		server := redistest.Start(t, "--appendfsync", "no", "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-require-full-coverage", "no", "--cluster-node-timeout", "600000")
+		node := connect(t, server, Options{}).client.(*redis.Client)
+		must(node.ClusterAddSlotsRange(ctx, i*8192, i*8192+8191).Result())
+		shards, nodes = append(shards, server), append(nodes, node)
+		meet = []any{"cluster", "meet", "127.0.0.1", strings.TrimPrefix(server.Addr, "127.0.0.1:"), bus}
+	}
+	must(nodes[0].Do(ctx, meet...).Result())
+	for _, node := range nodes {
+		eventually(t, "the cluster", func() bool {
+			info := node.ClusterInfo(ctx).Val()
+			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384")
+		})
+	}
+	return shards
+}
+
+func clusterClient(t *testing.T, shards []*redistest.Server) *redis.ClusterClient {
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{shards[0].Addr, shards[1].Addr}, ContextTimeoutEnabled: true})
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func TestStalledShardFailsOnlyItsOwnKeys(t *testing.T) {
+	shards, ctx := startCluster(t), t.Context()
+	client := clusterClient(t, shards)
+	open := func(client *redis.ClusterClient) *TokenStore {
+		return must(must(New(client, &Options{Timeout: 3 * time.Second})).Tokens([]byte(oldKey)))
+	}
+	tokens := open(client)
+	keyOn := map[string]string{}
+	for i := 0; len(keyOn) < len(shards); i++ {
+		key := strconv.Itoa(i)
+		put(t, tokens, key, "v", 0)
+		keyOn[must(client.MasterForKey(ctx, tokens.key(key))).Options().Addr] = key
+	}
+	stalled, healthy := keyOn[shards[0].Addr], keyOn[shards[1].Addr]
+	thaw := shards[0].Freeze()
+	for range 200 {
+		if _, err := tokens.Load(ctx, stalled); !errors.Is(err, ErrUnavailable) {
+			t.Fatalf("the stalled shard: %v", err)
+		}
+		if value, err := tokens.Load(ctx, healthy); string(value) != "v" {
+			t.Fatalf("the healthy shard: %v", err)
+		}
+	}
+	// A replica that starts now may first ask the stalled node where the shards are.
+	late := open(clusterClient(t, shards))
+	eventually(t, "a new replica", func() bool { value, _ := late.Load(ctx, healthy); return string(value) == "v" })
+	thaw()
+	eventually(t, "the shard to be back", func() bool { value, _ := tokens.Load(ctx, stalled); return string(value) == "v" })
 }
 
 func checkRekey(t *testing.T, s *Store) {
