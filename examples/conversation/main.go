@@ -7,6 +7,8 @@
 // Over HTTP, where each bearer token stands for one caller:
 //
 //	AGENT_TOKENS=ada=s3cret,bob=hunter2 go run ./examples/conversation -http 127.0.0.1:8080
+//
+// With -store DIR, conversations survive a restart.
 package main
 
 import (
@@ -25,19 +27,25 @@ import (
 
 func main() {
 	address := flag.String("http", "", "serve HTTP on this address, in place of stdio")
+	dir := flag.String("store", "", "keep conversations in this `directory`, in place of memory")
 	flag.Parse()
-	if err := run(*address); err != nil {
+	if err := run(*address, *dir); err != nil {
 		fmt.Fprintln(os.Stderr, "conversation:", err)
 		os.Exit(1)
 	}
 }
 
-func run(address string) error {
+func run(address, dir string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
+	store := conversation.NewMemoryStore()
+	if dir != "" {
+		store = conversation.NewDirStore(dir)
+	}
 	conversations, err := conversation.NewServer(conversation.AgentFunc(tally), &conversation.Options{
 		Defaults: conversation.Settings{Model: "tally", Sandbox: conversation.SandboxWorkspaceWrite},
+		Store:    store,
 		Logger:   slog.Default(),
 	})
 	if err != nil {

@@ -21,7 +21,7 @@ type Agent interface {
 	// Run answers one message, reporting through [Turn.Emit]. It is called for
 	// one turn at a time in each conversation, and concurrently for different
 	// ones. The context outlives the request that sent the message, and ends when
-	// the conversation is deleted or the Server closes.
+	// the conversation is deleted or cannot be stored, or the Server closes.
 	//
 	// An error or a panic fails the turn. Its text goes to the Server's logger,
 	// never to the client: emit an event for whatever the client should hear.
@@ -61,9 +61,10 @@ type Turn struct {
 	// History holds the message's ancestors, oldest first, and nothing from other branches.
 	History []Exchange
 	// Emit adds an event to the conversation, with data as its JSON payload, or
-	// none if data is nil. It is safe for concurrent use and never waits for a
-	// client. It fails for invalid JSON, one of this package's event types, an
-	// event above 8 MiB, a full conversation ([ErrFull]), or a turn that has ended.
+	// none if data is nil. It is safe for concurrent use and waits for the
+	// Store, never for a client. It fails for invalid JSON, one of this package's
+	// event types, an event above 8 MiB, a full conversation ([ErrFull]), or a turn
+	// that has ended. If the Store fails, so does Emit, and the turn is cancelled.
 	Emit func(kind EventType, data json.RawMessage) error
 }
 
@@ -72,7 +73,7 @@ type EventType string
 
 // The Server's own events. Each message has an EventUserMessage, later an
 // EventTurnStarted, and then exactly one of the other three. A turn that is
-// cancelled while it waits in line never starts.
+// cancelled or cut short while it waits in line never starts.
 const (
 	EventUserMessage   EventType = "userMessage" // its data is the Message
 	EventTurnStarted   EventType = "turnStarted"

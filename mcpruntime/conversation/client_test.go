@@ -145,7 +145,7 @@ func (c *client) do(ctx context.Context, params *mcp.CallToolParams) reply {
 		return nil
 	}
 	structured, _ := json.Marshal(res.StructuredContent)
-	for _, def := range []definition{createTool(), listTool(), sendTool(), streamTool()} {
+	for _, def := range []definition{createTool(), listTool(), sendTool(), streamTool(), deleteTool()} {
 		if err := validate.Compile(def.output).Validate(structured); def.name == params.Name && err != nil {
 			c.t.Errorf("%s returned %s: %v", def.name, structured, err)
 		}

@@ -29,8 +29,8 @@ type Part struct {
 	// Detail is "low", "high" or "auto" for an image, and may be empty.
 	Detail string `json:"detail,omitempty"`
 	// Data is a file's bytes, which are base64 on the wire.
-	Data []byte `json:"data,omitempty"`
-	// Name is a file's name, without a directory. It is required with Data.
+	Data []byte `json:"data,omitzero"`
+	// Name is a file's name, without a directory. It may be empty.
 	Name string `json:"name,omitempty"`
 }
 
@@ -47,9 +47,7 @@ func (p *Part) check() error {
 	case p.Type == PartImage && (sources != 1 || p.Data != nil || p.Text != "" || p.Name != ""):
 		return errors.New("an image takes either url or fileId, and optionally detail")
 	case p.Type == PartFile && (sources != 1 || p.Text != "" || p.Detail != ""):
-		return errors.New("a file takes exactly one of url, fileId and data, and a name")
-	case p.Data != nil && p.Name == "":
-		return errors.New("a file's data needs a name")
+		return errors.New("a file takes exactly one of url, fileId and data, and optionally a name")
 	case p.Name == "." || p.Name == ".." || strings.ContainsAny(p.Name, "/\\\x00"):
 		return errors.New("a file's name must not be a path")
 	case p.URL == "" || p.Type == PartImage && strings.HasPrefix(p.URL, "data:image/"):

@@ -1,10 +1,10 @@
 // Package conversation serves a host's agent as an MCP server, so that other
 // MCP clients can drive it.
 //
-// The host implements [Agent]. A [Server] adds four tools to a go-sdk server:
-// conversationCreate, conversationsList, conversationSendMessage and
-// conversationStream. It keeps each caller's conversations in memory, runs one
-// turn at a time in each, and numbers their events.
+// The host implements [Agent]. A [Server] adds five tools to a go-sdk server:
+// conversationCreate, conversationsList, conversationSendMessage,
+// conversationStream and conversationDelete. It keeps each caller's conversations
+// in a [Store], runs one turn at a time in each, and numbers their events.
 //
 // Events travel in the _meta of the progress notifications of an open
 // conversationStream call, under [MetaKey]. Over HTTP that needs SSE

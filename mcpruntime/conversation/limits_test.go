@@ -32,7 +32,7 @@ func TestDefaultLimits(t *testing.T) {
 		t.Errorf("an event past 8 MiB: %v", err)
 	}
 	held, _ := r.find("", ID(id))
-	for room := 64<<20 - held.bytes; room > 0; room -= 8 << 20 {
+	for room := 64<<20 - held.log.bytes; room > 0; room -= 8 << 20 {
 		if err := emit(min(room, 8<<20)); err != nil {
 			t.Fatalf("with room for %d bytes: %v", room, err)
 		}
@@ -43,7 +43,7 @@ func TestDefaultLimits(t *testing.T) {
 }
 
 func TestMessageIsRefusedPast8MiB(t *testing.T) {
-	of := func(text string) (*message, error) {
+	of := func(text string) (*draft, error) {
 		return newMessage(nil, []Part{{Type: PartText, Text: text}}, Settings{})
 	}
 	small, _ := of("x")

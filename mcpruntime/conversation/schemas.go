@@ -98,7 +98,7 @@ func sendTool() definition {
 				"url": {"type": "string", "description": "Where an image or a file is."},
 				"fileId": {"type": "string", "maxLength": 1024, "description": "An uploaded image or file, in place of url."},
 				"detail": {"type": "string", "enum": ["low", "high", "auto"], "description": "For an image."},
-				"data": {"type": "string", "description": "A file's bytes in base64, in place of url. It needs a name."},
+				"data": {"type": "string", "description": "A file's bytes in base64, in place of url."},
 				"name": {"type": "string", "maxLength": 255, "description": "A file's name."}
 			}, "required": ["type"], "additionalProperties": false}},
 			"parentMessageId": {"type": "string", "description": "The message to follow, by default the last. An earlier one starts a branch."},`+
@@ -117,7 +117,16 @@ func streamTool() definition {
 			"conversationId": {"type": "string"},
 			"afterSeq": {"type": "integer", "minimum": 0, "description": "Leave out the events up to this one, to resume a stream."}`, "conversationId"),
 		output: outputSchema(`
-			"reason": {"type": "string", "description": "superseded, deleted or closed."},
+			"reason": {"type": "string", "description": "superseded, deleted, interrupted or closed."},
 			"lastSeq": {"type": "integer", "description": "The last event that this stream sent."}`, "reason", "lastSeq"),
+	}
+}
+
+func deleteTool() definition {
+	return definition{
+		name:        "conversationDelete",
+		description: "Delete a conversation for good, and cancel its turns.",
+		input:       inputSchema(`"conversationId": {"type": "string"}`, "conversationId"),
+		output:      outputSchema(`"conversationId": {"type": "string"}`, "conversationId"),
 	}
 }

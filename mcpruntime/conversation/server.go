@@ -37,6 +37,11 @@ type Options struct {
 	// sandbox looser than that of Defaults is vetoed, and the rest is left to the Agent.
 	Permit func(context.Context, *Proposal) error
 
+	// Store keeps the conversations. Nil means memory, where they end with the
+	// Server. Processes may share a Store, but one that is asked about a
+	// conversation takes it over, and fails the turns that another is running in it.
+	Store Store
+
 	// MaxConversations bounds each caller's conversations. Zero means 256.
 	MaxConversations int
 	// MaxBytes bounds the messages and events of each conversation. Zero means 64 MiB.
@@ -47,7 +52,8 @@ type Options struct {
 	// gone without cancelling. Zero means 15 seconds.
 	Heartbeat time.Duration
 
-	// Logger hears why a turn failed or a caller was refused. Nil logs nothing.
+	// Logger hears why a turn or the Store failed, or a caller was refused.
+	// Nil logs nothing.
 	Logger *slog.Logger
 }
 
@@ -56,23 +62,26 @@ type Options struct {
 type Server struct {
 	agent Agent
 	opts  Options
-	turns sync.WaitGroup // once a conversation has stopped, only its running turn adds to it
+	work  sync.WaitGroup // turns, and messages that are being accepted
 
-	// mu guards what follows, and is taken before a conversation's lock.
-	mu      sync.Mutex
-	callers map[string]*owned
-	closed  bool
+	// mu guards what follows, and is taken before a conversation's mu.
+	mu     sync.Mutex
+	copies map[key]heldCopy // nil once closed
+	swept  time.Time
+	serial int64
 }
 
-// owned holds one caller's conversations, oldest first.
-type owned struct {
-	list   []*conversation
-	serial int
+// maxIdle is how long a conversation stays in memory after its last request.
+const maxIdle = 10 * time.Minute
+
+type heldCopy struct {
+	*conversation
+	used time.Time
 }
 
 // NewServer returns a Server for agent. Nil options mean the defaults.
 func NewServer(agent Agent, opts *Options) (*Server, error) {
-	s := &Server{agent: agent, callers: map[string]*owned{}}
+	s := &Server{agent: agent, copies: map[key]heldCopy{}}
 	if opts != nil {
 		s.opts = *opts
 	}
@@ -94,6 +103,9 @@ func NewServer(agent Agent, opts *Options) (*Server, error) {
 	o.MaxConversations, o.MaxBytes = cmp.Or(o.MaxConversations, 256), cmp.Or(o.MaxBytes, 64<<20)
 	o.Heartbeat = cmp.Or(o.Heartbeat, 15*time.Second)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.Store == nil {
+		o.Store = NewMemoryStore()
+	}
 	if o.Permit == nil {
 		o.Permit = noLooserThan(*defaults)
 	}
@@ -108,7 +120,7 @@ type Info struct {
 	// Created is when it was made, and Updated the time of its latest event.
 	// They are equal until it has a message.
 	Created, Updated time.Time
-	// Running says that a turn is running or waiting in line.
+	// Running says that a turn is running or waiting in line, in this process.
 	Running bool
 
 	_ [0]func() // Not comparable, so it can gain fields of any type.
@@ -116,40 +128,65 @@ type Info struct {
 
 // List describes every caller's conversations, those with no message too, by
 // caller and then oldest first. With [Server.Delete] it lets a host expire them.
+// A failure of the Store goes to the logger.
 func (s *Server) List() []Info {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	ctx, cancel := storeContext()
+	defer cancel()
+	if s.closedError() != nil {
+		return nil
+	}
+	stored, err := s.opts.Store.ListAll(ctx)
+	if err != nil {
+		s.opts.Logger.Error("the conversations could not be listed", "error", err)
+	}
 	var list []Info
-	for _, caller := range slices.Sorted(maps.Keys(s.callers)) {
-		for _, c := range s.callers[caller].list {
-			list = append(list, c.info())
-		}
+	for _, c := range s.decodeSummaries(stored) {
+		here := s.update(&c)
+		list = append(list, Info{Caller: c.Caller, ID: c.ConversationID, Created: c.CreatedAt, Updated: c.Updated, Running: here && c.Running})
 	}
 	return list
 }
 
-func (c *conversation) info() Info {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return Info{Caller: c.caller, ID: c.id, Created: c.created, Updated: cmp.Or(c.updated, c.created), Running: len(c.queue) > 0}
+// decodeSummaries sorts by caller and then oldest first. It leaves out those that it cannot read.
+func (s *Server) decodeSummaries(stored [][]byte) (list []storedSummary) {
+	for _, data := range stored {
+		if summary, err := decodeVersioned[storedSummary](data); err == nil {
+			list = append(list, summary)
+		} else {
+			s.opts.Logger.Warn("a conversation is left out of a listing", "error", err)
+		}
+	}
+	slices.SortFunc(list, func(a, b storedSummary) int {
+		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Serial, b.Serial))
+	})
+	return list
 }
 
-// Delete forgets one of caller's conversations, and reports whether it
-// existed. Its turns are cancelled, and its stream ends after the last of them.
-// Nothing else ever removes a conversation: see [Server.List].
-func (s *Server) Delete(caller string, id ID) bool {
+// update brings a stored summary up to date from this process's copy, if that is current.
+func (s *Server) update(summary *storedSummary) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.findLocked(caller, id)
-	if c == nil {
-		return false
+	held := s.copies[key{summary.Caller, summary.ConversationID}]
+	return held.conversation != nil && held.update(summary)
+}
+
+// Delete removes one of caller's conversations, and reports whether it did. Its
+// turns are cancelled, and its stream ends after the last of them. A failure of
+// the Store goes to the logger. Nothing expires by itself: see [Server.List].
+func (s *Server) Delete(caller string, id ID) bool {
+	err := s.delete(key{caller, id})
+	if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, errClosed) {
+		s.opts.Logger.Error("a conversation could not be deleted", "conversation", id, "error", err)
 	}
-	own := s.callers[caller]
-	if own.list = slices.DeleteFunc(own.list, func(other *conversation) bool { return other == c }); len(own.list) == 0 {
-		delete(s.callers, caller)
+	return err == nil
+}
+
+func (s *Server) delete(k key) error {
+	c, err := s.copyOf(k)
+	if err != nil {
+		return err
 	}
-	c.stop(endDeleted)
-	return true
+	return c.delete()
 }
 
 // Close cancels every turn and waits for the Agent to return, so an Agent must
@@ -157,14 +194,33 @@ func (s *Server) Delete(caller string, id ID) bool {
 // are refused. Close may be called again, and returns nil.
 func (s *Server) Close() error {
 	s.mu.Lock()
-	for _, own := range s.callers {
-		for _, c := range own.list {
-			c.stop(endClosed)
-		}
-	}
-	s.callers, s.closed = nil, true
+	copies := s.copies
+	s.copies = nil
 	s.mu.Unlock()
-	s.turns.Wait()
+	for _, held := range copies {
+		held.stop(endClosed)
+	}
+	s.work.Wait()
+	return nil
+}
+
+func (s *Server) closedError() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.copies == nil {
+		return errClosed
+	}
+	return nil
+}
+
+// beginWork makes Close wait for work.Done.
+func (s *Server) beginWork() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.copies == nil {
+		return errClosed
+	}
+	s.work.Add(1)
 	return nil
 }
 
@@ -193,72 +249,93 @@ func (s *Server) permit(ctx context.Context, p *Proposal) error {
 
 // add makes a conversation, with its first message if content is not nil.
 func (s *Server) add(caller string, settings Settings, content []Part) (ID, MessageID, error) {
-	c := &conversation{
-		server: s, id: ID("conv_" + rand.Text()), caller: caller, created: time.Now().UTC(), settings: settings,
-		sending: make(chan struct{}, 1), messages: map[MessageID]*message{},
-	}
-	var first *message
+	var first *draft
+	var err error
 	if content != nil {
-		var err error
 		if first, err = newMessage(nil, content, settings); err != nil {
 			return "", "", err
 		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	own := cmp.Or(s.callers[caller], &owned{})
-	switch {
-	case s.closed:
-		return "", "", errClosed
-	case len(own.list) >= s.opts.MaxConversations:
-		return "", "", &failure{"limitExceeded", fmt.Sprintf("a caller may have at most %d conversations", s.opts.MaxConversations)}
-	}
-	var firstID MessageID
-	if first != nil {
-		if err := c.enqueue(first); err != nil {
-			return "", "", err
+		if first.size() > s.opts.MaxBytes {
+			return "", "", errFull
 		}
-		firstID = first.ID
 	}
-	own.serial++
-	c.serial, own.list, s.callers[caller] = own.serial, append(own.list, c), own
-	return c.id, firstID, nil
+	c, err := s.copyOf(key{caller, ID("conv_" + rand.Text())})
+	if err != nil {
+		return "", "", err
+	}
+	now := time.Now().UTC()
+	if err := c.create(header{Version: formatVersion, Serial: s.nextSerial(now), Created: now, Settings: settings}); err != nil {
+		c.stop(endInterrupted)
+		return "", "", s.storeFailure(c.id, err)
+	}
+	if first == nil {
+		return c.id, "", nil
+	}
+	return c.id, first.ID, c.enqueue(first)
 }
 
-// find gives the same error for another caller's conversation as for none.
+// nextSerial follows the clock, so that the order holds across restarts.
+func (s *Server) nextSerial(now time.Time) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.serial = max(s.serial+1, now.UnixMicro())
+	return s.serial
+}
+
+// find returns a conversation as the Store has it. Another caller's looks like none.
 func (s *Server) find(caller string, id ID) (*conversation, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil, errClosed
-	}
-	if c := s.findLocked(caller, id); c != nil {
-		return c, nil
-	}
-	return nil, errNoConversation
-}
-
-func (s *Server) findLocked(caller string, id ID) *conversation {
-	if own := s.callers[caller]; own != nil {
-		for _, c := range own.list {
-			if c.id == id {
-				return c
-			}
+	for again := true; ; again = false {
+		c, err := s.copyOf(key{caller, id})
+		if err != nil {
+			return nil, err
+		}
+		switch err := c.refresh(); {
+		case err == nil:
+			return c, nil
+		case !again || !errors.Is(err, ErrConflict) && !errors.Is(err, errInterrupted):
+			return nil, s.storeFailure(id, err)
 		}
 	}
-	return nil
 }
 
-// newestFirst returns a caller's conversations.
-func (s *Server) newestFirst(caller string) (list []*conversation, err error) {
+// storeFailure words an error for the client, who is not told of the Store.
+func (s *Server) storeFailure(id ID, err error) error {
+	switch _, worded := errors.AsType[*failure](err); {
+	case err == nil || worded:
+		return err
+	case errors.Is(err, ErrNotFound):
+		return errNoConversation
+	case errors.Is(err, ErrTooMany):
+		return &failure{"limitExceeded", fmt.Sprintf("a caller may have at most %d conversations; delete one with conversationDelete", s.opts.MaxConversations)}
+	}
+	s.opts.Logger.Error("a conversation could not be read or stored", "conversation", id, "error", err)
+	return errInterrupted
+}
+
+// copyOf returns this process's copy of a conversation, which may be new and unread.
+func (s *Server) copyOf(k key) (*conversation, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.copies == nil {
 		return nil, errClosed
 	}
-	if own := s.callers[caller]; own != nil {
-		list = slices.Clone(own.list)
+	now := time.Now()
+	if now.Sub(s.swept) > maxIdle {
+		s.swept = now
+		maps.DeleteFunc(s.copies, func(_ key, held heldCopy) bool { return now.Sub(held.used) > maxIdle && held.idle() })
 	}
-	slices.Reverse(list)
-	return list, nil
+	c := s.copies[k].conversation
+	if c == nil {
+		c = newConversation(s, k)
+	}
+	s.copies[k] = heldCopy{c, now}
+	return c, nil
+}
+
+func (s *Server) forget(c *conversation) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.copies[c.key].conversation == c {
+		delete(s.copies, c.key)
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 // MetaKey is the member of a progress notification's _meta that holds a stream's
@@ -19,9 +21,10 @@ type endReason string
 
 // The reasons. A client that cancels its call gets no result.
 const (
-	endSuperseded endReason = "superseded" // another stream of the conversation began
-	endDeleted    endReason = "deleted"    // the host deleted the conversation
-	endClosed     endReason = "closed"     // the Server closed
+	endSuperseded  endReason = "superseded"  // another stream of the conversation began
+	endDeleted     endReason = "deleted"     // the host or the caller deleted the conversation
+	endInterrupted endReason = "interrupted" // the Store failed, or another process took the conversation over
+	endClosed      endReason = "closed"      // the Server closed
 )
 
 // maxInitialBytes bounds the initial state. Past events that do not fit follow one by one.
@@ -60,12 +63,8 @@ type watcher struct {
 }
 
 func (w *watcher) wake() {
-	if w == nil {
-		return
-	}
-	select {
-	case w.changed <- struct{}{}:
-	default:
+	if w != nil {
+		wait.Signal(w.changed)
 	}
 }
 
@@ -143,15 +142,15 @@ func firstBatch(past []Event) []Event {
 func (c *conversation) watch(seq int) (*watcher, []Event, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if seq > len(c.events) {
-		return nil, nil, invalid(fmt.Sprintf("afterSeq: the conversation has only %d events", len(c.events)))
+	if seq > len(c.log.events) {
+		return nil, nil, invalid(fmt.Sprintf("afterSeq: the conversation has only %d events", len(c.log.events)))
 	}
 	if c.watcher != nil {
 		c.watcher.superseded.Store(true)
 		c.watcher.wake()
 	}
 	c.watcher = &watcher{changed: make(chan struct{}, 1)}
-	return c.watcher, c.events[seq:], nil
+	return c.watcher, c.log.events[seq:], nil
 }
 
 func (c *conversation) unwatch(w *watcher) {
@@ -166,8 +165,8 @@ func (c *conversation) unwatch(w *watcher) {
 func (c *conversation) after(seq int) (events []Event, end endReason) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.queue) == 0 {
+	if len(c.log.queue) == 0 || c.stopped == endInterrupted {
 		end = c.stopped
 	}
-	return c.events[seq:], end
+	return c.log.events[seq:], end
 }

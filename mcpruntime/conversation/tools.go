@@ -7,11 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/panics"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/validate"
 )
@@ -29,6 +31,7 @@ func invalid(message string) error { return &failure{"invalidArguments", message
 var (
 	errClosed         = &failure{"closed", "the server is shutting down"}
 	errNoConversation = &failure{"notFound", "conversationId: there is no such conversation"}
+	errInterrupted    = &failure{"unavailable", "the conversation could not be read or stored; try again"}
 )
 
 // A toolCall is a request from a known caller.
@@ -44,18 +47,14 @@ func (s *Server) Register(server *mcp.Server) {
 	addTool(s, server, listTool(), s.list)
 	addTool(s, server, sendTool(), s.send)
 	addTool(s, server, streamTool(), s.stream)
+	addTool(s, server, deleteTool(), s.remove)
 }
 
 // addTool stands in for mcp.AddTool, which rounds the large numbers in a config
 // and gives an error no structured content.
 func addTool[In, Out any](s *Server, server *mcp.Server, def definition, handle func(context.Context, toolCall, *In) (*Out, error)) {
 	schema := validate.Compile(def.input)
-	run := func(ctx context.Context, req *mcp.CallToolRequest) (out *Out, err error) {
-		defer func() {
-			if v := recover(); v != nil {
-				err = fmt.Errorf("panic: %v", v)
-			}
-		}()
+	run := func(ctx context.Context, req *mcp.CallToolRequest) (*Out, error) {
 		caller, err := s.identify(ctx, req)
 		if err != nil {
 			return nil, err
@@ -67,7 +66,7 @@ func addTool[In, Out any](s *Server, server *mcp.Server, def definition, handle 
 		return handle(ctx, toolCall{req, caller}, &in)
 	}
 	server.AddTool(def.tool(), func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		out, err := run(ctx, req)
+		out, err := panics.GuardValue(s.opts.Logger, "a host function", func() (*Out, error) { return run(ctx, req) })
 		if err == nil {
 			return result(out, "")
 		}
@@ -178,7 +177,7 @@ func (s *Server) send(ctx context.Context, call toolCall, args *sendArgs) (*send
 	if err != nil {
 		return nil, err
 	}
-	settings := c.settings
+	settings := c.header.Settings
 	if parent != nil {
 		settings = parent.Settings
 	}
@@ -213,38 +212,42 @@ type summary struct {
 }
 
 // list pages by serial number, so creating and deleting shift no page.
-func (s *Server) list(_ context.Context, call toolCall, args *listArgs) (*listResult, error) {
-	before, err := strconv.Atoi(args.Cursor)
+func (s *Server) list(ctx context.Context, call toolCall, args *listArgs) (*listResult, error) {
+	before, err := strconv.ParseInt(args.Cursor, 10, 64)
 	if args.Cursor != "" && (err != nil || before < 1) {
 		return nil, invalid("cursor: it is not a nextCursor from this server")
 	}
-	all, err := s.newestFirst(call.caller)
-	if err != nil {
+	if err := s.closedError(); err != nil {
 		return nil, err
 	}
-	out := &listResult{Conversations: []summary{}}
-	for i, c := range all {
-		if args.Cursor != "" && c.serial >= before {
+	stored, err := s.opts.Store.List(ctx, call.caller)
+	if err = s.storeFailure("", err); err != nil && len(stored) == 0 {
+		return nil, err
+	}
+	out, all := &listResult{Conversations: []summary{}}, s.decodeSummaries(stored)
+	for i, c := range slices.Backward(all) {
+		if args.Cursor != "" && c.Serial >= before {
 			continue
 		}
 		if len(out.Conversations) == cmp.Or(args.Limit, defaultPageSize) {
-			out.NextCursor = strconv.Itoa(all[i-1].serial)
+			out.NextCursor = strconv.FormatInt(all[i+1].Serial, 10)
 			break
 		}
-		out.Conversations = append(out.Conversations, c.summary())
+		if !s.update(&c) && c.Running { // It was cut short, and reading it ends its turns.
+			if read, err := s.find(call.caller, c.ConversationID); err == nil {
+				read.update(&c)
+			}
+		}
+		out.Conversations = append(out.Conversations, c.summary)
 	}
 	return out, nil
 }
 
-func (c *conversation) summary() summary {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	out := summary{ConversationID: c.id, CreatedAt: c.created, LastSeq: len(c.events), Running: len(c.queue) > 0}
-	if c.last != nil {
-		out.LastMessageID = c.last.ID
-		for _, part := range c.messages[c.events[0].MessageID].Content {
-			out.Title = cmp.Or(out.Title, fmt.Sprintf("%.80s", part.Text))
-		}
-	}
-	return out
+// idArgs are also the result of a deletion.
+type idArgs struct {
+	ConversationID ID `json:"conversationId"`
+}
+
+func (s *Server) remove(_ context.Context, call toolCall, args *idArgs) (*idArgs, error) {
+	return args, s.storeFailure(args.ConversationID, s.delete(key{call.caller, args.ConversationID}))
 }

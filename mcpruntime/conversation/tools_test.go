@@ -109,7 +109,6 @@ func TestBadArguments(t *testing.T) {
 		`{"type":"image","fileId":"f","detail":"huge"}`:             "content[0].detail",
 		`{"type":"image","url":"file:///etc/hosts"}`:                "http or https",
 		`{"type":"file"}`:                             "exactly one of",
-		`{"type":"file","data":"aGk="}`:               "needs a name",
 		`{"type":"file","data":"!","name":"a"}`:       "base64",
 		`{"type":"file","data":"aGk=","name":"../a"}`: "not be a path",
 	} {

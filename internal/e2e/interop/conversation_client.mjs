@@ -17,7 +17,7 @@ async function connect(bearer) {
   );
   // From here on the client holds each result to its tool's output schema.
   const { tools } = await client.listTools();
-  assert.deepEqual(tools.map((t) => t.name).sort(), ["conversationCreate", "conversationSendMessage", "conversationStream", "conversationsList"]);
+  assert.deepEqual(tools.map((t) => t.name).sort(), ["conversationCreate", "conversationDelete", "conversationSendMessage", "conversationStream", "conversationsList"]);
   return client;
 }
 
