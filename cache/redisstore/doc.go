@@ -1,8 +1,8 @@
 // Package redisstore keeps in Redis what the replicas of a service share: tool
-// lists, logins and lasting approvals.
+// lists, logins, lasting approvals, paused calls and served conversations.
 //
-// A [Store] wraps a go-redis client, and gives the three stores that mcpruntime
-// and oauth take. Logins are encrypted with the host's keys. Tool lists and
+// A [Store] wraps a go-redis client, and gives a store for each. Logins, paused
+// calls and conversations are encrypted with the host's keys. Tool lists and
 // approvals are not, and whoever can write to Redis can change them.
 //
 // When Redis cannot be reached, one operation waits for [Options.Timeout] and
@@ -11,6 +11,6 @@
 // In a cluster that holds for each shard apart.
 //
 // Every value starts with its format version. One of a newer version is refused,
-// and is never replaced or deleted. Each operation touches one Redis key. It
+// and is never replaced or deleted. Each write touches one slot of a cluster. It
 // needs Redis 6 or later, with scripting.
 package redisstore

@@ -26,7 +26,7 @@ type keyring []hostKey
 
 func newKeyring(keys [][]byte) (keyring, error) {
 	if len(keys) == 0 {
-		return nil, errors.New("redisstore: logins need an encryption key of 32 random bytes")
+		return nil, errors.New("redisstore: encrypted stores need an encryption key of 32 random bytes")
 	}
 	var ring keyring
 	for i, key := range keys {

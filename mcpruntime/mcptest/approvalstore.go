@@ -22,18 +22,11 @@ import (
 // would get it. The test uses random ids, under random tenants and the empty
 // one, and deletes them.
 func TestApprovalStore(t *testing.T, open func() mcpruntime.ApprovalStore) {
-	for _, part := range []struct {
-		name string
-		run  func(a, b approvalStore, tenant string)
-	}{
+	runParts(t, func(t *testing.T) approvalStore { return approvalStore{t, open()} }, []contractPart[approvalStore]{
 		{"SaveAndDelete", checkApprovalLife},
 		{"Tenants", checkApprovalTenants},
 		{"Contention", checkApprovalContention},
-	} {
-		t.Run(part.name, func(t *testing.T) {
-			part.run(approvalStore{t, open()}, approvalStore{t, open()}, "contract-"+rand.Text())
-		})
-	}
+	})
 }
 
 // An approvalStore is one handle on the store under test.
@@ -108,9 +101,8 @@ func checkApprovalLife(a, b approvalStore, tenant string) {
 	a.wantList(tenant)
 }
 
-// checkApprovalTenants uses names that a careless path, key or pattern would confuse.
 func checkApprovalTenants(a, b approvalStore, base string) {
-	tenants := []string{base, base + "A", base + "a", base + " ", base + ":", base + "/", base + "/.", base + "*", base + "?", base + "\x00", base + "é"}
+	tenants := confusable(base)
 	shared := newGrant("")
 	a.save(shared)
 	b.wantHas("", shared.ID, true)

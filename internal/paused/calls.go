@@ -1,0 +1,166 @@
+package paused
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/panics"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
+)
+
+const (
+	// MaxBytes bounds a record when it is added.
+	MaxBytes = 32 << 20
+
+	storeTimeout = 10 * time.Second
+)
+
+// Why a call cannot be resumed or cancelled, besides pause.ErrNotFound.
+var (
+	ErrUsed    = errors.New("it has been resumed or cancelled already")
+	ErrUnknown = errors.New("the process that resumed it ended after sending it, so it may or may not have run")
+)
+
+// Calls are one tenant's paused calls.
+type Calls struct {
+	Store  pause.Store
+	Tenant string
+	// TTL is how long a call waits, and how long its outcome is kept.
+	TTL time.Duration
+	// Limit bounds those that have not ended.
+	Limit  int
+	Logger *slog.Logger
+}
+
+// NewID returns an id that cannot be guessed.
+func NewID() string { return "pause_" + rand.Text() }
+
+// use bounds one use of the Store.
+func use[T any](ctx context.Context, c *Calls, f func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	return panics.GuardValue(c.Logger, "the store of paused calls", func() (T, error) { return f(ctx) })
+}
+
+// Add stores a new record. One that takes another's place is not held to the limit.
+func (c *Calls) Add(ctx context.Context, r *Record, replaces bool) error {
+	r.Created = time.Now().UTC()
+	r.Expires = r.Created.Add(c.TTL)
+	entry, err := c.entry(r, 1)
+	if err != nil {
+		return err
+	}
+	if len(entry.Data) > MaxBytes {
+		return fmt.Errorf("it would take more than %d MiB to store", MaxBytes>>20)
+	}
+	limit := c.Limit
+	if replaces {
+		limit = math.MaxInt32
+	}
+	_, err = use(ctx, c, func(ctx context.Context) (struct{}, error) { return struct{}{}, c.Store.Create(ctx, entry, limit) })
+	return err
+}
+
+func (c *Calls) entry(r *Record, revision int64) (*pause.Entry, error) {
+	entry := &pause.Entry{Tenant: c.Tenant, ID: r.ID, Revision: revision, Ended: r.Outcome != nil, Expires: r.Expires}
+	if r.Lease != nil || r.Outcome != nil {
+		entry.Expires = time.Now().Add(max(c.TTL, leaseTime))
+	}
+	var err error
+	entry.Data, err = encode(r)
+	return entry, err
+}
+
+// Get returns a record, or pause.ErrNotFound.
+func (c *Calls) Get(ctx context.Context, id string) (*Record, error) {
+	r, _, err := c.read(ctx, id)
+	return r, err
+}
+
+func (c *Calls) read(ctx context.Context, id string) (r *Record, revision int64, err error) {
+	entry, err := use(ctx, c, func(ctx context.Context) (*pause.Entry, error) { return c.Store.Get(ctx, c.Tenant, id) })
+	if err != nil {
+		return nil, 0, err
+	}
+	if r, err = decode(id, entry.Data); err == nil && r.StateAt(time.Now()) == Expired {
+		return nil, 0, pause.ErrNotFound
+	}
+	return r, entry.Revision, err
+}
+
+// List returns the records that have not ended, oldest first, without those that a
+// host tool is waiting for. It returns those that it could read with any error.
+func (c *Calls) List(ctx context.Context) ([]*Record, error) {
+	entries, err := use(ctx, c, func(ctx context.Context) ([]*pause.Entry, error) { return c.Store.List(ctx, c.Tenant) })
+	var records []*Record
+	inner := map[string]bool{}
+	for _, entry := range entries {
+		r, failed := decode(entry.ID, entry.Data)
+		if err = errors.Join(err, failed); failed == nil && r.StateAt(time.Now()) != Expired {
+			records = append(records, r)
+			for _, id := range r.Inner {
+				inner[id] = true
+			}
+		}
+	}
+	records = slices.DeleteFunc(records, func(r *Record) bool { return inner[r.ID] })
+	slices.SortFunc(records, func(a, b *Record) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	return records, err
+}
+
+// errUnchanged is how a change says that the record is already as it should be.
+var errUnchanged = errors.New("unchanged")
+
+// update changes a record atomically, and may call change several times. A Store
+// may report that it lost a race to its own repeated write, so a change must know
+// its own work when it sees it. It does not stop halfway when ctx ends.
+func (c *Calls) update(ctx context.Context, id string, change func(*Record) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	for ctx.Err() == nil {
+		r, revision, err := c.read(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := change(r); errors.Is(err, errUnchanged) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		entry, err := c.entry(r, revision+1)
+		if err != nil {
+			return err
+		}
+		if done, err := use(ctx, c, func(ctx context.Context) (bool, error) { return c.Store.Swap(ctx, entry) }); done || err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Cancel ends a call that has not ended, and returns its record as it was. A
+// process that is running it notices when it next renews its lease.
+func (c *Calls) Cancel(ctx context.Context, id string) (was Record, err error) {
+	by := rand.Text()
+	err = c.update(ctx, id, func(r *Record) error {
+		switch {
+		case r.Outcome != nil && r.Outcome.By == by:
+			return errUnchanged
+		case r.Outcome != nil:
+			return ErrUsed
+		}
+		was = *r
+		r.end(&Outcome{By: by, Cancelled: true, MayHaveRun: r.Progress == nil || r.Progress.Begun()})
+		return nil
+	})
+	return was, err
+}
+
+func (r *Record) end(o *Outcome) { r.Progress, r.Lease, r.Outcome = nil, nil, o }
