@@ -61,7 +61,8 @@ type DeferOptions struct {
 //
 // Only a successful, completed call qualifies, whose content is all non-empty,
 // unannotated text that does not start like JSON or a code fence, and which has
-// no structured content, widget or exempt server.
+// no structured content, widget or exempt server. A [Preview] qualifies only if
+// the whole result would have.
 func DeferOutput(stored []Item, opts *DeferOptions) []Item {
 	if opts == nil {
 		opts = &DeferOptions{}
@@ -94,7 +95,15 @@ func (item Item) deferrable() bool {
 		return false
 	}
 	result := validJSON(item.Result)
-	if failed(result) || !absent(rawjson.Get(result, "structuredContent")) || namesWidget(rawjson.Get(result, "_meta")) {
+	return !failed(result) && isPlainResult(result)
+}
+
+// inlineKey, in a preview's _meta, says that the whole result was not plain text.
+const inlineKey = "io.github.mcpmoor/inline"
+
+func isPlainResult(result json.RawMessage) bool {
+	meta := rawjson.Get(result, "_meta")
+	if !absent(rawjson.Get(result, "structuredContent")) || namesWidget(meta) || rawjson.BoolAt(meta, inlineKey) {
 		return false
 	}
 	plain := false

@@ -36,7 +36,8 @@ type PreviewOptions struct {
 // text stays plain text and loses its middle if it must, and each other block
 // becomes a short note. Structured content gets the room that the text leaves:
 // it is kept whole, or else shown as cut text. Anything that is not a JSON object
-// is taken as text.
+// is taken as text. A preview of more than plain text says so in its _meta, so
+// that [DeferOutput] treats it as it would the whole.
 func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMessage, whole bool) {
 	limit := defaultPreviewBytes
 	if opts != nil && opts.MaxBytes > 0 {
@@ -49,6 +50,8 @@ func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMess
 	text, tail := previewText(result, fields), ""
 	if failed(fields) {
 		tail = `,"isError":true`
+	} else if hasContent(fields) && !isPlainResult(fields) {
+		tail = `,"_meta":{"` + inlineKey + `":true}`
 	}
 	room := limit - len(`{"content":[]}`) - len(tail)
 
@@ -74,7 +77,7 @@ func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMess
 
 // previewText returns what a result says, as one text.
 func previewText(result []byte, fields json.RawMessage) string {
-	if absent(rawjson.Get(fields, "content")) && absent(rawjson.Get(fields, "structuredContent")) {
+	if !hasContent(fields) {
 		return cmp.Or(jsonString(fields), string(result))
 	}
 	var text strings.Builder

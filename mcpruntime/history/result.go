@@ -35,6 +35,10 @@ func failed(result json.RawMessage) bool {
 	return !absent(flag) && string(flag) != "false" && string(flag) != `"false"` && string(flag) != "0"
 }
 
+func hasContent(result json.RawMessage) bool {
+	return !absent(rawjson.Get(result, "content")) || !absent(rawjson.Get(result, "structuredContent"))
+}
+
 // blocks yields a result's content. Content that is not a list is one block.
 func blocks(result json.RawMessage) iter.Seq[json.RawMessage] {
 	content := rawjson.Get(result, "content")

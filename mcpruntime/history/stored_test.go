@@ -177,3 +177,23 @@ func TestFetchOutputNeedsOneStoredResult(t *testing.T) {
 		}
 	}
 }
+
+func TestAPreviewIsDeferredOnlyIfTheWholeWouldBe(t *testing.T) {
+	long := `{"type":"text","text":"` + strings.Repeat("line ", 1000) + `"`
+	for result, want := range map[string]bool{
+		`{"content":[` + long + `}]}`: true,
+		`{"content":[` + long + `},{"type":"image","mimeType":"image/png","data":"AA=="}]}`: false,
+		`{"content":[` + long + `,"annotations":{"audience":["user"]}}]}`:                   false,
+		`{"content":[` + long + `}],"_meta":{"ui":{"resourceUri":"ui://w"}}}`:               false,
+		`{"content":[` + long + `}],"structuredContent":{"rows":1}}`:                        false,
+	} {
+		preview := json.RawMessage(result)
+		for _, limit := range []int{1000, 256} { // A preview of a preview too.
+			preview, _ = Preview(preview, &PreviewOptions{MaxBytes: limit})
+			listing := DeferOutput([]Item{{ID: "c", Status: ItemCompleted, Result: preview}}, nil)
+			if listing[0].OutputDeferred != want || len(preview) > limit {
+				t.Errorf("deferred is %v for %d bytes: %s", !want, len(preview), preview)
+			}
+		}
+	}
+}
