@@ -71,7 +71,7 @@ func (d *Dependency) entry() (config.Entry, error) {
 	return e, nil
 }
 
-func (d *Dependency) question(e *config.Entry) string {
+func (d *Dependency) describe(e *config.Entry) string {
 	who, what := "A skill", fmt.Sprintf("connects to %q", e.URL)
 	if d.Skill != "" {
 		who = fmt.Sprintf("The skill %.64q", d.Skill)
@@ -79,5 +79,5 @@ func (d *Dependency) question(e *config.Entry) string {
 	if e.Command != "" {
 		what = fmt.Sprintf("runs the program %q on this machine", e.Command)
 	}
-	return fmt.Sprintf("%s needs the MCP server %q, which %s. Add it to your config and start it?", who, e.Name, what)
+	return fmt.Sprintf("%s needs the MCP server %q, which %s.", who, e.Name, what)
 }

@@ -66,10 +66,11 @@ func NewInstaller(s *mcpruntime.Session, opts *InstallerOptions) (*Installer, er
 	return &Installer{session: s, opts: *opts, turn: make(chan struct{}, 1), answers: map[address]bool{}}, nil
 }
 
-// Install takes the dependencies of the skills that a turn mentions. For each
-// whose transport and address no server has, it asks the person, once in the
-// Session and not at all under full access, and saves it without replacing any
-// name. Then it reloads the Session, waits for the new servers and logs in.
+// Install takes the dependencies of the skills that a turn mentions. It asks
+// the person one question about all whose transport and address no server has,
+// and saves them without replacing any name. Nobody is asked about an address
+// twice in a Session, or at all under full access. Then it reloads the Session,
+// waits for the new servers and logs in.
 //
 // A server that is already declared, even disabled, has no Outcome. An error
 // means that ctx ended, the Session closed or the config could not be loaded. It
@@ -113,57 +114,97 @@ func (in *Installer) save(ctx context.Context, dependencies []Dependency) ([]Out
 	if err != nil {
 		return nil, fmt.Errorf("skills: loading the servers: %w", err)
 	}
-	settled, names := map[address]bool{}, map[string]bool{}
-	for i := range servers {
-		settled[addressOf(&servers[i])], names[servers[i].Name] = true, true
+	wanted := findMissing(dependencies, servers, in.answers)
+	agreed, err := in.consent(ctx, wanted)
+	if err != nil {
+		return nil, err
 	}
 
 	var outcomes []Outcome
-	for _, d := range dependencies {
-		entry, problem := d.entry()
-		at := address{entry.URL, entry.Command}
-		switch {
-		case problem != nil:
-		case settled[at]:
-			continue
-		case names[entry.Name]:
-			problem = config.ErrExists
-		default:
-			settled[at] = true
-			if agreed, err := in.consent(ctx, at, d.question(&entry)); err != nil {
-				return outcomes, err
-			} else if !agreed {
-				outcomes = append(outcomes, Outcome{Dependency: d, Status: StatusDeclined})
-				continue
-			}
-			problem = config.Add(ctx, in.opts.ConfigPath, entry)
+	for _, m := range wanted {
+		outcome := Outcome{Dependency: m.Dependency, Status: StatusInstalled}
+		if m.problem == nil && agreed(m.address()) {
+			m.problem = config.Add(ctx, in.opts.ConfigPath, m.entry)
+			in.unloaded = in.unloaded || m.problem == nil
+		} else {
+			outcome.Status = StatusDeclined
 		}
-		if problem != nil {
-			warning := fmt.Errorf("the dependency %.128q of skill %.64q was skipped: %w", d.Value, d.Skill, problem)
-			outcomes = append(outcomes, Outcome{Dependency: d, Status: StatusSkipped, Err: warning})
-			continue
+		if m.problem != nil {
+			outcome.Status = StatusSkipped
+			outcome.Err = fmt.Errorf("the dependency %.128q of skill %.64q was skipped: %w", m.Value, m.Skill, m.problem)
 		}
-		in.unloaded, names[entry.Name] = true, true
-		outcomes = append(outcomes, Outcome{Dependency: d, Status: StatusInstalled})
+		outcomes = append(outcomes, outcome)
 	}
 	return outcomes, ctx.Err()
 }
 
-// consent decides whether a server may be added. The person's answer stands for
-// the Session, even if full access is given later.
-func (in *Installer) consent(ctx context.Context, at address, question string) (bool, error) {
-	if agreed, asked := in.answers[at]; asked {
-		return agreed, nil
+// missing is a dependency that no server meets.
+type missing struct {
+	Dependency
+	entry   config.Entry
+	problem error // why it cannot be added
+}
+
+func (m *missing) address() address { return address{m.entry.URL, m.entry.Command} }
+
+// findMissing gives each address once. Of two that want one name, the first has it,
+// unless the person has refused that one.
+func findMissing(dependencies []Dependency, servers []mcpruntime.Server, answers map[address]bool) (found []missing) {
+	settled, names := map[address]bool{}, map[string]bool{}
+	for i := range servers {
+		settled[addressOf(&servers[i])], names[servers[i].Name] = true, true
 	}
-	if policy := in.session.Policy(); policy.FullAccess || policy.NeverAsk {
-		return policy.FullAccess, nil
+	for _, d := range dependencies {
+		m := missing{Dependency: d}
+		switch m.entry, m.problem = d.entry(); {
+		case m.problem != nil:
+		case settled[m.address()]:
+			continue
+		case names[m.entry.Name]:
+			m.problem = config.ErrExists
+		default:
+			agreed, asked := answers[m.address()]
+			settled[m.address()], names[m.entry.Name] = true, agreed || !asked
+		}
+		found = append(found, m)
 	}
-	answer, err := in.session.Ask(ctx, &elicitation.Request{Kind: elicitation.KindConfirm, Message: question})
-	if err != nil {
-		return false, err
+	return found
+}
+
+// consent decides which servers may be added, with one question for all that the
+// person has not seen. That answer stands for the Session, even if full access is
+// given later.
+func (in *Installer) consent(ctx context.Context, wanted []missing) (agreed func(address) bool, err error) {
+	policy := in.session.Policy()
+	unseen := slices.DeleteFunc(slices.Clone(wanted), func(m missing) bool {
+		_, asked := in.answers[m.address()]
+		return asked || m.problem != nil
+	})
+	if len(unseen) > 0 && !policy.FullAccess && !policy.NeverAsk {
+		answer, err := in.session.Ask(ctx, &elicitation.Request{Kind: elicitation.KindConfirm, Message: question(unseen)})
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range unseen {
+			in.answers[m.address()] = answer.Action == elicitation.Accept
+		}
 	}
-	in.answers[at] = answer.Action == elicitation.Accept
-	return in.answers[at], nil
+	return func(at address) bool {
+		yes, asked := in.answers[at]
+		return yes || !asked && policy.FullAccess
+	}, nil
+}
+
+func question(servers []missing) string {
+	var b strings.Builder
+	for _, m := range servers {
+		b.WriteString(m.describe(&m.entry))
+		if len(servers) == 1 {
+			return b.String() + " Add it to your config and start it?"
+		}
+		b.WriteByte('\n')
+	}
+	return fmt.Sprintf("%sAdd these %d servers to your config and start them?", &b, len(servers))
 }
 
 // connect waits for a new server, logging in if it must and may.

@@ -69,24 +69,26 @@ func needs(name, address string) skills.Dependency {
 func listening(t *testing.T) string { return new(testserver.Server).Listen(t) }
 
 func TestInstall(t *testing.T) {
-	have, off, wanted, refused := listening(t), listening(t), listening(t), listening(t)
+	have, off, wanted, also, refused := listening(t), listening(t), listening(t), listening(t), listening(t)
 	before := fmt.Sprintf("# Mine\n[mcp_servers.mine]\nurl = %q\n[mcp_servers.off]\nurl = %q\nenabled = false\n", have, off)
 	h := newHost(t, before, nil, yes, no)
 	dependencies := []skills.Dependency{
 		{Type: "env", Value: "TOKEN"},
 		needs("alias", " "+have+" "), needs("on", off), needs("mine", wanted),
-		needs("docs", wanted), needs("docs-again", wanted), needs("ads", refused),
+		needs("docs", wanted), needs("docs-again", wanted), needs("docs", refused), needs("wiki", also),
 	}
-	equal(t, h.install(t, dependencies...), []string{"mine skipped!", "docs installed", "ads declined"})
-	if message := h.person.Asked()[0].Message; !strings.Contains(message, wanted) || !strings.Contains(message, `"report"`) {
-		t.Errorf("the question was %q", message)
-	}
+	equal(t, h.install(t, dependencies...), []string{"mine skipped!", "docs installed", "docs skipped!", "wiki installed"})
+	equal(t, h.person.Asked()[0].Message, fmt.Sprintf(`The skill "report" needs the MCP server "docs", which connects to %q.
+The skill "report" needs the MCP server "wiki", which connects to %q.
+Add these 2 servers to your config and start them?`, wanted, also))
+	dependencies = []skills.Dependency{needs("docs", wanted), needs("ads", refused), needs("more-ads", refused+"?more")}
+	equal(t, h.install(t, dependencies...), []string{"ads declined", "more-ads declined"})
 	if saved := h.saved(); !strings.HasPrefix(saved, before) || strings.Count(saved, wanted) != 1 || strings.Contains(saved, refused) {
 		t.Errorf("the config is now:\n%s", saved)
 	}
 
 	h.session.SetPolicy(mcpruntime.Policy{FullAccess: true}) // The person's refusal stands.
-	equal(t, h.install(t, append(dependencies, needs("renamed", refused))...), []string{"ads declined"})
+	equal(t, h.install(t, append(dependencies, needs("renamed", refused))...), []string{"ads declined", "more-ads declined"})
 	equal(t, len(h.person.Asked()), 2)
 	equal(t, must(h.session.CallTool(t.Context(), &mcpruntime.Call{Name: "mcp__docs__echo"})).Err, nil)
 }
@@ -198,7 +200,7 @@ func TestInstallLogsIn(t *testing.T) {
 		logins++
 		query := must(url.Parse(link)).Query()
 		return query.Get("redirect_uri") + "?code=1&state=" + url.QueryEscape(query.Get("state")), nil
-	}}, yes, yes)
+	}}, yes)
 	equal(t, h.install(t, needs("open", listening(t)), needs("locked", guarded(t))), []string{"open installed", "locked installed"})
 	equal(t, h.session.Status()[0].Login, mcpruntime.LoginOAuth)
 
