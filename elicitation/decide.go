@@ -72,7 +72,7 @@ func decide(p Policy, req *Request, starting bool) (Route, string) {
 		return RouteReviewer, ""
 	case p.FullAccess && req.isPlainConfirmation():
 		return RouteAccept, ""
-	case p.FullAccess && p.NeverAsk && p.FormInput && req.Kind == KindForm && !req.Opaque && len(req.Fields) > 0 && req.Approval == nil:
+	case p.FullAccess && p.NeverAsk && p.FormInput && req.isFormInput():
 		return RoutePerson, ""
 	case p.NoElicitation:
 		return RouteDecline, "the host's policy allows no elicitation"
@@ -84,6 +84,10 @@ func decide(p Policy, req *Request, starting bool) (Route, string) {
 
 func (req *Request) isPlainConfirmation() bool {
 	return req.Kind == KindConfirm && !req.Opaque && len(req.Fields) == 0
+}
+
+func (req *Request) isFormInput() bool {
+	return req.Kind == KindForm && req.Approval == nil && (req.OpaqueInput || !req.Opaque && len(req.Fields) > 0)
 }
 
 // flaw says why nobody should see the question, if so.

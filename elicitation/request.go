@@ -43,6 +43,8 @@ type Request struct {
 	// Opaque marks a custom form. Its schema is not interpreted, so it gets no
 	// defaults and no validation, and policy never accepts it.
 	Opaque bool
+	// OpaqueInput marks an opaque form that has fields, and so counts for [Policy.FormInput].
+	OpaqueInput bool
 
 	// URL is the http or https link of a KindURL question. This package never opens it.
 	URL string

@@ -3,6 +3,7 @@ package codex
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 )
@@ -25,6 +26,8 @@ func writeAnswer(req *elicitation.Request, outcome elicitation.Outcome) elicitat
 		meta.setText(keyReviewer, "auto_review")
 	}
 	switch {
+	case req.Strict && response.Action != elicitation.Accept:
+		meta.setText("message", withStrictAdvice(response.Reason))
 	case response.Action == elicitation.Decline:
 		meta.setText("message", response.Reason)
 	case response.Action == elicitation.Accept && slices.Contains(req.Remember, remember):
@@ -34,4 +37,14 @@ func writeAnswer(req *elicitation.Request, outcome elicitation.Outcome) elicitat
 		response.Meta = meta
 	}
 	return response
+}
+
+// withStrictAdvice words a refusal under strict review, which the server passes on
+// to the model. No person has seen the action, so only one can overrule it.
+func withStrictAdvice(reason string) string {
+	const advice = "Do not go on with this action, by this or any other means, without the user's explicit approval."
+	if reason = strings.TrimRight(reason, ". \n"); reason == "" {
+		return advice
+	}
+	return reason + ". " + advice
 }

@@ -24,8 +24,8 @@ type Extensions struct {
 	// UserVerification lets a gateway ask the person's authenticator to sign a
 	// challenge. No other server is told of it.
 	UserVerification bool
-	// StandardFormInput lets standard forms reach the person under [FullAccess].
-	// No server is told of it, and subagents do not inherit it.
+	// StandardFormInput lets standard forms, and those of openai/elicitation, reach the
+	// person under [FullAccess] if they have fields. No server is told of it, and subagents do not inherit it.
 	StandardFormInput bool
 	// WidgetMIMETypes advertises io.modelcontextprotocol/ui with these types.
 	// Empty advertises no widgets.

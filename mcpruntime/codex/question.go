@@ -34,7 +34,9 @@ func (e *Extensions) readQuestion(q *mcpruntime.ServerQuestion) (req *elicitatio
 		case mode == modeVerification:
 			return readVerification(q.Params) // The Session cancels it unless it is enabled.
 		case e.Elicitation && mode == "form":
-			req, err = readOpaqueForm(q.Params)
+			if req, err = readOpaqueForm(q.Params); err == nil {
+				req.OpaqueInput = len(parseObject(req.Schema).child("properties")) > 0
+			}
 		case e.Elicitation:
 			err = invalidParams("the mode of openai/elicitation/create is not supported")
 		}
@@ -42,7 +44,10 @@ func (e *Extensions) readQuestion(q *mcpruntime.ServerQuestion) (req *elicitatio
 	if req == nil || err != nil {
 		return nil, err
 	}
-	return req, readMarks(req, q.Gateway)
+	if err := readMarks(req, q.Gateway); err != nil {
+		req.Malformed = err.Error()
+	}
+	return req, nil
 }
 
 func invalidParams(message string) error {
@@ -67,6 +72,7 @@ func readOpaqueForm(data json.RawMessage) (*elicitation.Request, error) {
 func readMarks(req *elicitation.Request, gateway bool) error {
 	meta := object(req.Meta)
 	if _, marked := meta[keyStrict]; marked && member[bool](meta, keyStrict) == nil {
+		req.Strict = true
 		return errors.New(keyStrict + " is not a boolean")
 	}
 	if req.Strict = meta.isTrue(keyStrict); !req.Strict { // Strict review is of each request.

@@ -220,6 +220,31 @@ func TestStandardFormInput(t *testing.T) {
 	})
 }
 
+func TestCustomFormInput(t *testing.T) {
+	on, params := codex.Extensions{StandardFormInput: true, Elicitation: true, Form: true}, `{"mode":"form",`+fields+`}`
+	full, refused := codex.FullAccess(), "decline: never to ask"
+	checkAll(t, map[string]exchange{
+		"on":          {method: custom, params: params, extensions: on, policy: full, person: answering(`{"a":"b"}`), asked: "person", want: `{"action":"accept","content":{"a":"b"}}`},
+		"off":         {method: custom, params: params, extensions: codex.Extensions{Elicitation: true}, policy: full, want: refused},
+		"no fields":   {method: custom, params: `{"mode":"form","requestedSchema":{"properties":{}}}`, extensions: on, policy: full, want: refused},
+		"subagent":    {method: custom, params: params, extensions: on, policy: full, subagent: true, want: refused},
+		"approval":    {method: custom, params: `{"mode":"form",` + fields + `,"_meta":{"codex_approval_kind":"mcp_tool_call"}}`, extensions: on, policy: full, want: refused},
+		"openai/form": {method: "openai/form", params: params, extensions: on, policy: full, want: refused},
+	})
+}
+
+func TestStrictRefusalTellsTheModelToStop(t *testing.T) {
+	const advice = "Do not go on with this action, by this or any other means, without the user's explicit approval."
+	checkAll(t, map[string]exchange{
+		"denied":     {params: confirm(strict), reviewer: elicitation.Response{Action: elicitation.Decline, Reason: "Too risky."}, asked: "reviewer", want: "decline: Too risky. " + advice},
+		"abstention": {params: confirm(strict), asked: "reviewer", want: "decline: " + advice},
+		"bad mark":   {params: confirm(`"codex_strict_auto_review":1`), want: "decline: " + advice},
+		"no call":    {params: confirm(strict + `,"callId":null`), want: "decline: " + advice},
+		"cancelled": {params: confirm(strict), reviewer: elicitation.Response{Action: elicitation.Cancel}, asked: "reviewer",
+			want: `{"action":"cancel","_meta":{"approvals_reviewer":"auto_review","message":"` + advice + `"}}`},
+	})
+}
+
 func challengeOf(n int) string { return base64.RawURLEncoding.EncodeToString(make([]byte, n)) }
 
 func TestUserVerification(t *testing.T) {
