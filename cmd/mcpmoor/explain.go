@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/oauth"
+	"github.com/mcpmoor/mcpmoor/oauth/keyring"
 )
 
 // explain returns an error's text, followed by what the command's user can do
@@ -31,6 +32,8 @@ func advise(err error) string {
 	var denied *mcpruntime.DeniedError
 	var login *oauth.Error // A server that refuses a configured token gives none, and no login helps it.
 	switch {
+	case errors.Is(err, keyring.ErrLocked):
+		return `to keep logins in unencrypted files instead, set mcp_oauth_credentials_store = "file" in config.toml`
 	case errors.Is(err, oauth.ErrLoginRequired) && errors.As(err, &login) && login.Step == oauth.StepToken:
 		// Only the enterprise grant needs a person at this step.
 		return "put a current ID token in a file, and pass --id-token-file FILE"

@@ -15,7 +15,6 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codex"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 	"github.com/mcpmoor/mcpmoor/oauth"
-	"github.com/mcpmoor/mcpmoor/oauth/keyring"
 )
 
 // host is the command's one Session, and what it runs on.
@@ -45,16 +44,6 @@ func (a *app) dirs() (state, cached string, err error) {
 		cached, err = userDir(os.UserCacheDir)
 	}
 	return state, cached, err
-}
-
-func (a *app) tokenStore(dir, wanted string) oauth.Store {
-	switch {
-	case a.home != "" || wanted == "file":
-		return oauth.NewFileStore(dir)
-	case wanted == "keyring":
-		return keyring.New(dir, nil)
-	}
-	return keyring.Auto(dir, nil)
 }
 
 // person returns the way to the person, which abstains without a terminal. It is
