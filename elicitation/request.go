@@ -55,6 +55,8 @@ type Request struct {
 
 	// Remember lists the choices that can be honoured. When it is empty an answer counts once.
 	Remember []Remember
+	// Extents lists the narrower approvals that can be remembered in place of the whole tool.
+	Extents []ExtentOffer
 	// Nested marks a server's request to approve an action inside a running
 	// call. Kind stays KindConfirm, and Approval holds the server's own claims.
 	Nested bool
@@ -76,6 +78,8 @@ type Approval struct {
 	Title, Description string
 	// ConnectorID, ConnectorName and PluginID say where the tool comes from.
 	ConnectorID, ConnectorName, PluginID string
+	// Rule names the rule that demands approval, if one does, and Reason is its reason.
+	Rule, Reason string
 	// Arguments are what will be sent, sorted by name.
 	Arguments []Argument
 	// Files will be read and uploaded if the call is approved.

@@ -42,6 +42,8 @@ type Response struct {
 	Content json.RawMessage
 	// Remember is ignored unless the answer accepts and the question offered that choice.
 	Remember Remember
+	// Extent narrows what is remembered to one of the question's Extents. Empty means the whole tool.
+	Extent Extent
 	// Reason explains a refusal, and may be empty. The model or the server may be told it.
 	Reason string
 	// Meta becomes the _meta of the reply to the server. Nil sends none.
@@ -59,7 +61,7 @@ func (req *Request) Validate(r Response) (Response, error) {
 	if !r.Action.answers() {
 		return Response{}, fmt.Errorf("%w: the action must be accept, decline or cancel", ErrInvalidAnswer)
 	}
-	r.Remember = req.honoured(r)
+	r = req.honoured(r)
 	var err error
 	switch {
 	case r.Action != Accept || req.Kind == KindApproval || req.Kind == KindURL:
@@ -75,13 +77,6 @@ func (req *Request) Validate(r Response) (Response, error) {
 		return Response{}, fmt.Errorf("%w: %w", ErrInvalidAnswer, err)
 	}
 	return r, nil
-}
-
-func (req *Request) honoured(r Response) Remember {
-	if r.Action == Accept && slices.Contains(req.Remember, r.Remember) {
-		return r.Remember
-	}
-	return ""
 }
 
 func emptyObject() json.RawMessage { return json.RawMessage("{}") }

@@ -61,8 +61,7 @@ func Ask(ctx context.Context, who Reviewer, req *Request) (Response, error) {
 	case !r.Action.answers():
 		return Response{}, fmt.Errorf("%w: unknown action %.40q", ErrInvalidAnswer, r.Action)
 	}
-	r.Remember = req.honoured(r)
-	return r, nil
+	return req.honoured(r), nil
 }
 
 // ended returns an error that matches both ctx.Err() and ctx's cause.

@@ -42,7 +42,8 @@ func (d *dialog) confirm(question string, show func()) elicitation.Response {
 		if slices.Contains(d.req.Remember, elicitation.RememberAlways) {
 			words = append(words, "always")
 		}
-		if words = append(words, "no", "cancel"); d.cut {
+		extents := d.showExtents()
+		if words = append(append(words, extents...), "no", "cancel"); d.cut {
 			words = append(words, "view all")
 		}
 		switch word := d.choose(question, "no", words...); word {
@@ -55,6 +56,9 @@ func (d *dialog) confirm(question string, show func()) elicitation.Response {
 		case "view all":
 			d.cut, d.full = false, true
 		default:
+			if slices.Contains(extents, word) {
+				return d.acceptExtent(word)
+			}
 			return elicitation.Response{Action: elicitation.Decline}
 		}
 	}
@@ -68,6 +72,8 @@ func (d *dialog) showApproval() {
 		return
 	}
 	d.showAction(d.req.Approval)
+	d.item("Asked by", d.req.Approval.Rule)
+	d.item("Because", d.req.Approval.Reason)
 }
 
 func (d *dialog) showAction(a *elicitation.Approval) {
