@@ -192,6 +192,19 @@ func (r *Recorder) Attribution() Attribution {
 	return r.ledger.snapshot()
 }
 
+// Servers returns the servers of the conversation's sources, in the order first
+// seen. They are complete unless the attribution is in error.
+func (r *Recorder) Servers() (names []string, complete bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.ledger.sources {
+		if name := r.ledger.sources[i].Server; !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, r.ledger.reason == ""
+}
+
 // HasOutsideContent reports whether the conversation may have taken in outside
 // content, and so should stay out of long-term memory. That is so once it has
 // called a server without [Source.InternalContent], and whenever its
