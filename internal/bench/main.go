@@ -82,6 +82,7 @@ func run(only, profile string) ([]string, error) {
 		run  func(context.Context, *report) error
 	}{
 		{"idle sessions", idleSessions}, {"catalog size", catalogSize}, {"result size", resultSize}, {"warm cache", warmCache},
+		{"long conversation", longConversation},
 		{"stored logins", storedLogins},
 	} {
 		if pattern.MatchString(m.name) {
