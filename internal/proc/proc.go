@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 // The stages of Stop. Together they stay under four seconds.
@@ -65,11 +67,12 @@ func start(spec Spec, shell string) (*Process, error) {
 	}
 	// A program that was just written is busy for as long as some concurrent
 	// fork holds a copy of the writer's descriptor.
-	for delay := time.Millisecond; ; delay *= 2 {
+	for backoff := (wait.Backoff{First: time.Millisecond, Max: time.Second}); ; {
 		c, err := launch(spec, path, shell)
 		if err == nil {
 			return &Process{Stdin: c.stdin, Stdout: c.stdout, Stderr: c.stderr, Wait: c.wait, Stop: sync.OnceFunc(c.stop)}, nil
 		}
+		delay := backoff.Next()
 		if !errors.Is(err, syscall.ETXTBSY) || delay > 256*time.Millisecond {
 			return nil, explain(path, err)
 		}
@@ -215,12 +218,12 @@ func (c *child) gone() bool {
 // are not our children cannot be waited for.
 func await(limit time.Duration, done func() bool) bool {
 	deadline := time.Now().Add(limit)
-	for delay := time.Millisecond; !done(); delay = min(2*delay, 100*time.Millisecond) {
+	for backoff := (wait.Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}); !done(); {
 		left := time.Until(deadline)
 		if left <= 0 {
 			return false
 		}
-		time.Sleep(min(delay, left))
+		time.Sleep(min(backoff.Next(), left))
 	}
 	return true
 }

@@ -182,3 +182,34 @@ func TestEnviron(t *testing.T) {
 		}
 	}
 }
+
+func TestEnvironPassesProxiesAndTheDisplay(t *testing.T) {
+	host := map[string]string{
+		"HTTP_PROXY": "http://proxy:3128", "http_proxy": "http://me@proxy:3128", "no_proxy": "localhost",
+		"HTTPS_PROXY": "http://me:p/ss@proxy", "https_proxy": "me:pass@proxy:3128", "ALL_PROXY": "socks5://:pass@proxy",
+		"DISPLAY": ":0", "XAUTHORITY": "x", "WAYLAND_DISPLAY": "w", "XDG_RUNTIME_DIR": "r", "PROCESSOR_ARCHITECTURE": "ARM64",
+	}
+	lookup := func(name string) (string, bool) {
+		value, ok := host[name]
+		return value, ok
+	}
+	const display = "WAYLAND_DISPLAY=w XAUTHORITY=x XDG_RUNTIME_DIR=r"
+	for _, tc := range []struct {
+		windows bool
+		extra   map[string]string
+		want    string
+	}{
+		{false, nil, "DISPLAY=:0 HTTP_PROXY=http://proxy:3128 " + display + " http_proxy=http://me@proxy:3128 no_proxy=localhost"},
+		{false, map[string]string{"HTTP_PROXY": "a:b@mine"}, "DISPLAY=:0 HTTP_PROXY=a:b@mine " + display + " no_proxy=localhost"},
+		{true, nil, "HTTP_PROXY=http://proxy:3128 PROCESSOR_ARCHITECTURE=ARM64"},
+	} {
+		if got := strings.Join(environ(tc.windows, lookup, tc.extra), " "); got != tc.want {
+			t.Errorf("got  %s\nwant %s", got, tc.want)
+		}
+	}
+
+	t.Setenv("NO_PROXY", "localhost")
+	if !slices.Contains(Environ(nil), "NO_PROXY=localhost") || slices.Contains(Environ(nil, "NO_PROXY"), "NO_PROXY=localhost") {
+		t.Error("want NO_PROXY passed on, unless it is unset")
+	}
+}
