@@ -7,13 +7,16 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/transport"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 const (
 	methodDiscover     = "server/discover"
 	methodInitialize   = "initialize"
+	methodInitialized  = "notifications/initialized"
 	methodListen       = "subscriptions/listen"
 	methodCancelled    = "notifications/cancelled"
 	methodProgress     = "notifications/progress"
@@ -36,6 +39,11 @@ type Request struct {
 	Progress func(Progress)
 	// Tag is given to the server's requests that arrive on this one's response.
 	Tag Tag
+	// Polled, if not nil, is called when a legacy server that has the client poll for
+	// the answer says to come back later. It runs before Call returns.
+	Polled func()
+
+	fresh bool // see transport.Outgoing.Fresh
 }
 
 // Progress is one report from the server. Total is 0 if it is not known.
@@ -62,7 +70,7 @@ func (k *call) settle(result json.RawMessage, err *Error) {
 	close(k.done)
 }
 
-func (k *call) silence() {
+func (k *call) endCallbacks() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.progress, k.acknowledged = nil, nil
@@ -79,8 +87,20 @@ func (k *call) silence() {
 // not registered in advance, and takes a server's error -32004 for its own
 // "connection closed".
 func (c *Client) Call(ctx context.Context, req *Request) (json.RawMessage, error) {
+	if !c.info.Streamable && c.info.Transport != viaSSE {
+		result, err := c.call(ctx, c.dialect, req, nil)
+		return result, orNil(err)
+	}
+	c.awaitCheck(ctx)
+	began := time.Now()
 	result, err := c.call(ctx, c.dialect, req, nil)
-	return result, orNil(err)
+	if err != nil {
+		return nil, c.review(req.Method, err, time.Since(began))
+	}
+	if c.refusals.Load() != 0 {
+		c.refusals.Store(0)
+	}
+	return result, nil
 }
 
 func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledged func()) (json.RawMessage, *Error) {
@@ -88,14 +108,16 @@ func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledge
 		return nil, transport.Canceled(ctx, false)
 	}
 	k := &call{done: make(chan struct{}), progress: req.Progress, acknowledged: acknowledged,
-		out: transport.Outgoing{Method: req.Method, Modern: d.version, Name: req.Name, Header: req.Header, Tag: req.Tag}}
+		out: transport.Outgoing{Method: req.Method, Modern: d.version, Name: req.Name, Header: req.Header, Tag: req.Tag,
+			Fresh: req.fresh, Lasting: req.Method == methodListen, Polled: req.Polled}}
 	failure := c.register(k)
 	if failure != nil {
 		return nil, failure
 	}
-	defer k.silence()
+	defer k.endCallbacks()
 
 	var err error
+	accepted := false
 	if k.out.Data, err = d.encode(k.out.ID, req); err != nil {
 		failure = transport.Lost(false, err)
 	} else if failure = c.conn.Send(ctx, &k.out); failure == nil {
@@ -103,16 +125,22 @@ func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledge
 		case <-k.done:
 			return k.result, k.err
 		case <-ctx.Done():
-			failure = transport.Canceled(ctx, !k.out.Withdraw())
+			if grace := wait.GraceAfter(ctx); grace > 0 {
+				wait.Within(k.done, grace)
+			}
+			accepted, failure = true, transport.Canceled(ctx, !k.out.Withdraw())
 		}
 	}
-	if c.take(k.out.ID) == nil {
+	if !c.abandon(k.out.ID) {
 		<-k.done
 		// The transport may know that a request cut off by the end never left.
 		if k.err != nil && k.err.Kind == KindBroken && failure.Kind == KindUnreachable {
 			return nil, transport.Lost(false, k.err.Err)
 		}
 		return k.result, k.err
+	}
+	if failure.Sent && failure.Kind != KindRPC && failure.Status/100 <= 2 {
+		failure.Diagnosis = c.diagnose(k.out.ID, accepted, failure)
 	}
 	if failure.Kind == KindCanceled && failure.Sent {
 		c.tellCancelled(&k.out)
@@ -141,6 +169,18 @@ func (c *Client) take(id int64) *call {
 	return k
 }
 
+// abandon is take for a call that has failed. It reports whether it was in flight.
+func (c *Client) abandon(id int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, inFlight := c.pending[id]
+	if inFlight {
+		delete(c.pending, id)
+		c.lastAbandoned = max(c.lastAbandoned, id)
+	}
+	return inFlight
+}
+
 // tellCancelled gives no reason, since a context's cause is the host's own text.
 func (c *Client) tellCancelled(out *transport.Outgoing) {
 	// The handshake cannot be cancelled, and on modern HTTP hanging up is the signal.
@@ -154,8 +194,8 @@ func (c *Client) tellCancelled(out *transport.Outgoing) {
 	c.post(&transport.Outgoing{Data: endLine(data), Method: methodCancelled, Modern: out.Modern})
 }
 
-// notify sends a notification of the handshake. params is a JSON object, or nil.
-func (c *Client) notify(ctx context.Context, method string, params json.RawMessage) *Error {
+// notify sends a notification of the handshake.
+func (c *Client) notify(ctx context.Context, method string) *Error {
 	if ctx.Err() != nil {
 		return transport.Canceled(ctx, false)
 	}
@@ -165,7 +205,7 @@ func (c *Client) notify(ctx context.Context, method string, params json.RawMessa
 	if refusal != nil {
 		return refusal
 	}
-	data, err := new(dialect).encode(0, &Request{Method: method, Params: params})
+	data, err := new(dialect).encode(0, &Request{Method: method})
 	if err != nil {
 		return transport.Lost(false, err)
 	}
@@ -173,9 +213,10 @@ func (c *Client) notify(ctx context.Context, method string, params json.RawMessa
 }
 
 // Listen opens a modern subscription with the given filter, and blocks until it
-// ends. It returns nil if the server ended it in good order. Its notifications go
-// to OnNotification. acknowledged, if not nil, runs at most once, on a reading
-// goroutine, when the server has accepted it.
+// ends. It returns nil if the server ended it in good order, and ErrSilent if its
+// HTTP stream has long brought nothing. Its notifications go to OnNotification.
+// acknowledged, if not nil, runs at most once, on a reading goroutine, when the
+// server has accepted it.
 func (c *Client) Listen(ctx context.Context, notifications json.RawMessage, acknowledged func()) error {
 	if !c.info.Modern || !json.Valid(notifications) {
 		return transport.Lost(false, errors.New(methodListen+" needs a modern server and a filter that is valid JSON"))

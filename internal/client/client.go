@@ -1,8 +1,6 @@
 // Package client is one live connection to one MCP server, of either era.
-//
-// go-sdk's client runs the handshake, over the [mcp.Connection] in
-// handshake.go. Requests after it are matched to their answers here; call.go
-// says why.
+// It agrees on a version, matches requests to their answers, and finds out when
+// the connection has stopped working.
 package client
 
 import (
@@ -11,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -41,7 +40,12 @@ type Config struct {
 	Capabilities json.RawMessage
 	// Pin is the only protocol version to accept. Empty detects one.
 	Pin string
-	// Hint is a version to try before detecting. Empty tries none.
+	// Hint says how to open, from what an earlier connection found:
+	//
+	//	""                 with the probe, and initialize if that is refused or slow
+	//	a modern version   the same, with more patience for the probe
+	//	a legacy version   with initialize, since the probe went unanswered
+	//	HintSkipProbe      with initialize
 	Hint string
 	// LogLevel is asked of a server that has logging. Empty asks nothing.
 	LogLevel string
@@ -63,10 +67,20 @@ type Config struct {
 	// flight. It runs on a reading goroutine, and must not block. Over HTTP several
 	// may run at once. Nil drops notifications.
 	OnNotification func(method string, params json.RawMessage)
+	// OnGap is called when a legacy stream has opened again, and notifications may
+	// have been lost meanwhile. It must not block, and may be nil.
+	OnGap func()
 	// OnRequest answers every request from the server but ping, on a goroutine of
 	// its own. ctx ends when the server cancels the request or the connection ends.
 	// A *jsonrpc.Error is sent as it is. Nil answers "method not found".
 	OnRequest func(ctx context.Context, req *ServerRequest) (json.RawMessage, error)
+}
+
+func (cfg *Config) redact(text string) string {
+	if cfg.Redact == nil {
+		return text
+	}
+	return cfg.Redact(text)
 }
 
 // A Tag marks a request with its owner. The client never looks inside.
@@ -85,6 +99,8 @@ type Info struct {
 	Instructions string
 	// Capabilities is the server's capabilities object, and never empty.
 	Capabilities json.RawMessage
+	// Hint is for the next Dial. [Client.NextHint] may know better.
+	Hint string
 }
 
 const (
@@ -112,14 +128,19 @@ type Client struct {
 	done  chan struct{}
 	once  sync.Once
 
+	check    atomic.Pointer[check] // the one that is running
+	refusals atomic.Int32          // calls that the server has refused in a row
+
 	// mu guards what follows. No callback runs, and no I/O is done, under it.
-	mu           sync.Mutex
-	err          *Error
-	lastID       int64
-	pending      map[int64]*call
-	serving      map[string]context.CancelFunc // the server's requests, by id
-	servingBytes int                           // of their params
-	established  bool                          // the handshake is over
+	mu            sync.Mutex
+	err           *Error
+	lastID        int64
+	pending       map[int64]*call
+	serving       map[string]context.CancelFunc // the server's requests, by id
+	servingBytes  int                           // of their params
+	established   bool                          // the handshake is over
+	lastAbandoned int64                         // the highest id of a request that failed unanswered
+	misfit        misfit
 }
 
 func newClient(cfg *Config) *Client {

@@ -42,7 +42,7 @@ func connect(ctx context.Context, cfg *Config, via string) (*Client, *Error) {
 	conn, err := c.open(ctx, via)
 	if err != nil {
 		c.Close()
-		if ctx.Err() != nil {
+		if ctx.Err() != nil && err.Kind != KindCanceled {
 			err = transport.Canceled(ctx, false)
 		}
 		return nil, err
@@ -90,6 +90,7 @@ func (c *Client) openCustom(ctx context.Context, opts transport.Options) (transp
 	// that only its own ClientSession can call. Without that it would open no GET
 	// stream and send no version header, so ours takes its place where it can.
 	if sdk, ok := t.(*mcp.StreamableClientTransport); ok && sdk.OAuthHandler == nil {
+		opts.NoCookies = sdk.HTTPClient != nil && sdk.HTTPClient.Jar != nil
 		return transport.NewStreamable(sdk.Endpoint, roundTripperOf(sdk.HTTPClient), opts)
 	}
 	conn, err := t.Connect(life)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 const (
@@ -36,17 +38,17 @@ func Dial(ctx context.Context, cfg *Config) (*Client, error) {
 	if cfg.Pin != "" && !isSupported(cfg.Pin) {
 		return nil, &Error{Kind: KindVersion, Err: fmt.Errorf("the pinned protocol version %q is not one of %s", cfg.Pin, ourVersions())}
 	}
-	d := &dialer{cfg: cfg, via: via}
+	d := &dialer{cfg: cfg, via: via, backoff: wait.Backoff{First: firstRetry, Max: maxRetryDelay}}
 	for ; ; d.retries++ {
 		c, err := d.dial(ctx)
 		if err == nil {
 			return c, nil
 		}
-		wait, again := d.retryDelay(err)
-		if deadline, ok := ctx.Deadline(); !again || ok && time.Until(deadline) < wait {
+		delay, again := d.retryDelay(err)
+		if deadline, ok := ctx.Deadline(); !again || ok && time.Until(deadline) < delay {
 			return nil, err
 		}
-		if !transport.Sleep(ctx, wait) {
+		if wait.Sleep(ctx, delay) != nil {
 			return nil, &Error{Kind: KindCanceled, Err: fmt.Errorf("%w, after this failure: %w", context.Cause(ctx), err.Err)}
 		}
 	}
@@ -57,6 +59,7 @@ type dialer struct {
 	cfg     *Config
 	via     string
 	retries int
+	backoff wait.Backoff
 }
 
 func (d *dialer) retryDelay(err *Error) (time.Duration, bool) {
@@ -65,8 +68,8 @@ func (d *dialer) retryDelay(err *Error) (time.Duration, bool) {
 		tries = maxUnreachableTries
 	}
 	retryAfter, transient := IsTransient(err)
-	again := (transient || err.Kind == KindExpired) && d.via != viaStdio && d.retries+1 < tries
-	return max(retryAfter, transport.Backoff(d.retries, firstRetry, maxRetryDelay)), again
+	again := (transient || err.Kind == KindExpired) && d.via != viaStdio && d.retries+1 < tries && err.Diagnosis == ""
+	return max(retryAfter, wait.Jitter(d.backoff.Next())), again
 }
 
 // dial tries the configured transport and then, if the server's answer suggests
@@ -80,17 +83,16 @@ func (d *dialer) dial(ctx context.Context) (*Client, *Error) {
 	defer cancel()
 	c, sseErr := connect(guess, d.cfg, viaSSE)
 	if sseErr == nil {
-		return d.shake(ctx, c, d.unprobedPlan())
+		return d.handshake(ctx, c, newOffers(d.cfg), false)
 	}
 	if _, transient := IsTransient(sseErr); transient && sseErr.Status != 0 || ctx.Err() != nil ||
-		errors.Is(sseErr, transport.ErrOtherOrigin) || transport.RefusedLocally(sseErr) || isDenied(sseErr) {
+		errors.Is(sseErr, transport.ErrOtherOrigin) || isDenied(sseErr) {
 		return nil, sseErr
 	}
+	if sseErr.Kind == KindCanceled && err.Diagnosis == "" {
+		err.Diagnosis = cmp.Or(sseErr.Diagnosis, "nor did a GET open an event stream; a proxy may be buffering it")
+	}
 	return nil, err
-}
-
-func isDenied(err *Error) bool {
-	return err.Status == http.StatusUnauthorized || err.Status == http.StatusForbidden
 }
 
 // suggestsOldSSE reports whether err is how an endpoint that expects a GET
@@ -107,43 +109,40 @@ func suggestsOldSSE(err *Error) bool {
 	return false
 }
 
-// unprobedPlan asks for the pinned version, or else the newest legacy one.
-func (d *dialer) unprobedPlan() plan {
-	if d.cfg.Pin != "" {
-		return plan{version: d.cfg.Pin, strict: true}
-	}
-	return plan{version: LatestLegacy()}
-}
-
 // negotiate finds the server's era, on as many connections as that takes.
 func (d *dialer) negotiate(ctx context.Context, via string) (*Client, *Error) {
-	attempt := func(p plan) (c *Client, wrongEra bool, err *Error) {
+	fixed := d.cfg.Pin != "" || via == viaSSE
+	probeFirst := !fixed && !isLegacy(d.cfg.Hint) && d.cfg.Hint != HintSkipProbe
+	c, wrongEra, err := d.attempt(ctx, via, probeFirst)
+	// Over HTTP a probe leaves nothing behind that a new connection would be rid of.
+	if fixed || !wrongEra || via == viaHTTP && probeFirst {
+		return c, err
+	}
+	if c, _, err = d.attempt(ctx, via, !probeFirst); err == nil && probeFirst && !c.info.Modern {
+		c.info.Hint = HintSkipProbe
+	}
+	return c, err
+}
+
+// attempt opens in one way. It connects again for as long as the server refuses an
+// offer and then hangs up.
+func (d *dialer) attempt(ctx context.Context, via string, probeFirst bool) (c *Client, wrongEra bool, err *Error) {
+	for offers := newOffers(d.cfg); ; probeFirst = false {
 		opened, err := connect(ctx, d.cfg, via)
 		if err != nil {
 			return nil, false, err
 		}
-		if c, err = d.shake(ctx, opened, p); err == nil {
+		refused := offers.refused
+		if c, err = d.handshake(ctx, opened, offers, probeFirst); err == nil {
 			return c, false, nil
 		}
-		// A server that died without reading anything did not die of our first request.
-		unread := opened.lastID == 1 && err.Kind == KindUnreachable
-		return nil, !unread && mayBeWrongEra(err, via), err
+		hungUp := via != viaHTTP && (err.Kind == KindBroken || err.Kind == KindUnreachable)
+		if !hungUp || offers.refused == refused || len(offers.left) == 0 {
+			// A server that died without reading anything did not die of our first request.
+			unread := opened.lastID == 1 && err.Kind == KindUnreachable
+			return nil, !unread && mayBeWrongEra(err, via), err
+		}
 	}
-	if d.cfg.Pin != "" || via == viaSSE {
-		c, _, err := attempt(d.unprobedPlan())
-		return c, err
-	}
-	detect := plan{version: latest(), impatient: d.retries > 0}
-	first, second := detect, d.unprobedPlan()
-	if isSupported(d.cfg.Hint) && !isModern(d.cfg.Hint) {
-		first, second = plan{version: d.cfg.Hint}, detect
-	}
-	c, wrongEra, err := attempt(first)
-	// Over HTTP a probe leaves nothing behind that a new connection would be rid of.
-	if wrongEra && (via != viaHTTP || second == detect) {
-		c, _, err = attempt(second)
-	}
-	return c, err
 }
 
 // mayBeWrongEra reports whether opening in the other era could avoid err.
@@ -158,9 +157,9 @@ func mayBeWrongEra(err *Error, via string) bool {
 	return false
 }
 
-// shake runs the handshake on c, and closes c if it fails.
-func (d *dialer) shake(ctx context.Context, c *Client, p plan) (*Client, *Error) {
-	err := c.handshake(ctx, p)
+// handshake runs the handshake on c, and closes c if it fails.
+func (d *dialer) handshake(ctx context.Context, c *Client, offers *offers, probeFirst bool) (*Client, *Error) {
+	err := (&handshake{c: c, offers: offers, retries: d.retries}).run(ctx, probeFirst)
 	if err == nil {
 		err = c.establish(ctx)
 	}
@@ -183,19 +182,19 @@ const logLevelTimeout = 2 * time.Second
 
 // establish readies a client whose handshake is over.
 func (c *Client) establish(ctx context.Context) *Error {
-	c.mu.Lock()
-	c.established = true
-	c.mu.Unlock()
-
 	level := c.cfg.LogLevel
 	if rawjson.Get(c.info.Capabilities, "logging") == nil {
 		level = ""
 	}
-	if c.info.Modern {
+	if c.dialect = new(dialect); c.info.Modern {
 		c.dialect = modernDialect(&c.cfg, c.info.ProtocolVersion, level)
+	}
+	c.mu.Lock()
+	c.established, c.misfit = true, misfit{}
+	c.mu.Unlock()
+	if c.info.Modern {
 		return nil
 	}
-	c.dialect = new(dialect)
 	if streamable, ok := c.conn.(*transport.Streamable); ok {
 		streamable.OpenStream(ctx)
 	}

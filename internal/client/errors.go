@@ -13,7 +13,7 @@ import (
 )
 
 type (
-	// Error is every failure of Dial, Call, Notify and Listen.
+	// Error is every failure of Dial, Call and Listen.
 	Error = transport.Error
 	// Kind is a class of failure.
 	Kind = transport.Kind
@@ -38,6 +38,9 @@ const (
 // ErrClosed is in the chain when Close caused a failure.
 var ErrClosed = transport.ErrClosed
 
+// ErrSilent is in the chain when a connection or a stream was given up for its silence.
+var ErrSilent = transport.ErrSilent
+
 // IsTransient reports whether a request that failed with err may succeed if it
 // is made again on the same client, and how long the server asked us to wait.
 // It does not say that repeating it is safe: see Error.Sent.
@@ -48,23 +51,13 @@ func IsTransient(err error) (retryAfter time.Duration, ok bool) {
 	}
 	switch e.Kind {
 	case KindHTTP, KindRPC:
-		return e.RetryAfter, isTransientStatus(e.Status)
+		return e.RetryAfter, transport.IsTransientStatus(e.Status)
 	case KindBroken:
 		return 0, !hasExited(e) && !errors.Is(e, ErrClosed)
 	case KindUnreachable:
 		return 0, isNetworkTrouble(e)
 	}
 	return 0, false
-}
-
-func isTransientStatus(status int) bool {
-	switch status {
-	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
-		return true
-	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported:
-		return false
-	}
-	return status >= 500
 }
 
 func isNetworkTrouble(err error) bool {
@@ -95,6 +88,26 @@ func rpcError(err *Error) *jsonrpc.Error {
 	}
 	rpc, _ := errors.AsType[*jsonrpc.Error](err.Err)
 	return rpc
+}
+
+func isUnknownMethod(err *Error) bool {
+	rpc := rpcError(err)
+	return rpc != nil && rpc.Code == jsonrpc.CodeMethodNotFound
+}
+
+// isDenied reports a refusal of the credentials: by the server, or by a RoundTripper
+// that has none to send.
+func isDenied(err *Error) bool {
+	return err.Status == http.StatusUnauthorized || err.Status == http.StatusForbidden || transport.RefusedLocally(err)
+}
+
+// serverText returns the start of what a server said in refusing, with its data.
+func serverText(err *Error) string {
+	const limit = 4 << 10
+	if rpc := rpcError(err); rpc != nil {
+		return rpc.Message[:min(len(rpc.Message), limit)] + " " + string(rpc.Data[:min(len(rpc.Data), limit)])
+	}
+	return err.Error()
 }
 
 // orNil keeps a nil *Error from becoming an error that is not nil.

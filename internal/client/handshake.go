@@ -6,17 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"slices"
-	"sync"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 const (
@@ -26,275 +21,200 @@ const (
 	lateGrace = time.Second
 )
 
-// A plan is how to open one connection.
-type plan struct {
-	version string // the version to ask for first
-	strict  bool   // no other will do
-	// impatient takes a probe that fails as an overloaded server would for one that
-	// a legacy server could not handle. It is set once that has happened before.
-	impatient bool
-}
-
-// A handshake is the conversation that agrees on a version.
-//
-// go-sdk's Client.Connect leads it: server/discover, again if the server names
-// another version, and otherwise initialize and its notification. The handshake
-// stands between that and the server, to add what go-sdk lacks: a limit on the
-// probe, raw capabilities in both directions, a strict pin, and a way to stop
-// rather than fall back.
+// A handshake agrees on a version over one connection, and fills in its Info.
 type handshake struct {
-	c    *Client
-	plan plan
+	c       *Client
+	offers  *offers
+	retries int // how often the Dial has failed for a passing cause
 
-	probes    sync.WaitGroup
-	probeCtx  context.Context
-	probeErr  *Error        // why the last probe did not settle the matter
-	silent    bool          // a probe was not answered in time
-	lateProbe chan struct{} // closed if it then succeeded
-	legacy    string        // the version to ask for in initialize, if not go-sdk's choice
-	failure   *Error        // why the handshake must stop
+	probe  *probe // nil if none was sent
+	silent bool   // it was not answered in time
 }
 
-func (c *Client) handshake(ctx context.Context, p plan) *Error {
-	probeCtx, cancel := context.WithCancel(ctx)
-	h := &handshake{c: c, plan: p, probeCtx: probeCtx, lateProbe: make(chan struct{})}
-	defer h.probes.Wait()
-	defer cancel()
-
-	err := h.run(ctx)
-	if err == nil || p.strict || ctx.Err() != nil || c.Err() != nil {
-		return err
+// run opens with the probe or with initialize, and falls back on the other.
+func (h *handshake) run(ctx context.Context, probeFirst bool) *Error {
+	if isModern(h.c.cfg.Pin) {
+		return h.runPinned(ctx)
 	}
-	// initialize failed. The server may be a modern one that was slow to start, or
-	// one that takes only an older version.
-	offered := offeredVersions(err)
-	next, limited := bestCommon(offered), ctx
-	switch _, transient := IsTransient(orNil(h.probeErr)); {
-	case err == h.probeErr:
-		return err
-	case next == "" && len(offered) > 0:
-		return versionError(p, offered)
-	case next != "":
-	case isClosed(h.lateProbe):
-		next = latest()
-	case h.silent && (err.Kind == KindRPC || err.Kind == KindHTTP):
-		next = latest()
-		limited, cancel = context.WithTimeout(ctx, lateGrace)
-		defer cancel()
-	case transient, h.probeErr != nil && isDenied(h.probeErr) && err.Status == http.StatusBadRequest:
-		return h.probeErr
-	default:
-		return err
-	}
-	h.plan, h.legacy = plan{version: next, strict: isModern(next)}, ""
-	again := h.run(limited)
-	if again != nil && limited != ctx && ctx.Err() == nil {
-		return err
-	}
-	return again
-}
-
-func isClosed(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
-}
-
-// run has go-sdk connect once. The SDK's session is closed again, which leaves
-// the transport open.
-func (h *handshake) run(ctx context.Context) *Error {
-	h.failure = nil
-	sdk := mcp.NewClient(h.c.cfg.implementation(), &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
-	conn := &handshakeConn{h: h, ctx: ctx, replies: make(chan jsonrpc.Message, 1), closed: make(chan struct{})}
-	// conn watches ctx itself, so go-sdk never has a request to cancel.
-	session, err := sdk.Connect(context.WithoutCancel(ctx), conn, &mcp.ClientSessionOptions{ProtocolVersion: h.plan.version})
-	if err == nil {
-		_ = session.Close()
-	} else if h.failure == nil {
-		h.failure = transport.Lost(true, err)
-	}
-	return h.failure
-}
-
-// handshakeConn is the mcp.Connection that go-sdk shakes hands over. Each Write
-// makes the whole exchange with the server, on the goroutine that called Connect.
-type handshakeConn struct {
-	h       *handshake
-	ctx     context.Context
-	replies chan jsonrpc.Message
-	closed  chan struct{}
-	once    sync.Once
-}
-
-func (c *handshakeConn) Connect(context.Context) (mcp.Connection, error) { return c, nil }
-
-func (c *handshakeConn) SessionID() string { return "" }
-
-func (c *handshakeConn) Close() error {
-	c.once.Do(func() { close(c.closed) })
-	return nil
-}
-
-func (c *handshakeConn) Read(context.Context) (jsonrpc.Message, error) {
-	select {
-	case msg := <-c.replies:
-		return msg, nil
-	case <-c.closed:
-		return nil, io.EOF
-	}
-}
-
-func (c *handshakeConn) Write(_ context.Context, msg jsonrpc.Message) error {
-	req, ok := msg.(*jsonrpc.Request)
-	if !ok {
-		return errors.New("go-sdk sent a response during the handshake")
-	}
-	h, reply := c.h, &jsonrpc.Response{ID: req.ID}
-	switch {
-	case h.failure != nil:
-	case req.Method == methodDiscover:
-		reply.Result, reply.Error = h.discover(c.ctx, req.Params)
-	case req.Method == methodInitialize:
-		reply.Result, h.failure = h.initialize(c.ctx, req.Params)
-	default:
-		h.failure = h.announce(c.ctx, req)
-	}
-	if h.failure != nil {
-		reply.Result, reply.Error = nil, errors.New("the handshake has failed")
-	}
-	if req.IsCall() {
-		c.replies <- reply
-	}
-	return nil
-}
-
-// announce sends notifications/initialized. Some servers answer it with an error
-// status and work all the same.
-func (h *handshake) announce(ctx context.Context, req *jsonrpc.Request) *Error {
-	err := h.c.notify(ctx, req.Method, req.Params)
-	if _, transient := IsTransient(orNil(err)); err != nil && err.Status != 0 && !transient && !isDenied(err) {
-		return nil
-	}
-	return err
-}
-
-// discover probes the server. An error makes go-sdk probe again, if it names a
-// modern version, and otherwise fall back, unless h.failure is set.
-func (h *handshake) discover(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
-	asked, _ := rawjson.String(rawjson.Get(params, "_meta", mcp.MetaKeyProtocolVersion))
-	result, err := h.probe(ctx, asked)
-	g := decodeLeniently[greeting](result)
-	offered := readVersions(g.SupportedVersions)
-	if err != nil {
-		offered = offeredVersions(err)
-	}
-	best := bestCommon(offered)
-	if h.plan.strict {
-		if best = ""; slices.Contains(offered, h.plan.version) {
-			best = h.plan.version
+	if probeFirst {
+		h.probe = h.c.startProbe(ctx)
+		defer h.probe.stop()
+		if h.silent = !wait.Within(h.probe.done, h.probePatience(ctx)); !h.silent {
+			if settled, err := h.readProbe(); settled {
+				return err
+			}
 		}
 	}
-	retried := h.probeErr != nil && isModernError(h.probeErr)
-	h.probeErr = err
-	switch {
-	case isModern(best) && err == nil:
-		g.describe(&h.c.info, best)
-		return fmt.Appendf(nil, `{"supportedVersions":[%q]}`, best), nil
-	case isModern(best) && !retried:
-		return nil, &jsonrpc.Error{Code: mcp.CodeUnsupportedProtocolVersion, Data: fmt.Appendf(nil, `{"supported":[%q]}`, best)}
-	case isModern(best):
-		h.failure = err
-	case best != "":
-		h.legacy = best
-	case len(offered) > 0:
-		h.failure = versionError(h.plan, offered)
-	case err != nil && !h.meansLegacy(err):
-		h.failure = err
-	case h.plan.strict:
-		h.failure = &Error{Kind: KindVersion, Err: fmt.Errorf("the server does not speak protocol version %s: %w",
-			h.plan.version, cmp.Or(orNil(err), errors.New("it lists no versions")))}
+	err := h.initialize(ctx)
+	if h.silent {
+		h.probe.stop()
 	}
-	return nil, errors.New("the server is not modern")
+	if err == nil {
+		h.c.info.Hint = h.hint()
+	}
+	if err == nil || h.c.cfg.Pin != "" || ctx.Err() != nil || h.c.Err() != nil {
+		return err
+	}
+	return h.fallForward(ctx, err)
+}
+
+// probePatience is longer for a server that was modern last time, so that one
+// which always starts slowly is not always taken for a legacy one.
+func (h *handshake) probePatience(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok && isModern(h.c.cfg.Hint) {
+		return max(time.Until(deadline)/2, probeTimeout)
+	}
+	return probeTimeout
+}
+
+// runPinned takes only the pinned modern version.
+func (h *handshake) runPinned(ctx context.Context) *Error {
+	pin := h.c.cfg.Pin
+	switch d := h.c.discover(ctx); {
+	case d.isModern():
+		return h.adopt(d)
+	case len(d.offered) > 0 && d.version == "":
+		return versionError(pin, d.offered)
+	case d.err != nil && (isDenied(d.err) || !h.meansLegacy(d.err)):
+		return d.err
+	default:
+		return &Error{Kind: KindVersion, Err: fmt.Errorf("the server does not speak protocol version %s: %w",
+			pin, cmp.Or(orNil(d.err), errors.New("it lists no versions")))}
+	}
+}
+
+// readProbe reports whether the probe's answer settles the handshake, and how.
+func (h *handshake) readProbe() (settled bool, err *Error) {
+	switch d := &h.probe.discovery; {
+	case isModern(d.version):
+		return true, h.adopt(d)
+	case d.version != "":
+		h.offers.keepOnly(d.offered)
+	case len(d.offered) > 0:
+		return true, versionError("", d.offered)
+	case d.err != nil && !h.meansLegacy(d.err):
+		return true, d.err
+	}
+	return false, nil
+}
+
+// adopt makes the connection a modern one, unless the probe failed.
+func (h *handshake) adopt(d *discovery) *Error {
+	if d.err == nil {
+		d.greeting.describe(&h.c.info, d.version)
+		h.c.info.Hint = d.version
+	}
+	return d.err
 }
 
 // meansLegacy reports whether a probe's failure is a reason to try initialize.
 func (h *handshake) meansLegacy(err *Error) bool {
 	if _, transient := IsTransient(err); transient {
+		// The second time, it may be how a legacy server fails on an unknown method.
 		busy := err.RetryAfter > 0 || err.Status == http.StatusTooManyRequests || err.Status == http.StatusServiceUnavailable
-		return h.plan.impatient && !busy && err.Kind != KindUnreachable
+		return h.retries > 0 && !busy && err.Kind != KindUnreachable
 	}
 	if isModernError(err) {
-		return rpcError(err).Code == mcp.CodeUnsupportedProtocolVersion // one that lists no versions
+		return rpcError(err).Code == codeUnsupportedVersion // one that lists no versions
 	}
-	return (err.Kind == KindRPC || err.Kind == KindHTTP) && !errors.Is(err, transport.ErrOtherOrigin) &&
-		err.Status != http.StatusUnauthorized && (!h.plan.strict || !isDenied(err))
+	// A gateway may deny any method that it does not know, so only initialize can
+	// show that the credentials are bad.
+	return (err.Kind == KindRPC || err.Kind == KindHTTP) && !errors.Is(err, transport.ErrOtherOrigin) || isDenied(err)
 }
 
-// probe sends server/discover. It returns nothing if the server stays silent,
-// and leaves the request open, since the server may only be slow to start.
-func (h *handshake) probe(ctx context.Context, version string) (json.RawMessage, *Error) {
-	d, req := modernDialect(&h.c.cfg, version, ""), &Request{Method: methodDiscover}
-	if h.plan.strict {
-		return h.c.call(ctx, d, req, nil)
+// hint is the Hint of a connection that initialize opened.
+func (h *handshake) hint() string {
+	switch {
+	case h.probe == nil:
+		return h.c.cfg.Hint
+	case h.probe.isModern():
+		return h.probe.version
+	case h.probe.err != nil && h.probe.err.Kind == KindCanceled:
+		return LatestLegacy()
 	}
-	var result json.RawMessage
-	var err *Error
-	answered := make(chan struct{})
-	h.probes.Go(func() {
-		defer close(answered)
-		result, err = h.c.call(h.probeCtx, d, req, nil)
-	})
-	if transport.Await(answered, probeTimeout) {
-		return result, err
-	}
-	h.silent = true
-	h.probes.Go(func() {
-		if <-answered; isModern(bestCommon(readVersions(decodeLeniently[greeting](result).SupportedVersions))) {
-			close(h.lateProbe)
-		}
-	})
-	return nil, nil
+	return ""
 }
 
-// initialize sends go-sdk's request, with the host's capabilities in it.
-func (h *handshake) initialize(ctx context.Context, params json.RawMessage) (json.RawMessage, *Error) {
-	params = rawjson.Set(params, "capabilities", h.c.cfg.capabilities())
-	if h.legacy != "" {
-		params = rawjson.Set(params, "protocolVersion", rawjson.Quote(h.legacy))
-	}
-
-	// A modern server need not answer initialize at all.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	h.probes.Go(func() {
-		select {
-		case <-h.lateProbe:
-			transport.Sleep(ctx, lateGrace)
-			cancel()
-		case <-ctx.Done():
+// fallForward finds out whether a server that failed initialize is a modern one.
+// If it is not, it returns the failure that says most.
+func (h *handshake) fallForward(ctx context.Context, failure *Error) *Error {
+	switch {
+	case h.probe != nil && h.probe.isModern():
+		return h.adopt(&h.probe.discovery)
+	case isModern(bestCommon(offeredVersions(failure))):
+		if d := h.c.discover(ctx); d.err != nil || d.isModern() {
+			return h.adopt(d)
 		}
-	})
-	result, err := h.c.call(ctx, new(dialect), &Request{Method: methodInitialize, Params: params}, nil)
-	if offered := offeredVersions(err); h.plan.strict && len(offered) > 0 {
-		return nil, versionError(h.plan, offered)
+	case h.silent && (failure.Kind == KindRPC || failure.Kind == KindHTTP): // It may have missed the probe.
+		ctx, cancel := context.WithTimeout(ctx, lateGrace)
+		defer cancel()
+		if d := h.c.discover(ctx); d.isModern() {
+			return h.adopt(d)
+		}
+	case h.probe != nil && h.probe.err != nil:
+		// A modern server refuses initialize whatever the credentials.
+		_, transient := IsTransient(h.probe.err)
+		if transient || isDenied(h.probe.err) && (failure.Status == http.StatusBadRequest || isUnknownMethod(failure)) {
+			return h.probe.err
+		}
 	}
+	return failure
+}
+
+// initialize makes one offer after another, until the server takes one.
+func (h *handshake) initialize(ctx context.Context) *Error {
+	if h.silent { // A modern server need not answer initialize at all.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		go func() {
+			if wait.For(ctx, h.probe.done) == nil && h.probe.isModern() {
+				_ = wait.Sleep(ctx, lateGrace)
+				cancel()
+			}
+		}()
+	}
+	for {
+		err := h.offer(ctx, h.offers.next())
+		if err == nil || !isRefusal(err, h.retries) {
+			return err
+		}
+		if failure := h.offers.refuse(err); failure != nil {
+			return failure
+		}
+	}
+}
+
+// offer sends initialize and, if the server agrees, its notification.
+func (h *handshake) offer(ctx context.Context, o offer) *Error {
+	c := h.c
+	info, _ := json.Marshal(c.cfg.implementation()) // two strings
+	params := fmt.Appendf(nil, `{"protocolVersion":%s,"capabilities":%s,"clientInfo":%s}`, rawjson.Quote(o.version), o.capabilities, info)
+	// The probe's silence may be that of a dead connection in the pool.
+	result, err := c.call(ctx, new(dialect), &Request{Method: methodInitialize, Params: params, fresh: h.silent}, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	g := decodeLeniently[greeting](result)
-	if v := g.ProtocolVersion; !isSupported(v) || h.plan.strict && v != h.plan.version {
-		return nil, versionError(h.plan, []string{v})
+	version := g.ProtocolVersion
+	if !isSupported(version) || c.cfg.Pin != "" && version != c.cfg.Pin {
+		return versionError(c.cfg.Pin, []string{version})
 	}
 	// A server that echoes its newest version here has still opened a session.
-	if isModern(g.ProtocolVersion) {
-		g.ProtocolVersion = LatestLegacy()
+	if isModern(version) {
+		version = LatestLegacy()
 	}
-	g.describe(&h.c.info, g.ProtocolVersion)
-	if streamable, ok := h.c.conn.(*transport.Streamable); ok {
-		streamable.SetLegacyVersion(g.ProtocolVersion)
+	g.describe(&c.info, version)
+	if streamable, ok := c.conn.(*transport.Streamable); ok {
+		streamable.SetLegacyVersion(version)
 	}
-	return fmt.Appendf(nil, `{"protocolVersion":%q}`, g.ProtocolVersion), nil
+
+	// Some servers answer the notification with an error status and work all the
+	// same. Others echo any version, and refuse it only in the header of what follows.
+	err = c.notify(ctx, methodInitialized)
+	if _, transient := IsTransient(orNil(err)); err == nil || err.Status == 0 || transient || isDenied(err) ||
+		blamesVersion(err) && h.offers.hasOlderThan(o.version) {
+		return err
+	}
+	return nil
 }

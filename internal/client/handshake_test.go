@@ -31,7 +31,7 @@ func firstThenDefault(h ts.Handler) ts.Handler {
 	}
 }
 
-func offer(versions string) ts.Handler {
+func supports(versions string) ts.Handler {
 	return ts.Fail(-32022, "Unsupported protocol version", `{"supported":`+versions+`}`)
 }
 
@@ -42,8 +42,8 @@ func startScenarios() map[string]*ts.Server {
 		"exits on probe":     {Handlers: on(methodDiscover, ts.Exit(1))},
 		"null id on probe":   {Handlers: on(methodDiscover, sendRaw(`{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"no"}}`))},
 		"empty probe result": {Handlers: on(methodDiscover, ts.Reply("{}"))},
-		"offers legacy":      {Version: "2025-06-18", Handlers: on(methodDiscover, offer(`["2025-06-18","2099-01-01"]`))},
-		"refuses once":       {Version: ts.Modern, Handlers: on(methodDiscover, firstThenDefault(offer(`["`+ts.Modern+`"]`)))},
+		"offers legacy":      {Version: "2025-06-18", Handlers: on(methodDiscover, supports(`["2025-06-18","2099-01-01"]`))},
+		"refuses once":       {Version: ts.Modern, Handlers: on(methodDiscover, firstThenDefault(supports(`["`+ts.Modern+`"]`)))},
 		"exits after probe": {Handlers: on(methodInitialize, func(r *ts.Request) (string, error) {
 			if len(r.Server.Noted("methods")) == 2 {
 				return ts.Exit(1)(r)
@@ -56,7 +56,7 @@ func startScenarios() map[string]*ts.Server {
 		"slow modern, silent":   {Version: ts.Modern, OnStart: startSlowly, Handlers: on(methodInitialize, ts.Hang)},
 		"modern, terse":         {Version: ts.Modern, Handlers: on(methodInitialize, ts.Fail(-32601, "no", ""))},
 		"modern, exits":         {Version: ts.Modern, Handlers: on(methodInitialize, ts.Exit(1))},
-		"future":                {Handlers: on(methodDiscover, offer(`["2099-01-01"]`))},
+		"future":                {Handlers: on(methodDiscover, supports(`["2099-01-01"]`))},
 		"future, by result":     {Handlers: on(methodDiscover, ts.Reply(`{"supportedVersions":["2099-01-01"]}`))},
 		"future, by initialize": {Version: "2099-01-01"},
 		"untidy greeting":       {Handlers: on(methodInitialize, ts.Reply(`{"protocolVersion":"2025-11-25","capabilities":[],"serverInfo":{"name":"n","version":1},"instructions":7}`))},
@@ -69,7 +69,6 @@ func startScenarios() map[string]*ts.Server {
 	}
 }
 
-// The methods column also pins the order in which go-sdk makes its requests.
 func TestVersionIsFound(t *testing.T) {
 	t.Parallel()
 	const d, i = methodDiscover, methodInitialize
@@ -101,6 +100,8 @@ func TestVersionIsFound(t *testing.T) {
 		{"legacy", "", ts.Modern, ts.Legacy, 1, []string{d, i}},
 		{"legacy", "", "nonsense", ts.Legacy, 1, []string{d, i}},
 		{"modern", "", ts.Legacy, ts.Modern, 1, []string{i, d}},
+		{"exits on probe", "", HintSkipProbe, ts.Legacy, 1, []string{i}},
+		{"modern", "", HintSkipProbe, ts.Modern, 1, []string{i, d}},
 		{"modern, terse", "", ts.Legacy, ts.Modern, 2, []string{i, d}},
 		{"modern, exits", "", ts.Legacy, ts.Modern, 2, []string{i, d}},
 	} {

@@ -75,7 +75,7 @@ func TestHTTPFaultCostsOneCall(t *testing.T) {
 		{"202", status(202, "text/plain", ""), KindHTTP, true, "202"},
 		{"303", status(303, "text/plain", ""), KindHTTP, true, "303"},
 		{"bad json", status(200, jsonType, `{"jsonrpc":`), KindHTTP, true, "without an MCP response"},
-		{"wrong id", status(200, jsonType, `{"jsonrpc":"2.0","id":999,"result":{}}`), KindHTTP, true, "without an MCP response"},
+		{"wrong id", status(200, jsonType, `{"jsonrpc":"2.0","id":999,"result":{}}`), KindHTTP, true, `with the id "999"`},
 		{"200 null id", status(200, jsonType, rpcBody("null", -32700, "no parse")), KindRPC, true, "no parse"},
 		{"400 null id", status(400, jsonType, rpcBody("null", -32600, "bad s3cr3t")), KindRPC, false, "bad [hidden]"},
 		{"400 headers", status(400, jsonType, rpcBody("$ID", -32020, "mismatch")), KindRPC, false, "mismatch"},
@@ -259,7 +259,7 @@ func TestDialFailsOnLastingHTTPErrors(t *testing.T) {
 	for _, tc := range []struct {
 		kind           string
 		code, requests int
-	}{{"", 401, 1}, {"", 403, 2}, {"", 404, 3}, {"streamable", 405, 2}, {"sse", 404, 1}} {
+	}{{"", 401, 2}, {"", 403, 2}, {"", 404, 3}, {"streamable", 405, 2}, {"sse", 404, 1}} {
 		s := &ts.Server{HTTP: status(tc.code, "text/plain", "")}
 		if e := dialFails(t, &Config{URL: s.Listen(t), HTTPKind: tc.kind}, KindHTTP, fmt.Sprint(tc.code)).err; e.Status != tc.code {
 			t.Errorf("Status = %d", e.Status)
@@ -278,7 +278,7 @@ func TestRoundTripperErrors(t *testing.T) {
 	tries := 0
 	refuse := roundTripFunc(func(*http.Request) (*http.Response, error) { tries++; return nil, notSentError{} })
 	url := new(ts.Server).Listen(t)
-	if e := dialFails(t, &Config{URL: url, RoundTripper: refuse}, KindUnreachable, "log in").err; !errors.Is(e, notSentError{}) || tries != 1 {
+	if e := dialFails(t, &Config{URL: url, RoundTripper: refuse}, KindUnreachable, "log in").err; !errors.Is(e, notSentError{}) || tries != 2 {
 		t.Errorf("got %v after %d tries", e, tries)
 	}
 
@@ -400,9 +400,9 @@ func TestCallStreamIsResumed(t *testing.T) {
 	wantCount(t, s.Notes, "acts", 1)
 }
 
-func TestResumptionGivesUp(t *testing.T) {
+func TestResumptionEndsWhenTheServerRefusesIt(t *testing.T) {
 	t.Parallel()
-	for _, code := range []int{404, 405, 500} {
+	for _, code := range []int{401, 404, 405} {
 		s := &ts.Server{HTTP: func(x *ts.Exchange) bool {
 			return onAct(events("id: e1\ndata:\n\n"))(x) || onGet(status(code, "text/plain", ""))(x)
 		}}

@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	scenarios := map[string]*ts.Server{"legacy": {}, "modern": {Version: ts.Modern}}
-	for _, more := range []map[string]*ts.Server{streamScenarios(), startScenarios(), featureScenarios(), otherServers()} {
+	for _, more := range []map[string]*ts.Server{streamScenarios(), startScenarios(), featureScenarios(), otherServers(), offerScenarios(), misframedScenarios()} {
 		maps.Copy(scenarios, more)
 	}
 	ts.Main(scenarios)

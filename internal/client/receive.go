@@ -50,7 +50,7 @@ func (c *Client) receiveResponse(msg *transport.Message, via *transport.Outgoing
 	k := c.take(id)
 	switch {
 	case k == nil:
-		c.cfg.Logger.Debug("dropped a response to no request in flight", "id", id)
+		c.noteStrayResponse(msg)
 		return
 	case msg.Fault != nil:
 		k.settle(nil, msg.Fault)
@@ -60,17 +60,8 @@ func (c *Client) receiveResponse(msg *transport.Message, via *transport.Outgoing
 		k.settle(msg.Result, nil)
 	}
 	// On the old transport the POST ends by itself, and its connection is reused.
-	if _, streamable := c.connOrNil().(*transport.Streamable); streamable && via != &k.out {
+	if via != &k.out && c.info.Streamable {
 		k.out.Interrupt()
-	}
-}
-
-func (c *Client) connOrNil() transport.Conn {
-	select {
-	case <-c.connected:
-		return c.conn
-	default:
-		return nil
 	}
 }
 

@@ -16,6 +16,8 @@ const (
 	firstModern = "2026-07-28"
 	// maxVersions bounds how many of a server's versions are read.
 	maxVersions = 1000
+
+	codeUnsupportedVersion = mcp.CodeUnsupportedProtocolVersion
 )
 
 func isModern(version string) bool { return version >= firstModern }
@@ -26,10 +28,17 @@ func isSupported(version string) bool {
 
 func latest() string { return slices.Max(mcp.SupportedProtocolVersions()) }
 
-// LatestLegacy returns the newest version that opens with initialize.
-func LatestLegacy() string {
-	return slices.Max(slices.DeleteFunc(mcp.SupportedProtocolVersions(), isModern))
+func isLegacy(version string) bool { return isSupported(version) && !isModern(version) }
+
+// legacyVersions returns the versions that open with initialize, newest first.
+func legacyVersions() []string {
+	versions := slices.DeleteFunc(mcp.SupportedProtocolVersions(), isModern)
+	slices.SortFunc(versions, func(a, b string) int { return strings.Compare(b, a) })
+	return versions
 }
+
+// LatestLegacy returns the newest version that opens with initialize.
+func LatestLegacy() string { return legacyVersions()[0] }
 
 func ourVersions() string { return strings.Join(mcp.SupportedProtocolVersions(), ", ") }
 
@@ -57,7 +66,7 @@ func readVersions(list json.RawMessage) (versions []string) {
 
 // offeredVersions returns the versions that an "unsupported version" error lists.
 func offeredVersions(err *Error) []string {
-	if rpc := rpcError(err); rpc != nil && (rpc.Code == mcp.CodeUnsupportedProtocolVersion || rpc.Code == jsonrpc.CodeInvalidParams) {
+	if rpc := rpcError(err); rpc != nil && (rpc.Code == codeUnsupportedVersion || rpc.Code == jsonrpc.CodeInvalidParams) {
 		return readVersions(rawjson.Get(rpc.Data, "supported"))
 	}
 	return nil
@@ -66,15 +75,15 @@ func offeredVersions(err *Error) []string {
 // isModernError reports an error that only a modern server sends.
 func isModernError(err *Error) bool {
 	rpc := rpcError(err)
-	return rpc != nil && (rpc.Code == mcp.CodeUnsupportedProtocolVersion || rpc.Code == mcp.CodeHeaderMismatch ||
+	return rpc != nil && (rpc.Code == codeUnsupportedVersion || rpc.Code == mcp.CodeHeaderMismatch ||
 		rpc.Code == mcp.CodeMissingRequiredClientCapabilities)
 }
 
 // versionError says that the server offers theirs, which will not do.
-func versionError(p plan, theirs []string) *Error {
+func versionError(pin string, theirs []string) *Error {
 	ours := "this client speaks " + ourVersions()
-	if p.strict {
-		ours = "the version is pinned to " + p.version
+	if pin != "" {
+		ours = "the version is pinned to " + pin
 	}
 	return &Error{Kind: KindVersion, Err: fmt.Errorf("no protocol version in common: the server offers %.40q, and %s",
 		theirs[:min(len(theirs), 16)], ours)}

@@ -1,8 +1,8 @@
 // Package rawjson reads and edits JSON text without decoding it, which keeps
 // key order and large numbers, and costs a fraction of a decode.
 //
-// Values that it returns point into the input. Apart from [Check], functions
-// expect valid JSON: on anything else they return promptly, with an
+// Values that it returns point into the input. Apart from [Check] and [Scan],
+// functions expect valid JSON: on anything else they return promptly, with an
 // unspecified result.
 package rawjson
 

@@ -139,11 +139,10 @@ func quoteInWord(v []byte, i int) int {
 	return -1
 }
 
-// plainEnd returns the offset of the first quote, backslash or control byte from i on.
-func plainEnd(v []byte, i int) int {
+// PlainEnd returns the offset of the first quote, backslash or control byte from i on.
+func PlainEnd(v []byte, i int) int {
 	for ; i+8 <= len(v); i += 8 {
-		w := binary.LittleEndian.Uint64(v[i:])
-		if found := ((w - lows*' ') | ((w ^ lows*'"') - lows) | ((w ^ lows*'\\') - lows)) &^ w & highs; found != 0 {
+		if found := specialBytes(binary.LittleEndian.Uint64(v[i:])); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -151,4 +150,9 @@ func plainEnd(v []byte, i int) int {
 		i++
 	}
 	return i
+}
+
+// specialBytes marks the first quote, backslash or control byte of eight.
+func specialBytes(w uint64) uint64 {
+	return ((w - lows*' ') | ((w ^ lows*'"') - lows) | ((w ^ lows*'\\') - lows)) &^ w & highs
 }

@@ -56,7 +56,7 @@ func Canonical(v []byte) []byte {
 	if IsNull(v) {
 		return []byte("null")
 	}
-	if Check(v, depthLimit) != nil {
+	if Check(v, MaxDepth) != nil {
 		return bytes.Clone(v)
 	}
 	root, _ := parse(v, skipSpace(v, 0))

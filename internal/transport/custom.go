@@ -12,6 +12,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 const (
@@ -77,8 +79,8 @@ func (c *Custom) check(payload []byte) *Error {
 	if len(payload) == 0 {
 		return nil
 	}
-	if end := scanValue(payload, skipSpace(payload, 0), c.in.MaxDepth-1); end < 0 || skipSpace(payload, end) < len(payload) {
-		return c.in.unreadable(end, payload)
+	if _, mistake := rawjson.Scan(payload, c.in.MaxDepth-1, nil); mistake != rawjson.NoMistake {
+		return c.in.unreadable(mistake, payload)
 	}
 	return nil
 }

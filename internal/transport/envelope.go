@@ -123,19 +123,17 @@ func unquote(raw []byte) string {
 // parseRPCError keeps what a server said, whatever shape it gave the error.
 func parseRPCError(raw []byte) *jsonrpc.Error {
 	e := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: unquote(raw)}
-	if raw[0] == '{' {
-		scanContainer(raw, 0, depthCeiling, func(key, value []byte) {
-			switch string(key) {
-			case `"code"`:
-				if code, err := strconv.ParseInt(string(bytes.Trim(value, `"`)), 10, 64); err == nil {
-					e.Code = code
-				}
-			case `"message"`:
-				e.Message = unquote(value)
-			case `"data"`:
-				e.Data = nonNull(value)
+	for key, value := range rawjson.Members(raw) {
+		switch key {
+		case "code":
+			if code, err := strconv.ParseInt(string(bytes.Trim(value, `"`)), 10, 64); err == nil {
+				e.Code = code
 			}
-		})
+		case "message":
+			e.Message = unquote(value)
+		case "data":
+			e.Data = nonNull(value)
+		}
 	}
 	if e.Message == "" {
 		e.Message = string(raw)
@@ -144,29 +142,28 @@ func parseRPCError(raw []byte) *jsonrpc.Error {
 }
 
 // parseMessages appends to msgs what b holds: a message, a batch, or several of
-// either in a row. status is badSyntax or tooDeep if b cannot be read, else 0.
-func parseMessages(msgs []*Message, b []byte, maxDepth int) (_ []*Message, status int) {
-	for i := skipSpace(b, 0); i < len(b); i = skipSpace(b, i) {
-		switch b[i] {
-		case '{':
+// either in a row. It stops at the first mistake.
+func parseMessages(msgs []*Message, b []byte, maxDepth int) ([]*Message, rawjson.Mistake) {
+	for {
+		at, mistake := 0, rawjson.TrailingText
+		switch {
+		case rawjson.IsObject(b):
 			var e envelope
-			if i = scanContainer(b, i, maxDepth, e.set); i >= 0 {
+			if at, mistake = rawjson.Scan(b, maxDepth, e.set); mistake == rawjson.NoMistake || mistake == rawjson.TrailingText {
 				if msg := e.message(); msg != nil {
 					msgs = append(msgs, msg)
 				}
 			}
-		case '[':
-			i = scanContainer(b, i, maxDepth+1, func(_, element []byte) {
+		case rawjson.IsArray(b):
+			at, mistake = rawjson.Scan(b, maxDepth+1, func(_, element []byte) {
 				if element[0] == '{' {
 					msgs, _ = parseMessages(msgs, element, maxDepth)
 				}
 			})
-		default:
-			i = badSyntax
 		}
-		if i < 0 {
-			return msgs, i
+		if mistake != rawjson.TrailingText || at == 0 {
+			return msgs, mistake
 		}
+		b = b[at:]
 	}
-	return msgs, 0
 }

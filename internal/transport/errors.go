@@ -42,16 +42,27 @@ type Error struct {
 	// RetryAfter is how long the server asked us to wait, or 0.
 	RetryAfter time.Duration
 	Err        error
+	// Diagnosis, if not empty, says what the server sent that could not be taken for
+	// the answer. Waiting longer would not have helped.
+	Diagnosis string
 }
 
 func (e *Error) Error() string {
 	if e.Err == nil {
 		return string(e.Kind)
 	}
+	if e.Diagnosis != "" {
+		return e.Err.Error() + ": " + e.Diagnosis
+	}
 	return e.Err.Error()
 }
 
 func (e *Error) Unwrap() error { return e.Err }
+
+func (e *Error) diagnosed(diagnosis string) *Error {
+	e.Diagnosis = diagnosis
+	return e
+}
 
 // Lost is the failure of a request whose connection gave way.
 func Lost(sent bool, cause error) *Error {
@@ -69,6 +80,8 @@ func Canceled(ctx context.Context, sent bool) *Error {
 var (
 	// ErrClosed is the cause of failures that Close brought about.
 	ErrClosed = errors.New("the connection was closed")
+	// ErrSilent is the cause when a connection or a stream is given up for its silence.
+	ErrSilent = errors.New("the connection has gone silent")
 	// ErrOtherOrigin is in the chain when a server points to another origin.
 	ErrOtherOrigin = errors.New("requests go only to the server's own origin")
 )

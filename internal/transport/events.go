@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 const (
@@ -31,6 +33,7 @@ type eventParser struct {
 	inValue     bool
 	valueStart  bool // the next byte is the first after the colon
 	firstLine   bool
+	bareJSON    bool // a line was JSON, with no field name before it
 }
 
 func newEventParser(limit int) *eventParser { return &eventParser{data: collector{limit: limit}} }
@@ -67,7 +70,7 @@ func (p *eventParser) read(src *source, emit func(kind string, f frame) bool) er
 			p.endLine(emit)
 		}
 		f := p.data.take()
-		if f.oversized || scanValue(f.data, skipSpace(f.data, 0), depthCeiling) > 0 {
+		if f.oversized || rawjson.Check(f.data, 0) == nil {
 			if p.lastID = p.id; !emit(p.kind, f) {
 				return nil
 			}
@@ -113,6 +116,7 @@ func (p *eventParser) endName() (settled bool) {
 		p.name, p.firstLine = bytes.TrimPrefix(p.name, []byte(byteOrderMark)), false
 	}
 	if string(p.name) != "data" {
+		p.bareJSON = p.bareJSON || bytes.HasPrefix(p.name, []byte{'{'})
 		return false
 	}
 	if p.hasData {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync/atomic"
 )
 
 const (
@@ -106,9 +107,13 @@ func (s *source) next() []byte {
 }
 
 // readLines hands each line of r to emit, and returns the error that ended r.
-func readLines(r io.Reader, limit int, emit func(frame)) error {
+// It keeps midLine set while what it has read ends as a JSON object does.
+func readLines(r io.Reader, limit int, midLine *atomic.Bool, emit func(frame)) error {
 	src, line := source{r: r}, collector{limit: limit}
 	for p := src.next(); p != nil; p = src.next() {
+		if open := bytes.HasSuffix(bytes.TrimRight(p, "\x00\r "), []byte{'}'}); open != midLine.Load() {
+			midLine.Store(open)
+		}
 		for ended := true; ended && len(p) > 0; {
 			var piece []byte
 			piece, p, ended = bytes.Cut(p, []byte{'\n'})

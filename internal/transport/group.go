@@ -3,6 +3,8 @@ package transport
 import (
 	"sync"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 // A Group owns goroutines that may be started while it is being closed.
@@ -52,5 +54,5 @@ func (g *Group) Close(d time.Duration) {
 	}
 	idle := g.idle
 	g.mu.Unlock()
-	Await(idle, d)
+	wait.Within(idle, d)
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 // httpBase is what the two HTTP transports share.
@@ -19,6 +21,9 @@ type httpBase struct {
 func (h *httpBase) init(rawURL string, rt http.RoundTripper, opts Options) (err *Error) {
 	if h.origin, err = newOrigin(rawURL, rt); err == nil {
 		h.in = newInbox(opts)
+		if !opts.NoCookies {
+			h.origin.cookies = new(cookies)
+		}
 		h.life, h.stop = context.WithCancel(context.Background())
 	}
 	return err
@@ -40,7 +45,7 @@ type exchange struct {
 	leftover io.ReadCloser
 }
 
-// exchange runs f for out, until ctx or the connection ends.
+// exchange runs f for out, until ctx ends or out is interrupted.
 func (h *httpBase) exchange(ctx context.Context, out *Outgoing, f func(*exchange) *Error) *Error {
 	x := new(exchange)
 	x.ctx, x.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -49,35 +54,42 @@ func (h *httpBase) exchange(ctx context.Context, out *Outgoing, f func(*exchange
 		x.cancel()
 		return Lost(false, ErrClosed)
 	}
-	unwatchLife := context.AfterFunc(h.life, x.cancel)
-	unwatchSender := context.AfterFunc(ctx, x.cancel)
-	err := f(x)
-	unwatchSender()
-
-	release := func() {
-		unwatchLife()
+	unwatch := context.AfterFunc(ctx, func() {
+		wait.Within(x.ctx.Done(), wait.GraceAfter(ctx))
 		x.cancel()
-		if x.leftover != nil {
-			x.leftover.Close()
-		}
-	}
-	if x.leftover == nil || !h.group.Go(func() {
-		defer release()
-		defer time.AfterFunc(bodyGrace, x.cancel).Stop()
-		_, _ = io.CopyN(io.Discard, x.leftover, maxErrorBody)
-	}) {
-		release()
+	})
+	err := f(x)
+	unwatch()
+	if x.leftover == nil || !h.group.Go(func() { h.drain(x) }) {
+		x.release()
 	}
 
 	switch {
 	case err == nil || err.Kind != KindBroken && err.Kind != KindUnreachable:
 		return err
 	case ctx.Err() != nil:
-		return Canceled(ctx, err.Sent)
+		canceled := Canceled(ctx, err.Sent)
+		canceled.Diagnosis = err.Diagnosis
+		return canceled
 	case h.life.Err() != nil:
 		return Lost(err.Sent, ErrClosed)
 	}
 	return err
+}
+
+// drain reads a leftover body to its end, so that its connection can be reused.
+func (h *httpBase) drain(x *exchange) {
+	defer x.release()
+	defer context.AfterFunc(h.life, x.cancel)()
+	defer time.AfterFunc(bodyGrace, x.cancel).Stop()
+	_, _ = io.CopyN(io.Discard, x.leftover, maxErrorBody)
+}
+
+func (x *exchange) release() {
+	x.cancel()
+	if x.leftover != nil {
+		x.leftover.Close()
+	}
 }
 
 // dismiss disposes of a body that holds nothing we need.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // loudStrays is how many pieces of stray output a connection logs as warnings.
@@ -44,17 +46,17 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 	if f.oversized {
 		fault = in.tooLarge()
 	} else {
-		if skipSpace(data, 0) == len(data) {
+		if len(bytes.TrimSpace(data)) == 0 {
 			return msgs
 		}
-		var status int
-		if msgs, status = parseMessages(msgs, data, in.MaxDepth); status != 0 {
+		var mistake rawjson.Mistake
+		if msgs, mistake = parseMessages(msgs, data, in.MaxDepth); mistake != rawjson.NoMistake {
 			if answer := in.gluedAnswer(data); answer != nil && len(msgs) == 0 {
 				return append(msgs, answer)
 			}
 			var s skimmer
 			s.write(data)
-			f.heads, fault = s.heads, in.unreadable(status, data)
+			f.heads, fault = s.heads, in.unreadable(mistake, data)
 		}
 	}
 	parsed := msgs
@@ -71,6 +73,9 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 	}
 	if len(msgs) == 0 {
 		in.stray(data, f.oversized)
+		if diagnosis := in.diagnoseStray(data); diagnosis != "" {
+			in.Handler.Misframed(diagnosis)
+		}
 	}
 	return msgs
 }
@@ -87,8 +92,8 @@ func (in *inbox) gluedAnswer(line []byte) *Message {
 	if bytes.ContainsAny(text[at-1:], " \t:=>[(,'\"") && !bytes.HasSuffix(text, []byte(". ")) {
 		return nil
 	}
-	msgs, status := parseMessages(nil, line[at:], in.MaxDepth)
-	if status != 0 || len(msgs) != 1 || msgs[0].Method != "" {
+	msgs, mistake := parseMessages(nil, line[at:], in.MaxDepth)
+	if mistake != rawjson.NoMistake || len(msgs) != 1 || msgs[0].Method != "" {
 		return nil
 	}
 	in.stray(text, false)
@@ -129,8 +134,8 @@ func (in *inbox) tooLarge() *Error {
 		Err: fmt.Errorf("the server's message is larger than the limit of %d bytes", in.MaxMessageBytes)}
 }
 
-func (in *inbox) unreadable(status int, data []byte) *Error {
-	if status == tooDeep {
+func (in *inbox) unreadable(mistake rawjson.Mistake, data []byte) *Error {
+	if mistake == rawjson.TooDeep {
 		return &Error{Kind: KindTooLarge, Sent: true,
 			Err: fmt.Errorf("the server's message is nested deeper than the limit of %d levels", in.MaxDepth)}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 )
 
 // OldSSE is a connection over the HTTP+SSE transport of 2024-11-05: one GET
@@ -13,6 +14,7 @@ import (
 type OldSSE struct {
 	httpBase
 	endpoint *url.URL
+	accepted atomic.Bool // the server has answered the GET with an event stream
 }
 
 // DialOldSSE opens the stream and waits for its endpoint. ctx bounds only that.
@@ -27,7 +29,9 @@ func DialOldSSE(ctx context.Context, url string, rt http.RoundTripper, opts Opti
 	select {
 	case err = <-opened:
 	case <-ctx.Done():
-		err = Canceled(ctx, false)
+		if err = Canceled(ctx, false); s.accepted.Load() {
+			err.Diagnosis = diagnosisNoEndpoint
+		}
 	}
 	if err != nil {
 		s.Close()
@@ -38,7 +42,7 @@ func DialOldSSE(ctx context.Context, url string, rt http.RoundTripper, opts Opti
 
 // readStream sends one value on opened: nil once the endpoint is known.
 func (s *OldSSE) readStream(opened chan<- *Error) {
-	resp, failure := s.origin.do(s.life, http.MethodGet, s.origin.url, http.Header{"Accept": {"text/event-stream"}}, nil)
+	resp, failure := s.origin.do(s.life, request{method: http.MethodGet, url: s.origin.url, header: http.Header{"Accept": acceptEvents}})
 	if failure != nil {
 		opened <- failure
 		return
@@ -48,6 +52,10 @@ func (s *OldSSE) readStream(opened chan<- *Error) {
 		opened <- s.in.reject(resp, s.stop).err
 		return
 	}
+	s.accepted.Store(true)
+	watch := watchSilence(maxSilence, func() { s.in.Handler.Stream(StreamSilent) })
+	defer watch.stop()
+	watch.follow(resp)
 	var refused error
 	err := newEventParser(s.in.MaxMessageBytes).read(&source{r: resp.Body}, func(kind string, f frame) bool {
 		switch {
@@ -74,7 +82,8 @@ func (s *OldSSE) readStream(opened chan<- *Error) {
 // Send implements Conn. It returns once the server has accepted the message.
 func (s *OldSSE) Send(ctx context.Context, out *Outgoing) *Error {
 	return s.exchange(ctx, out, func(x *exchange) *Error {
-		resp, err := s.origin.do(x.ctx, http.MethodPost, s.endpoint, http.Header{"Content-Type": {"application/json"}}, out.Data)
+		resp, err := s.origin.do(x.ctx, request{method: http.MethodPost, url: s.endpoint,
+			header: http.Header{"Content-Type": contentJSON}, body: out.Data, fresh: out.Fresh})
 		if err != nil {
 			return err
 		}

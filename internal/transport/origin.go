@@ -9,35 +9,45 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
 const maxRedirects = 5
 
-// NewHTTPTransport returns a transport tuned for many calls to few hosts.
+// NewHTTPTransport returns a transport tuned for many calls to few hosts. It
+// finds a connection that the network has dropped within a minute.
 func NewHTTPTransport() *http.Transport {
+	keepAlive := net.KeepAliveConfig{Enable: true, Idle: 30 * time.Second, Interval: 10 * time.Second, Count: 3}
 	return &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
-		DialContext:            (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
+		DialContext:            (&net.Dialer{Timeout: 30 * time.Second, KeepAliveConfig: keepAlive}).DialContext,
 		ForceAttemptHTTP2:      true,
 		MaxIdleConns:           1024,
 		MaxIdleConnsPerHost:    64,
 		IdleConnTimeout:        90 * time.Second,
 		TLSHandshakeTimeout:    10 * time.Second,
 		MaxResponseHeaderBytes: 1 << 20,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: time.Minute},
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
 }
 
 // An origin makes HTTP requests to one scheme, host and port, and no other.
 type origin struct {
-	url *url.URL
-	rt  http.RoundTripper
-	own *http.Transport // set if rt is ours to close
+	url     *url.URL
+	rt      http.RoundTripper
+	own     *http.Transport // set if rt is ours to close
+	cookies *cookies        // nil if they are left to rt
+}
+
+// A request is one HTTP request to an origin.
+type request struct {
+	method string
+	url    *url.URL
+	header http.Header
+	body   []byte
+	fresh  bool // see Outgoing.Fresh
 }
 
 // newOrigin's errors never repeat the URL, which may hold a secret.
@@ -84,21 +94,21 @@ func (o *origin) resolve(base *url.URL, ref, what string) (*url.URL, error) {
 
 // do makes a request and follows redirects within the origin. The response's
 // Request has the final URL.
-func (o *origin) do(ctx context.Context, method string, u *url.URL, header http.Header, body []byte) (*http.Response, *Error) {
+func (o *origin) do(ctx context.Context, r request) (*http.Response, *Error) {
 	for hops := 0; ; hops++ {
-		resp, failure := o.roundTrip(ctx, method, u, header, body)
-		if failure != nil || !isRedirect(method, resp.StatusCode) {
+		resp, failure := o.roundTrip(ctx, r)
+		if failure != nil || !isRedirect(r.method, resp.StatusCode) {
 			return resp, failure
 		}
 		resp.Body.Close()
 		var err error
-		if u, err = o.resolve(u, resp.Header.Get("Location"), "redirect"); err == nil && hops == maxRedirects {
+		if r.url, err = o.resolve(r.url, resp.Header.Get("Location"), "redirect"); err == nil && hops == maxRedirects {
 			err = fmt.Errorf("the server redirected more than %d times", maxRedirects)
 		}
 		if err != nil {
 			return nil, &Error{Kind: KindHTTP, Status: resp.StatusCode, Err: err}
 		}
-		header = header.Clone()
+		r.header = r.header.Clone()
 	}
 }
 
@@ -111,9 +121,11 @@ func isRedirect(method string, status int) bool {
 	return status == http.StatusSeeOther && method == http.MethodGet
 }
 
-func (o *origin) roundTrip(ctx context.Context, method string, u *url.URL, header http.Header, body []byte) (*http.Response, *Error) {
-	w := new(witness)
-	req := (&http.Request{Method: method, URL: u, Host: u.Host, Header: header, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).
+func (o *origin) roundTrip(ctx context.Context, r request) (*http.Response, *Error) {
+	w, body := &requestTrace{closeIdle: r.fresh}, r.body
+	o.cookies.add(r.url, r.header)
+	// On HTTP/2, Close retires the shared connection once its streams have ended.
+	req := (&http.Request{Method: r.method, URL: r.url, Host: r.url.Host, Header: r.header, Close: r.fresh, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).
 		WithContext(w.watch(ctx))
 	if user := o.url.User; user != nil {
 		password, _ := user.Password()
@@ -129,6 +141,10 @@ func (o *origin) roundTrip(ctx context.Context, method string, u *url.URL, heade
 		}
 	}
 	resp, err := o.rt.RoundTrip(req)
+	if err != nil && w.stage.Load() == stageDiscarded && ctx.Err() == nil {
+		r.header = r.header.Clone()
+		return o.roundTrip(ctx, r) // The pool has one idle connection fewer.
+	}
 	if err != nil {
 		return nil, Lost(w.maybeSent(err), err)
 	}
@@ -136,73 +152,6 @@ func (o *origin) roundTrip(ctx context.Context, method string, u *url.URL, heade
 		resp.Body = http.NoBody
 	}
 	resp.Request = req
+	o.cookies.keep(r.url, resp)
 	return resp, nil
-}
-
-// A witness follows a request through net/http, to tell afterwards whether it
-// can have reached the server.
-type witness struct {
-	trace httptrace.ClientTrace
-	stage atomic.Int32
-	keyed atomic.Bool
-}
-
-const (
-	stageUnknown   int32 = iota // the RoundTripper may not be net/http's
-	stageDialing                // no connection yet, so nothing is written
-	stageConnected              // anything may be written
-	stageAnswered
-)
-
-// watch starts over at each attempt. net/http makes a second one only when the
-// first was not processed, and an authorizing RoundTripper only after a refusal.
-func (w *witness) watch(ctx context.Context) context.Context {
-	w.trace = httptrace.ClientTrace{
-		GetConn:              func(string) { w.stage.Store(stageDialing) },
-		GotConn:              func(httptrace.GotConnInfo) { w.stage.Store(stageConnected) },
-		GotFirstResponseByte: func() { w.stage.Store(stageAnswered) },
-		WroteHeaderField: func(key string, _ []string) {
-			if key == "Idempotency-Key" || key == "X-Idempotency-Key" {
-				w.keyed.Store(true)
-			}
-		},
-	}
-	return httptrace.WithClientTrace(ctx, &w.trace)
-}
-
-// replayIsUnsafe covers the exception: given one of the headers above, which a
-// configuration may add, net/http repeats a POST that may have run.
-func (w *witness) replayIsUnsafe() bool {
-	return w.keyed.Load() && w.stage.Load() == stageConnected
-}
-
-func (w *witness) maybeSent(err error) bool {
-	if RefusedLocally(err) {
-		return false
-	}
-	switch w.stage.Load() {
-	case stageDialing:
-		return false
-	case stageUnknown:
-		op, ok := errors.AsType[*net.OpError](err)
-		return !ok || op.Op != "dial"
-	}
-	return !closedWhileIdle(err)
-}
-
-// closedWhileIdle knows an error that net/http does not export. It means that
-// the server's close arrived before the request was begun.
-func closedWhileIdle(err error) bool {
-	return strings.HasSuffix(err.Error(), "http: server closed idle connection")
-}
-
-// IsHangUp reports whether err says that the peer closed the connection.
-func IsHangUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || closedWhileIdle(err)
-}
-
-// RefusedLocally reports whether err says that a RoundTripper declined to send.
-func RefusedLocally(err error) bool {
-	var refusal interface{ NotSent() bool }
-	return errors.As(err, &refusal) && refusal.NotSent()
 }

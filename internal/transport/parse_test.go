@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 
@@ -16,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func quiet(h Handler) Options { return Options{Handler: h, Logger: slog.New(slog.DiscardHandler)} }
+func quiet() Options { return Options{Handler: ignoreAll{}, Logger: slog.New(slog.DiscardHandler)} }
 
 // inPieces reads data at most size bytes at a time.
 type inPieces struct {
@@ -73,7 +74,7 @@ var envelopes = map[string]string{
 }
 
 func TestDecode(t *testing.T) {
-	opts := quiet(nil)
+	opts := quiet()
 	opts.MaxDepth = 4
 	for input, want := range envelopes {
 		if got := describe(newInbox(opts).decode(nil, frame{data: []byte(input)})); got != want {
@@ -87,11 +88,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(input))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		end := scanValue(data, skipSpace(data, 0), depthCeiling)
-		if valid := end > 0 && skipSpace(data, end) == len(data); valid != json.Valid(data) {
-			t.Fatalf("the scanner says valid = %t, and encoding/json does not", valid)
-		}
-		for _, m := range newInbox(quiet(nil)).decode(nil, frame{data: data}) {
+		for _, m := range newInbox(quiet()).decode(nil, frame{data: data}) {
 			for _, raw := range []json.RawMessage{m.ID, m.Params, m.Result} {
 				if raw != nil && !json.Valid(raw) {
 					t.Fatalf("%q is not valid", raw)
@@ -136,7 +133,7 @@ func FuzzLines(f *testing.F) {
 			}
 			want = append(want, line)
 		}
-		_ = readLines(&inPieces{data, int(size) + 1}, int(limit), func(f frame) {
+		_ = readLines(&inPieces{data, int(size) + 1}, int(limit), new(atomic.Bool), func(f frame) {
 			if f.oversized {
 				f.data = []byte("\noversized")
 			}
@@ -160,7 +157,7 @@ func TestOversizedLineIsSkimmedInBoundedMemory(t *testing.T) {
 		t.Errorf("past the limit it makes %v allocations a piece, and holds %d parts and %d bytes", allocs, len(c.parts), len(c.last))
 	}
 	c.add([]byte(`","jsonrpc":"2.0","id":12}`))
-	if got := describe(newInbox(quiet(nil)).decode(nil, c.take())); got != "12 too_large" {
+	if got := describe(newInbox(quiet()).decode(nil, c.take())); got != "12 too_large" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -223,4 +220,22 @@ func FuzzEvents(f *testing.F) {
 			t.Fatalf("whole: %q, in pieces: %q", whole, pieces)
 		}
 	})
+}
+
+func BenchmarkDecode(b *testing.B) {
+	const tool = `{"name":"search","description":"Finds \"things\" \u00e9","inputSchema":{"type":"object","properties":{"a":{"maxLength":200,"x":true}}}}`
+	for name, result := range map[string]string{
+		"small": `{"content":[{"type":"text","text":"ok"}]}`,
+		"text":  `{"text":"` + strings.Repeat(`a \"quoted\" line of text with a tab\tand some non-ASCII, é and 世界, in it.\n`, 12000) + `"}`,
+		"tools": `{"tools":[` + tool + strings.Repeat(","+tool, 999) + `]}`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			in, f := newInbox(quiet()), frame{data: []byte(`{"jsonrpc":"2.0","id":1,"result":` + result + `}`)}
+			b.SetBytes(int64(len(f.data)))
+			b.ReportAllocs()
+			for b.Loop() {
+				in.decode(nil, f)
+			}
+		})
+	}
 }

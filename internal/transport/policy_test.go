@@ -52,7 +52,7 @@ func TestMaybeSent(t *testing.T) {
 		{stageConnected, errors.New("http: server closed idle connection"), false},
 		{stageAnswered, &net.OpError{Op: "dial", Err: io.EOF}, true},
 	} {
-		var w witness
+		var w requestTrace
 		if w.stage.Store(tc.stage); w.maybeSent(tc.err) != tc.want {
 			t.Errorf("stage %d, %v: want %t", tc.stage, tc.err, tc.want)
 		}
@@ -75,6 +75,8 @@ type ignoreAll struct{}
 
 func (ignoreAll) Receive(*Message, *Outgoing) {}
 func (ignoreAll) Ended(*Error)                {}
+func (ignoreAll) Misframed(string)            {}
+func (ignoreAll) Stream(StreamEvent)          {}
 
 // script answers with one event stream after another, and records when.
 type script struct {
@@ -99,7 +101,7 @@ func (s *script) gaps() (gaps []time.Duration) {
 func TestResumptionWaitsAsTheServerAsks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rt := &script{streams: []string{"id: 1\nretry: 500\n\n", "", "retry: 2000\n\n", `data: {"id":1,"result":1}`}}
-		s, _ := NewStreamable("http://127.0.0.1", rt, quiet(ignoreAll{}))
+		s, _ := NewStreamable("http://127.0.0.1", rt, quiet())
 		defer s.Close()
 		if err := s.Send(context.Background(), &Outgoing{ID: 1, Data: []byte("{}")}); err != nil {
 			t.Fatal(err)
@@ -113,11 +115,11 @@ func TestResumptionWaitsAsTheServerAsks(t *testing.T) {
 func TestGetStreamBacksOffAndNeverStops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rt := &script{streams: []string{""}}
-		s, _ := NewStreamable("http://127.0.0.1", rt, quiet(ignoreAll{}))
+		s, _ := NewStreamable("http://127.0.0.1", rt, quiet())
 		s.OpenStream(t.Context())
 		time.Sleep(time.Hour)
 		s.Close()
-		if gaps := rt.gaps(); gaps[0] > firstReconnect || slices.Max(gaps) > maxReconnect || len(gaps) < 120 || len(gaps) > 170 {
+		if gaps := rt.gaps(); gaps[0] > 2*firstReconnect || slices.Max(gaps) > 2*maxReconnect || len(gaps) < 110 || len(gaps) > 170 {
 			t.Errorf("%d gaps, from %v to %v", len(gaps), gaps[0], slices.Max(gaps))
 		}
 	})

@@ -2,48 +2,45 @@ package transport
 
 import (
 	"context"
-	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 const (
 	firstReconnect = 100 * time.Millisecond
 	maxReconnect   = 30 * time.Second
+	// maxResumeDelay is shorter, since a caller is waiting.
+	maxResumeDelay = 2 * time.Second
 	// minReconnect keeps "retry: 0" from becoming a busy loop.
 	minReconnect = 10 * time.Millisecond
-	// maxResumes is how many attempts in a row may bring a call's stream nothing.
-	maxResumes = 4
 	// steadyStream is how long a stream must last to count as having worked.
 	steadyStream = 5 * time.Second
 	// openGrace is how long OpenStream waits for the server to accept the stream.
 	openGrace = 250 * time.Millisecond
 )
 
-// Backoff returns the delay after some failures in a row: first, doubled for
-// each one up to limit, less up to a quarter for jitter.
-func Backoff(failures int, first, limit time.Duration) time.Duration {
-	d := min(first<<min(failures, 20), limit)
-	return d - rand.N(d/4+1)
-}
-
 // delay is the wait before a stream's next connection. It is never shorter than
-// the server asked for.
-func (p *eventParser) delay(failures int) time.Duration {
-	if p.hasRetry && failures == 0 {
+// the server asked for. failure is that of the last attempt to open it, or nil.
+func (p *eventParser) delay(backoff *wait.Backoff, failure *Error) time.Duration {
+	switch {
+	case failure != nil:
+		return max(p.retry, failure.RetryAfter, wait.Jitter(backoff.Next()))
+	case p.hasRetry:
 		return max(p.retry, minReconnect)
 	}
-	return max(p.retry, Backoff(failures, firstReconnect, maxReconnect))
+	return wait.Jitter(backoff.Next())
 }
 
 // getStream opens an event stream, after lastID if there is one.
-func (s *Streamable) getStream(ctx context.Context, lastID string) (*http.Response, *Error) {
+func (s *Streamable) getStream(ctx context.Context, lastID string, fresh bool) (*http.Response, *Error) {
 	header := s.sessionHeader()
-	header["Accept"] = []string{"text/event-stream"}
+	header["Accept"] = acceptEvents
 	if lastID != "" {
 		header["Last-Event-Id"] = []string{lastID}
 	}
-	resp, err := s.origin.do(ctx, http.MethodGet, s.origin.url, header, nil)
+	resp, err := s.origin.do(ctx, request{method: http.MethodGet, url: s.origin.url, header: header, fresh: fresh})
 	if err == nil && (!isSuccess(resp) || !isEventStream(resp)) {
 		resp.Body.Close()
 		return nil, s.in.statusError(resp, nil)
@@ -51,67 +48,106 @@ func (s *Streamable) getStream(ctx context.Context, lastID string) (*http.Respon
 	return resp, err
 }
 
-// resume reopens a call's stream, or returns nil if that cannot be done.
-func (s *Streamable) resume(ctx context.Context, events *eventParser, fruitless *int) *http.Response {
-	var wait time.Duration
-	for *fruitless < maxResumes && Sleep(ctx, max(wait, events.delay(*fruitless))) {
-		*fruitless++
-		resp, err := s.getStream(ctx, events.lastID)
-		if err == nil {
+// resume reopens a call's stream. It waits out an outage for as long as ctx lasts,
+// and returns nil if the server refuses.
+func (s *Streamable) resume(ctx context.Context, events *eventParser, backoff *wait.Backoff) *http.Response {
+	var failure *Error
+	for wait.Sleep(ctx, events.delay(backoff, failure)) == nil {
+		var resp *http.Response
+		if resp, failure = s.getStream(ctx, events.lastID, false); failure == nil || !isOutage(failure) {
 			return resp
 		}
-		// 409 means that the server has not yet noticed the old connection's end.
-		if err.Status != 0 && err.Status < 500 && err.Status != http.StatusConflict && err.Status != http.StatusTooManyRequests {
-			break
-		}
-		wait = err.RetryAfter
 	}
 	return nil
 }
 
+// isOutage reports whether a stream that did not open may do so later.
+func isOutage(err *Error) bool {
+	switch err.Status {
+	case 0:
+		return !RefusedLocally(err)
+	case http.StatusConflict: // The server has not yet noticed the old connection's end.
+		return true
+	}
+	return IsTransientStatus(err.Status)
+}
+
 // OpenStream keeps a legacy session's GET stream open in the background. Trouble
-// on it costs notifications, never the session.
+// on it costs only notifications, and the Handler hears what may mean more.
 //
 // It waits a moment for the first attempt, because servers drop what they would
 // have sent on a stream that is not open yet.
 func (s *Streamable) OpenStream(ctx context.Context) {
 	ctx, tried := context.WithTimeout(ctx, openGrace)
 	defer tried()
-	s.group.Go(func() { s.keepStreamOpen(tried) })
+	g := &standaloneStream{Streamable: s, tried: tried, events: newEventParser(s.in.MaxMessageBytes),
+		backoff: wait.Backoff{First: firstReconnect, Max: maxReconnect}}
+	s.group.Go(g.keepOpen)
 	<-ctx.Done()
 }
 
-func (s *Streamable) keepStreamOpen(tried func()) {
-	events := newEventParser(s.in.MaxMessageBytes)
-	for failures := 0; !s.expired.Load(); {
-		var wait time.Duration
-		resp, err := s.getStream(s.life, events.lastID)
-		tried()
+// standaloneStream is the GET stream, from one of its connections to the next.
+type standaloneStream struct {
+	*Streamable
+	tried   func() // called after each attempt to open it
+	events  *eventParser
+	backoff wait.Backoff
+	opened  bool // it has been open before
+}
+
+func (g *standaloneStream) keepOpen() {
+	for refusals := 0; !g.expired.Load(); {
+		silent, err := g.read()
 		switch {
+		case silent:
+			continue
 		case err == nil:
-			opened, lastID := time.Now(), events.lastID
-			_ = events.read(&source{r: resp.Body}, func(kind string, f frame) bool {
-				if isMessageEvent(kind) {
-					failures = 0
-					s.in.deliver(f, nil)
-				}
-				return true
-			})
-			resp.Body.Close()
-			if events.hasRetry || events.lastID != lastID || time.Since(opened) > steadyStream {
-				failures = 0
-			}
-		case err.Status == http.StatusMethodNotAllowed || s.life.Err() != nil:
+			refusals = 0
+		case err.Status == http.StatusMethodNotAllowed || g.life.Err() != nil:
 			return
 		default:
-			s.in.Logger.Debug("the server's notification stream did not open", "error", s.in.Redact(err.Error()))
-			if wait = err.RetryAfter; err.Status == http.StatusBadRequest || err.Status == http.StatusNotFound {
-				events.lastID = "" // the server may have forgotten it
+			g.in.Logger.Debug("the server's notification stream did not open", "error", g.in.Redact(err.Error()))
+			if err.Status == http.StatusBadRequest || err.Status == http.StatusNotFound || err.Status == http.StatusGone {
+				g.events.lastID = "" // the server may have forgotten it
+				// A server with no GET route says the same each time, and is asked once.
+				if refusals++; (refusals == 1 || g.opened) && g.session.Load() != nil {
+					g.in.Handler.Stream(StreamRefused)
+				}
 			}
 		}
-		if !Sleep(s.life, max(wait, events.delay(failures))) {
+		if wait.Sleep(g.life, g.events.delay(&g.backoff, err)) != nil {
 			return
 		}
-		failures++
 	}
+}
+
+// read opens the stream once, and reads it until it ends or falls silent.
+func (g *standaloneStream) read() (silent bool, err *Error) {
+	ctx, cancel := context.WithCancel(g.life)
+	defer cancel()
+	watch, lastID := g.watchLasting(cancel), g.events.lastID
+	resp, err := g.getStream(ctx, lastID, watch.fresh)
+	if g.tried(); err != nil {
+		return watch.stop(), err
+	}
+	defer resp.Body.Close()
+	g.silences.Store(0)
+	watch.follow(resp)
+	if g.opened && lastID == "" {
+		g.in.Handler.Stream(StreamReopened)
+	}
+	g.opened = true
+
+	began := time.Now()
+	_ = g.events.read(&source{r: resp.Body}, func(kind string, f frame) bool {
+		if isMessageEvent(kind) {
+			g.backoff.Reset()
+			g.in.deliver(f, nil)
+		}
+		return true
+	})
+	if g.events.hasRetry || g.events.lastID != lastID || time.Since(began) > steadyStream {
+		g.backoff.Reset()
+	}
+	return watch.stop(), nil
 }

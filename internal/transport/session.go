@@ -16,27 +16,36 @@ const (
 	deleteTimeout       = time.Second
 )
 
-// sessionIsGone reports whether a request was rejected for its session. The
-// specification says 404, but many servers say 400 after a restart, and 400 also
-// means a bad request. Unless the body settles it, a ping does.
-func (s *Streamable) sessionIsGone(ctx context.Context, r rejection) bool {
-	switch {
-	case r.err.Status == http.StatusNotFound:
-		return !isUnknownMethod(r)
-	case r.err.Status != http.StatusBadRequest && r.err.Status != http.StatusGone:
-		return false
+// checkSession returns the failure of a request that was rejected in a session,
+// which is KindExpired if it was rejected for that. The specification says 404,
+// but many servers say 400 after a restart, and 400 also means a bad request.
+// Unless the body settles it, a ping does.
+func (s *Streamable) checkSession(ctx context.Context, r rejection) *Error {
+	switch status := r.err.Status; {
+	case status == http.StatusNotFound && !isUnknownMethod(r):
+		return s.expire(r.err)
+	case status != http.StatusBadRequest && status != http.StatusGone:
+		return r.err
 	case !r.addressed && blamesSession(r.body):
-		return true
+		return s.expire(r.err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, sessionCheckTimeout)
 	defer cancel()
 	ping := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":"session-check-%d","method":"ping"}`, s.checks.Add(1))
-	resp, err := s.origin.do(ctx, http.MethodPost, s.origin.url, s.postHeader(&Outgoing{}), ping)
+	resp, err := s.origin.do(ctx, request{method: http.MethodPost, url: s.origin.url, header: s.postHeader(&Outgoing{}), body: ping})
 	if err != nil {
-		return false
+		return r.err
 	}
 	check := s.in.reject(resp, cancel)
-	return (resp.StatusCode == r.err.Status || resp.StatusCode == http.StatusNotFound) && !isUnknownMethod(check)
+	if resp.StatusCode != r.err.Status && resp.StatusCode != http.StatusNotFound || isUnknownMethod(check) {
+		return r.err
+	}
+	// Unless the two were turned away in the same words, the request may have run,
+	// and the session ended after it.
+	if expired := s.expire(r.err); !r.err.Sent || check.err.Error() == r.err.Error() {
+		return expired
+	}
+	return r.err
 }
 
 func blamesSession(body []byte) bool {
@@ -70,7 +79,7 @@ func (s *Streamable) deleteSession() {
 	defer cancel()
 	s.group.Go(func() {
 		defer cancel()
-		if resp, err := s.origin.do(ctx, http.MethodDelete, s.origin.url, s.sessionHeader(), nil); err == nil {
+		if resp, err := s.origin.do(ctx, request{method: http.MethodDelete, url: s.origin.url, header: s.sessionHeader()}); err == nil {
 			resp.Body.Close()
 		}
 	})

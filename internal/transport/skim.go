@@ -1,5 +1,7 @@
 package transport
 
+import "github.com/mcpmoor/mcpmoor/internal/rawjson"
+
 const (
 	maxSkimToken = 256
 	maxSkimHeads = 1024
@@ -35,7 +37,7 @@ func (s *skimmer) settled() bool { return s.hopeless || s.top == 1 && len(s.head
 func (s *skimmer) write(p []byte) {
 	for i := 0; i < len(p) && !s.settled(); i++ {
 		if s.inString && !s.escaped && !s.keeping() {
-			if i = plainRun(p, i); i == len(p) {
+			if i = rawjson.PlainEnd(p, i); i == len(p) {
 				return
 			}
 		}
@@ -106,7 +108,7 @@ func (s *skimmer) endKey() {
 }
 
 func (s *skimmer) endMember() {
-	if s.isID && len(s.token) <= maxSkimToken && scanValue(s.token, 0, 0) == len(s.token) {
+	if s.isID && len(s.token) <= maxSkimToken && rawjson.Check(s.token, 1) == nil {
 		s.current.id = nonNull(append([]byte(nil), s.token...))
 	}
 	s.inValue, s.isID, s.token = false, false, s.token[:0]

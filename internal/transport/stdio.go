@@ -7,9 +7,11 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/proc"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 const (
@@ -30,6 +32,7 @@ type Stdio struct {
 	writer  *pipeWriter
 	stderr  tail
 	group   Group
+	midLine atomic.Bool // the output so far ends as JSON does, with no newline
 
 	ended   chan struct{} // closed once cause is set
 	cause   error
@@ -44,7 +47,7 @@ func NewStdio(p *proc.Process, opts Options) *Stdio {
 	stdoutDone, stderrDone, exited := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	s.group.Go(func() {
 		defer close(stdoutDone)
-		_ = readLines(p.Stdout, s.in.MaxMessageBytes, func(f frame) { s.in.deliver(f, nil) })
+		_ = readLines(p.Stdout, s.in.MaxMessageBytes, &s.midLine, func(f frame) { s.in.deliver(f, nil) })
 	})
 	s.group.Go(func() {
 		defer close(stderrDone)
@@ -68,13 +71,13 @@ func NewStdio(p *proc.Process, opts Options) *Stdio {
 		case <-s.writer.broken:
 			pipe = "input"
 		}
-		if !Await(exited, exitGrace) {
+		if !wait.Within(exited, exitGrace) {
 			s.end(&StderrError{Err: fmt.Errorf("the server closed its standard %s", pipe), Stderr: s.Stderr()})
 			return
 		}
 		deadline := time.Now().Add(drainGrace)
-		Await(stdoutDone, drainGrace)
-		Await(stderrDone, max(time.Until(deadline), drainGrace/5))
+		wait.Within(stdoutDone, drainGrace)
+		wait.Within(stderrDone, max(time.Until(deadline), drainGrace/5))
 		s.writer.readerExited()
 		s.end(&ExitError{Code: exitCode(waitErr), Stderr: s.Stderr(), Err: waitErr})
 	})
@@ -120,6 +123,15 @@ func (s *Stdio) Send(ctx context.Context, out *Outgoing) *Error {
 
 // Stderr returns the redacted tail of the process's standard error.
 func (s *Stdio) Stderr() string { return s.stderr.text(s.in.Redact) }
+
+// Diagnosis says why an answer that the process has written cannot be read yet,
+// or returns "".
+func (s *Stdio) Diagnosis() string {
+	if s.midLine.Load() {
+		return diagnosisNoNewline
+	}
+	return ""
+}
 
 // Close implements Conn.
 func (s *Stdio) Close() {

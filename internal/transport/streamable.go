@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 const (
@@ -16,14 +18,24 @@ const (
 	headerVersion = "Mcp-Protocol-Version"
 )
 
+// Header values that all requests share.
+var (
+	contentJSON  = []string{"application/json"}
+	acceptEither = []string{"application/json, text/event-stream"}
+	acceptEvents = []string{"text/event-stream"}
+)
+
 // Streamable is a connection over streamable HTTP, of either era. A request's
 // response is read on the goroutine that sends it.
 type Streamable struct {
 	httpBase
-	session atomic.Pointer[string]
-	version atomic.Pointer[string] // the legacy version, once agreed
-	expired atomic.Bool
-	checks  atomic.Int64
+	// Each is a header's values, which requests share.
+	session atomic.Pointer[[]string]
+	version atomic.Pointer[[]string] // the legacy version, once agreed
+
+	silences atomic.Int32 // lasting streams given up since one last opened
+	expired  atomic.Bool
+	checks   atomic.Int64
 }
 
 // NewStreamable makes no request. A nil rt means a transport of its own.
@@ -36,16 +48,16 @@ func NewStreamable(url string, rt http.RoundTripper, opts Options) (*Streamable,
 }
 
 // SetLegacyVersion gives the version that initialize agreed on.
-func (s *Streamable) SetLegacyVersion(version string) { s.version.Store(&version) }
+func (s *Streamable) SetLegacyVersion(version string) { s.version.Store(&[]string{version}) }
 
 // sessionHeader returns the headers that every legacy request has.
 func (s *Streamable) sessionHeader() http.Header {
 	header := make(http.Header, 8)
 	if version := s.version.Load(); version != nil {
-		header[headerVersion] = []string{*version}
+		header[headerVersion] = *version
 	}
 	if session := s.session.Load(); session != nil {
-		header[headerSession] = []string{*session}
+		header[headerSession] = *session
 	}
 	return header
 }
@@ -69,8 +81,7 @@ func (s *Streamable) postHeader(out *Outgoing) http.Header {
 			header["Mcp-Name"] = []string{EncodeHeaderValue(out.Name)}
 		}
 	}
-	header["Content-Type"] = []string{"application/json"}
-	header["Accept"] = []string{"application/json, text/event-stream"}
+	header["Content-Type"], header["Accept"] = contentJSON, acceptEither
 	return header
 }
 
@@ -88,31 +99,50 @@ func EncodeHeaderValue(s string) string {
 // Send implements Conn. For a request it returns after the answer.
 func (s *Streamable) Send(ctx context.Context, out *Outgoing) *Error {
 	return s.exchange(ctx, out, func(x *exchange) *Error {
-		header := s.postHeader(out)
-		inSession := header[headerSession] != nil
-		resp, err := s.origin.do(x.ctx, http.MethodPost, s.origin.url, header, out.Data)
-		switch {
-		case err != nil:
-			return err
-		case !isSuccess(resp):
-			r := s.in.reject(resp, x.cancel)
-			// A server may refuse a stale response or notification with any status.
-			if inSession && out.ID != 0 && s.sessionIsGone(x.ctx, r) {
-				return s.expire(r.err)
-			}
-			return r.err
-		case out.ID == 0:
-			x.dismiss(resp)
-			return nil
+		if !out.Lasting {
+			return s.post(x, out, nil)
 		}
-		if session := resp.Header.Get(headerSession); session != "" && out.Method == "initialize" {
-			s.session.Store(&session)
+		watch := s.watchLasting(x.cancel)
+		err := s.post(x, out, watch)
+		if watch.stop() && err != nil {
+			return Lost(true, ErrSilent)
 		}
-		if isEventStream(resp) {
-			return s.readAnswerStream(x, resp, out)
-		}
-		return s.readAnswerBody(resp, out)
+		return err
 	})
+}
+
+// post sends out, and reads its answer. watch is nil unless out is Lasting.
+func (s *Streamable) post(x *exchange, out *Outgoing, watch *silenceWatch) *Error {
+	header := s.postHeader(out)
+	inSession := header[headerSession] != nil
+	resp, err := s.origin.do(x.ctx, request{method: http.MethodPost, url: s.origin.url, header: header, body: out.Data,
+		fresh: out.Fresh || watch != nil && watch.fresh})
+	switch {
+	case err != nil:
+		return err
+	case !isSuccess(resp):
+		r := s.in.reject(resp, x.cancel)
+		// A server may refuse a stale response or notification with any status.
+		if inSession && out.ID != 0 {
+			return s.checkSession(x.ctx, r)
+		}
+		return r.err
+	case out.ID == 0:
+		x.dismiss(resp)
+		return nil
+	case watch != nil:
+		s.silences.Store(0)
+		watch.follow(resp)
+	}
+	if out.Method == "initialize" {
+		if session := resp.Header.Get(headerSession); session != "" {
+			s.session.Store(&[]string{session})
+		}
+	}
+	if isEventStream(resp) {
+		return s.readAnswerStream(x, resp, out)
+	}
+	return s.readAnswerBody(resp, out)
 }
 
 // readAnswerBody goes by the content, because servers mislabel JSON.
@@ -121,7 +151,7 @@ func (s *Streamable) readAnswerBody(resp *http.Response, out *Outgoing) *Error {
 	f, err := readBody(resp.Body, resp.ContentLength, s.in.MaxMessageBytes)
 	switch {
 	case err != nil:
-		return Lost(true, fmt.Errorf("reading the server's response: %w", err))
+		return Lost(true, fmt.Errorf("reading the server's response: %w", err)).diagnosed(diagnoseOpenResponse(out, nil))
 	case f.oversized:
 		return s.in.tooLarge()
 	case s.in.deliver(f, out):
@@ -143,7 +173,7 @@ func (s *Streamable) readAnswerStream(x *exchange, resp *http.Response, out *Out
 		}
 		return !isMessageEvent(kind) || !s.in.deliver(f, out)
 	}
-	for fruitless := 0; ; {
+	for backoff := (wait.Backoff{First: firstReconnect, Max: maxResumeDelay}); ; {
 		before := events.lastID
 		src := source{r: resp.Body}
 		err := events.read(&src, emit)
@@ -155,18 +185,26 @@ func (s *Streamable) readAnswerStream(x *exchange, resp *http.Response, out *Out
 		if err == nil {
 			return failure
 		}
-		if errors.Is(err, io.EOF) {
+		closed := errors.Is(err, io.EOF)
+		if closed {
 			err = io.ErrUnexpectedEOF
 		}
 		broken := Lost(true, fmt.Errorf("the server's response ended before its answer: %w", err))
-		if out.Modern != "" || events.lastID == "" {
+		switch {
+		case x.ctx.Err() != nil:
+			return broken.diagnosed(diagnoseOpenResponse(out, events))
+		case events.bareJSON:
+			return broken.diagnosed(diagnosisBareJSON)
+		case out.Modern != "" || events.lastID == "":
 			return broken
 		}
 		// A server that names a delay is being polled, and may have nothing to say.
 		if events.lastID != before || events.hasRetry {
-			fruitless = 0
+			if backoff.Reset(); closed && out.Polled != nil {
+				out.Polled()
+			}
 		}
-		if resp = s.resume(x.ctx, events, &fruitless); resp == nil {
+		if resp = s.resume(x.ctx, events, &backoff); resp == nil {
 			return broken
 		}
 	}

@@ -14,7 +14,8 @@ import (
 	"log/slog"
 	"net/http"
 	"sync/atomic"
-	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // Default limits.
@@ -22,9 +23,6 @@ const (
 	DefaultMaxMessageBytes = 64 << 20
 	DefaultMaxDepth        = 1000
 	DefaultStderrTailBytes = 8 << 10
-
-	// depthCeiling is the deepest value that encoding/json can decode.
-	depthCeiling = 10000
 )
 
 // A Conn is one connection to a server. It is safe for concurrent use.
@@ -34,7 +32,8 @@ type Conn interface {
 	// answer's arrival at the Handler, and nil means that an answer, a fault or
 	// the connection's end will reach the Handler.
 	Send(ctx context.Context, out *Outgoing) *Error
-	// Close ends the connection and waits a bounded time for its goroutines.
+	// Close ends the connection and waits a bounded time for its goroutines. A Send
+	// that waits on an HTTP response is ended by its context or by Interrupt.
 	Close()
 }
 
@@ -46,7 +45,24 @@ type Handler interface {
 	// Ended reports that the connection takes no more requests. Those in flight
 	// can still be answered only if the Kind is KindExpired.
 	Ended(err *Error)
+	// Misframed says what is wrong with output that looks meant as a message.
+	Misframed(diagnosis string)
+	// Stream reports on the stream that brings a legacy server's own messages.
+	Stream(StreamEvent)
 }
+
+// A StreamEvent is something that befell the stream of a legacy HTTP session.
+type StreamEvent int
+
+const (
+	// StreamRefused means a status that may say that the session is gone, or only
+	// that the server has no such stream.
+	StreamRefused StreamEvent = iota
+	// StreamSilent means that an HTTP+SSE stream has long brought nothing.
+	StreamSilent
+	// StreamReopened means that notifications may have been lost.
+	StreamReopened
+)
 
 // Options are the settings that every transport shares.
 type Options struct {
@@ -57,11 +73,13 @@ type Options struct {
 	Redact func(string) string
 	// Zero means the default of the same name.
 	MaxMessageBytes, MaxDepth, StderrTailBytes int
+	// NoCookies leaves cookies to the RoundTripper.
+	NoCookies bool
 }
 
 func (o Options) withDefaults() Options {
 	o.MaxMessageBytes = cmp.Or(max(o.MaxMessageBytes, 0), DefaultMaxMessageBytes)
-	o.MaxDepth = min(cmp.Or(max(o.MaxDepth, 0), DefaultMaxDepth), depthCeiling)
+	o.MaxDepth = min(cmp.Or(max(o.MaxDepth, 0), DefaultMaxDepth), rawjson.MaxDepth)
 	o.StderrTailBytes = cmp.Or(max(o.StderrTailBytes, 0), DefaultStderrTailBytes)
 	if o.Redact == nil {
 		o.Redact = func(s string) string { return s }
@@ -84,6 +102,14 @@ type Outgoing struct {
 	Header http.Header
 	// Tag is the sender's own mark.
 	Tag any
+	// Fresh keeps an HTTP request off the pool's idle connections, and closes them.
+	Fresh bool
+	// Lasting marks a request whose response stays open for notifications. It fails
+	// with ErrSilent when that has long brought nothing.
+	Lasting bool
+	// Polled, if not nil, is called when a server that is being polled for the
+	// answer says to come back later.
+	Polled func()
 
 	state     atomic.Int32
 	interrupt atomic.Pointer[context.CancelFunc]
@@ -117,20 +143,3 @@ func (o *Outgoing) Interrupt() {
 
 // start claims the message for sending, unless it was withdrawn.
 func (o *Outgoing) start() bool { return o.state.CompareAndSwap(stateQueued, stateStarted) }
-
-// Sleep waits for d, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	return !Await(ctx.Done(), d)
-}
-
-// Await waits up to d for done to be closed, and reports whether it was.
-func Await(done <-chan struct{}, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-done:
-		return true
-	case <-timer.C:
-		return false
-	}
-}
