@@ -90,6 +90,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		{"```yaml\na: 1\n```", YAML, 1, "code fence"},
 		{"a: 1\n---\nb: 2", YAML, 2, "second YAML document"},
 		{"\n- a", YAML, 2, "not a list"},
+		{"a:\u00a01\nb: 2", YAML, 1, "no-break space"},
 		{"a: &a [*a]", YAML, 1, "nested"},
 		{"{a: &a [" + strings.Repeat("0,", 2000) + "], b: [" + strings.Repeat("*a,", 2000) + "]}", YAML, 1, "more than"},
 		{strings.Repeat("\n", MaxYAMLBytes+1), YAML, 1, "larger than"},

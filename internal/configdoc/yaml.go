@@ -52,6 +52,8 @@ func explainYAML(text string, err error) error {
 		name, _, _ = strings.Cut(name, "'")
 		line = indexLines(text).at(strings.Index(text, "*"+name))
 		message = "a value starts with *, but no anchor has that name; put it in quotes"
+	case strings.Contains(text, ":\u00a0"):
+		line, message = indexLines(text).at(strings.Index(text, ":\u00a0")), pasted("\u00a0")
 	case pasted(rest) != "":
 		message = pasted(rest)
 	case strings.HasPrefix(strings.TrimLeft(rest, " "), "\t") || strings.Contains(message, "tab character"):

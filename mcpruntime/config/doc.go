@@ -7,6 +7,7 @@
 // takes plugins and files held in memory, and [Config.With] lets contributors
 // adjust the result for one Session. [Find] lists the usual files, and
 // [RestrictionFiles] those that restrict a given one. [Add] and [Remove] edit a file.
+// Package watch, below this one, reloads a Session when its files change.
 //
 // Reading runs nothing, and sees no variable unless it is given an [Environment].
 // A file that cannot be parsed is an error. Anything smaller is a [Problem], and

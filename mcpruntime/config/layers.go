@@ -97,6 +97,21 @@ func (l *loader) build() {
 	}
 }
 
+// WithServers returns c with other servers, of which some may come from an
+// earlier reading. Describe still hides the values that their variables had then.
+func (c *Config) WithServers(servers []mcpruntime.Server, earlier *Config) *Config {
+	next := *c
+	next.Servers, next.expanded = slices.Clone(servers), map[string][]string{}
+	for _, s := range servers {
+		values := c.expanded[s.Name]
+		if earlier != nil {
+			values = slices.Concat(values, earlier.expanded[s.Name])
+		}
+		next.expanded[s.Name] = slices.Compact(slices.Sorted(slices.Values(values)))
+	}
+	return &next
+}
+
 // Contributor is host code that sets or removes servers for one Session, such as
 // a hosted server that exists only while its user is signed in.
 type Contributor struct {

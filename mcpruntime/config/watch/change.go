@@ -1,0 +1,214 @@
+package watch
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
+)
+
+// Kind says what became of a server's entry. More may be added.
+type Kind string
+
+// The kinds of change.
+const (
+	Added   Kind = "added"
+	Changed Kind = "changed"
+	Removed Kind = "removed"
+)
+
+// Change is one server's entry that differs from the last reading.
+type Change struct {
+	// Name is the server's.
+	Name string
+	// Kind compares New with Old.
+	Kind Kind
+	// Old is what the Session had, and New what the files now say. One is nil if
+	// the server is added or removed. They hold secrets, and must not be modified.
+	Old, New *mcpruntime.Server
+	// Description is New without its secrets. It is zero if New is nil.
+	Description config.Description
+	// Declined says that the change needed consent and did not get it. The Session
+	// then keeps Old, with any restrictions that New adds.
+	Declined bool
+}
+
+// String returns one printable line, which holds no secrets.
+func (c Change) String() string {
+	line := fmt.Sprintf("server %q %s", c.Name, c.Kind)
+	if d := c.Description; c.New != nil {
+		parts := slices.Concat([]string{d.Target}, d.Settings, []string{d.Error})
+		if d.Disabled {
+			parts = append(parts, "disabled")
+		}
+		line += " in " + d.Source + ": " + strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "; ")
+	}
+	if c.Declined {
+		line += " (declined)"
+	}
+	return termtext.Line(line)
+}
+
+// Target returns New's whole command line or URL, on one printable line. Unlike
+// String it masks nothing: show it to the person who consents, and do not log it.
+func (c Change) Target() string {
+	switch {
+	case c.New != nil && c.New.HTTP != nil:
+		return termtext.Line(c.New.HTTP.URL)
+	case c.New == nil || c.New.Stdio == nil:
+		return ""
+	}
+	words := append([]string{c.New.Stdio.Command}, c.New.Stdio.Args...)
+	for i, word := range words {
+		if word == "" || strings.ContainsAny(word, ` "`) {
+			words[i] = strconv.Quote(word)
+		}
+	}
+	return termtext.Line(strings.Join(words, " "))
+}
+
+// servers holds servers by name.
+type servers map[string]*mcpruntime.Server
+
+func byName(list []mcpruntime.Server) servers {
+	named := servers{}
+	for _, s := range list {
+		named[s.Name] = &s
+	}
+	return named
+}
+
+// set takes nil to remove the name.
+func (s servers) set(name string, server *mcpruntime.Server) {
+	if s[name] = server; server == nil {
+		delete(s, name)
+	}
+}
+
+func (s servers) sorted() (list []mcpruntime.Server) {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		list = append(list, *s[name])
+	}
+	return list
+}
+
+// diff lists the entries of cfg that differ from those seen before. A declined
+// entry counts as seen, so that nobody is asked about it twice.
+func diff(seen, applied servers, cfg *config.Config) (changes []Change) {
+	declared := byName(cfg.Servers)
+	for _, name := range slices.Sorted(maps.Keys(applied)) {
+		if declared[name] == nil {
+			changes = append(changes, Change{Name: name, Kind: Removed, Old: applied[name]})
+		}
+	}
+	for i, description := range cfg.Describe() {
+		name := cfg.Servers[i].Name
+		if same(seen[name], declared[name]) {
+			continue
+		}
+		change := Change{Name: name, Kind: Changed, Old: applied[name], New: declared[name], Description: description}
+		if change.Old == nil {
+			change.Kind = Added
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+// withoutConsent returns as much of the change as needs no consent, and whether
+// that is all of it. Nil means no server.
+func (c Change) withoutConsent() (_ *mcpruntime.Server, whole bool) {
+	switch {
+	case c.New == nil || c.New.Disabled || c.New.Err != nil:
+		return c.New, true
+	case c.Old == nil || c.Old.Disabled || c.Old.Err != nil:
+		return c.Old, false
+	}
+	s := restricted(c.Old, c.New)
+	return s, same(s, c.New)
+}
+
+// restricted returns old with next's timing, and with the restrictions of both.
+// A difference in any field that it does not name needs consent.
+func restricted(old, next *mcpruntime.Server) *mcpruntime.Server {
+	s := *old
+	s.Required, s.Lazy, s.StartupTimeout, s.CallTimeout = next.Required, next.Lazy, next.StartupTimeout, next.CallTimeout
+
+	s.BlockTools = slices.Concat(next.BlockTools, without(old.BlockTools, next.BlockTools))
+	switch {
+	case old.AllowTools == nil:
+		s.AllowTools = next.AllowTools
+	case next.AllowTools != nil:
+		s.AllowTools = without(next.AllowTools, without(next.AllowTools, old.AllowTools))
+	}
+
+	s.Approval, s.Tools = stricter(old.Approval, next.Approval), nil
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(old.Tools)), slices.Collect(maps.Keys(next.Tools))) {
+		tool := next.Tools[name]
+		if mode := stricter(modeOf(old, name), modeOf(next, name)); tool.Approval != "" || mode != s.Approval {
+			tool.Approval = mode
+		}
+		if tool.Approval != "" || tool.MaxResultBytes != 0 {
+			if s.Tools == nil {
+				s.Tools = map[string]mcpruntime.ToolSettings{}
+			}
+			s.Tools[name] = tool
+		}
+	}
+	return &s
+}
+
+// without returns a copy of names, less the others. It is nil only if names is.
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
+func modeOf(s *mcpruntime.Server, tool string) mcpruntime.ApprovalMode {
+	if mode := s.Tools[tool].Approval; mode != "" {
+		return mode
+	}
+	return s.Approval
+}
+
+// strictness orders the modes by how often they ask. Auto and empty are 0.
+var strictness = map[mcpruntime.ApprovalMode]int{mcpruntime.ApprovalApprove: -1, mcpruntime.ApprovalWrites: 1, mcpruntime.ApprovalPrompt: 2}
+
+func stricter(old, next mcpruntime.ApprovalMode) mcpruntime.ApprovalMode {
+	switch {
+	case strictness[next] >= strictness[old]:
+		return next
+	case old == "":
+		return mcpruntime.ApprovalAuto
+	}
+	return old
+}
+
+// same reports whether two servers from files are equal, wherever they were declared.
+func same(a, b *mcpruntime.Server) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return fmt.Sprint(a.Err) == fmt.Sprint(b.Err) && reflect.DeepEqual(plainData(*a), plainData(*b))
+}
+
+// plainData drops what cannot be compared. Identity stands for the functions.
+func plainData(s mcpruntime.Server) mcpruntime.Server {
+	s.Err, s.Source = nil, mcpruntime.Source{}
+	if s.HTTP != nil {
+		s.HTTP = new(*s.HTTP)
+		s.HTTP.HeaderFunc, s.HTTP.OnUnauthorized = nil, nil
+	}
+	return s
+}
+
+// sameSettings compares what two configs hold beside their servers.
+func sameSettings(a, b config.Config) bool {
+	a.Servers, a.Paths, b.Servers, b.Paths = nil, nil, nil, nil
+	return reflect.DeepEqual(a, b)
+}
