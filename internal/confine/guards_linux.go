@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,23 +18,33 @@ import (
 type guards struct {
 	list    []Guard
 	applied map[string]bool
-	inotify int // or -1, while nothing needs watching
+	inotify int
+	// unwatched says that a directory cannot be watched, as when the user has
+	// run out of inotify instances, so the guards are checked at intervals.
+	unwatched bool
 }
+
+const guardInterval = 100 * time.Millisecond
 
 // keepGuards applies the guards, and goes on doing so.
 func keepGuards(list []Guard) error {
-	g := &guards{list: list, applied: map[string]bool{}, inotify: -1}
-	if err := g.enforce(); err != nil || g.inotify < 0 {
+	if len(list) == 0 {
+		return nil
+	}
+	g := &guards{list: list, applied: map[string]bool{}}
+	g.inotify, _ = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK) // Without it, every watch fails.
+	if err := g.enforce(); err != nil {
 		return err
 	}
 	go func() {
-		events, buffer := os.NewFile(uintptr(g.inotify), "inotify"), make([]byte, 64<<10)
+		events, buffer := os.NewFile(uintptr(g.inotify), "inotify"), make([]byte, 16<<10)
 		for {
-			_, err := events.Read(buffer)
-			if err == nil {
-				err = g.enforce()
+			if g.unwatched {
+				time.Sleep(guardInterval)
+			} else if _, err := events.Read(buffer); err != nil {
+				g.unwatched = true
 			}
-			if err != nil {
+			if err := g.enforce(); err != nil {
 				abort(err)
 			}
 		}
@@ -43,29 +54,19 @@ func keepGuards(list []Guard) error {
 
 func (g *guards) enforce() error {
 	for _, guard := range g.list {
-		err := g.watch(filepath.Dir(guard.Path))
-		if err == nil {
-			err = g.apply(guard)
+		if _, err := unix.InotifyAddWatch(g.inotify, filepath.Dir(guard.Path), unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR); err != nil && !absent(err) {
+			g.unwatched = true
 		}
-		// A path that is gone, or now leads through a link, has nothing to guard.
-		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ELOOP) {
+		if err := g.apply(guard); err != nil && !absent(err) {
 			return fmt.Errorf("guard %q in the sandbox: %w", guard.Path, err)
 		}
 	}
 	return nil
 }
 
-func (g *guards) watch(dir string) (err error) {
-	if g.inotify < 0 {
-		if g.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
-			return fmt.Errorf("%w; raise the sysctl fs.inotify.max_user_instances", err)
-		}
-	}
-	_, err = unix.InotifyAddWatch(g.inotify, dir, unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR)
-	if errors.Is(err, unix.ENOSPC) {
-		return fmt.Errorf("%w; raise the sysctl fs.inotify.max_user_watches", err)
-	}
-	return err
+// absent reports whether a path is gone, or now leads through a link.
+func absent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
 func (g *guards) apply(guard Guard) error {
