@@ -7,6 +7,7 @@ replace github.com/mcpmoor/mcpmoor => ../..
 require (
 	github.com/firebase/genkit/go v1.4.0
 	github.com/mcpmoor/mcpmoor v0.0.0
+	github.com/modelcontextprotocol/go-sdk v1.9.1
 )
 
 require (
@@ -25,7 +26,6 @@ require (
 	github.com/kljensen/snowball v0.10.0 // indirect
 	github.com/mailru/easyjson v0.9.0 // indirect
 	github.com/mbleigh/raymond v0.0.0-20250414171441-6b3a58ab9e0a // indirect
-	github.com/modelcontextprotocol/go-sdk v1.9.1 // indirect
 	github.com/santhosh-tekuri/jsonschema/v5 v5.3.1 // indirect
 	github.com/segmentio/asm v1.1.3 // indirect
 	github.com/segmentio/encoding v0.5.4 // indirect
