@@ -49,9 +49,6 @@ func edit(ctx context.Context, path string, create bool, change func(*configdoc.
 	if err != nil {
 		return syntaxError(path, err)
 	}
-	if doc.Format == configdoc.YAML {
-		return fmt.Errorf("%s: a YAML file is only read; edit it by hand", path)
-	}
 	if data, err = change(doc, dialect); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

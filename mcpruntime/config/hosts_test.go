@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -149,6 +150,9 @@ func TestYAMLIsNotEdited(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "by hand") || l.read(path) != libreChatSample {
 			t.Errorf("got %v", err)
 		}
+	}
+	if err := config.Remove(t.Context(), path, "other"); !errors.Is(err, config.ErrNotFound) {
+		t.Errorf("got %v", err)
 	}
 }
 

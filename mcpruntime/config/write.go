@@ -19,6 +19,8 @@ var (
 	ErrExists = errors.New("the file already has a server of that name")
 	// ErrNotFound means that [Remove] found no such name.
 	ErrNotFound = errors.New("the file has no server of that name")
+
+	errYAML = errors.New("a YAML file is only read; edit it by hand")
 )
 
 // Entry is a server for [Add] to write. It needs a Name, and either a Command or
@@ -49,7 +51,7 @@ type Entry struct {
 // Add writes a server into the file at path, in the file's own dialect, and
 // creates the file, readable by its owner only, if there is none. It returns
 // [ErrExists] rather than replace an entry, and a [*SyntaxError] rather than
-// touch a file that does not parse.
+// touch a file that does not parse. It refuses YAML.
 //
 // Every other byte stays as it was, as do the encoding, the line endings and the
 // permissions. A symbolic link is followed. The change is atomic, and other
@@ -59,6 +61,9 @@ func Add(ctx context.Context, path string, server Entry) error {
 		return fmt.Errorf("add %q: %w", server.Name, err)
 	}
 	return edit(ctx, path, true, func(doc *configdoc.Document, dialect Dialect) ([]byte, error) {
+		if doc.Format == configdoc.YAML {
+			return nil, errYAML
+		}
 		root := serversPath(doc.Root, dialect)
 		if doc.Root.Get(root...).Has(server.Name) {
 			return nil, fmt.Errorf("add %q: %w", server.Name, ErrExists)
@@ -77,7 +82,12 @@ func Add(ctx context.Context, path string, server Entry) error {
 func Remove(ctx context.Context, path, name string) error {
 	return edit(ctx, path, false, func(doc *configdoc.Document, dialect Dialect) ([]byte, error) {
 		root := serversPath(doc.Root, dialect)
-		if !doc.Root.Get(root...).Has(name) {
+		holder := doc.Root.Get(root...)
+		listed := holder != nil && slices.ContainsFunc(holder.Items, func(v *configdoc.Value) bool { return v.Get("name").Str() == name })
+		switch {
+		case doc.Format == configdoc.YAML && (listed || holder.Has(name)):
+			return nil, errYAML
+		case !holder.Has(name):
 			return nil, fmt.Errorf("remove %q: %w", name, ErrNotFound)
 		}
 		return doc.Delete(root, name)

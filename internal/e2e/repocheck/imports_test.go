@@ -42,6 +42,12 @@ func TestTheCoreLinksFewModules(t *testing.T) {
 	}
 }
 
+func TestConfigLinksNoFileWatcher(t *testing.T) {
+	if slices.Contains(find(t, module+"/mcpruntime/config").Deps, "github.com/fsnotify/fsnotify") {
+		t.Error("a program that imports only mcpruntime/config links fsnotify")
+	}
+}
+
 // These prove that the public API is enough to build a host and a profile.
 func TestHostsUseOnlyThePublicAPI(t *testing.T) {
 	for _, p := range packages(t) {
