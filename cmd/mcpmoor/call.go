@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
@@ -19,7 +20,7 @@ type resultJSON struct {
 	Text      string         `json:"text"`
 	Content   []mcp.Content  `json:"content"`
 	Questions []questionJSON `json:"questions"`
-	Error     *errorJSON     `json:"error,omitempty"`
+	Error     *callErrorJSON `json:"error,omitempty"`
 }
 
 type questionJSON struct {
@@ -32,6 +33,21 @@ type errorJSON struct {
 	Message string `json:"message"`
 }
 
+// callErrorJSON adds the code and data of a server's JSON-RPC error.
+type callErrorJSON struct {
+	errorJSON
+	Code *int64          `json:"code,omitempty"`
+	Data json.RawMessage `json:"data,omitempty"`
+}
+
+func newCallErrorJSON(err error) *callErrorJSON {
+	e := &callErrorJSON{errorJSON: errorJSON{mcpruntime.ErrorKind(err), err.Error()}}
+	if rpc, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		e.Code, e.Data = &rpc.Code, rpc.Data
+	}
+	return e
+}
+
 // callTool runs one call, whose questions go to answerer.
 func (h *host) callTool(ctx context.Context, call *mcpruntime.Call, answerer elicitation.Reviewer) (*mcpruntime.Result, resultJSON, error) {
 	call.ID = h.questions.begin(answerer)
@@ -42,7 +58,7 @@ func (h *host) callTool(ctx context.Context, call *mcpruntime.Call, answerer eli
 	}
 	answer := resultJSON{Text: result.Text(), Content: orEmpty(result.Content), Questions: orEmpty(asked)}
 	if result.Err != nil {
-		answer.Error = &errorJSON{mcpruntime.ErrorKind(result.Err), result.Err.Error()}
+		answer.Error = newCallErrorJSON(result.Err)
 	}
 	return result, answer, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -74,6 +75,9 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 	logger := slog.New(slog.DiscardHandler)
 	if a.verbose {
 		logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		for i := range cfg.Servers { // A modern server logs only when it is asked to.
+			cfg.Servers[i].LogLevel = cmp.Or(cfg.Servers[i].LogLevel, "debug")
+		}
 	}
 	logins := oauth.NewClient(&oauth.Options{
 		Store:         a.tokenStore(filepath.Join(state, "tokens"), cfg.OAuth.Store),
