@@ -131,6 +131,8 @@ func (h *handshake) hint() string {
 		return h.probe.version
 	case h.probe.err != nil && h.probe.err.Kind == KindCanceled:
 		return LatestLegacy()
+	case h.probe.err != nil && transport.RefusedLocally(h.probe.err): // Each denial may cost a login.
+		return HintSkipProbe
 	}
 	return ""
 }

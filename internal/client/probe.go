@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// HintSkipProbe is the Hint of a server that does not survive the probe.
+// HintSkipProbe is the Hint of a server that the probe harms.
 const HintSkipProbe = "skip-probe"
 
 // recheckTimeout is how long NextHint waits for the probe's answer.
