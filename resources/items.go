@@ -38,7 +38,7 @@ type kind[T any] struct {
 
 func resourceKind() kind[Resource] {
 	return kind[Resource]{"resources", "resources/list", "resources", "uri", func(server, uri string, item json.RawMessage) Resource {
-		r := salvage[mcp.Resource](item)
+		r := decodePartly[mcp.Resource](item)
 		r.URI, r.Name = uri, cmp.Or(r.Name, uri)
 		return Resource{server, r}
 	}}
@@ -46,7 +46,7 @@ func resourceKind() kind[Resource] {
 
 func templateKind() kind[Template] {
 	return kind[Template]{"resources", "resources/templates/list", "resourceTemplates", "uriTemplate", func(server, uri string, item json.RawMessage) Template {
-		t := salvage[mcp.ResourceTemplate](item)
+		t := decodePartly[mcp.ResourceTemplate](item)
 		t.URITemplate, t.Name = uri, cmp.Or(t.Name, uri)
 		return Template{server, t}
 	}}
@@ -54,16 +54,16 @@ func templateKind() kind[Template] {
 
 func promptKind() kind[Prompt] {
 	return kind[Prompt]{"prompts", "prompts/list", "prompts", "name", func(server, name string, item json.RawMessage) Prompt {
-		p := salvage[mcp.Prompt](item)
+		p := decodePartly[mcp.Prompt](item)
 		p.Name = name
 		p.Arguments = slices.DeleteFunc(p.Arguments, func(a *mcp.PromptArgument) bool { return a == nil || a.Name == "" })
 		return Prompt{server, p}
 	}}
 }
 
-// salvage decodes what it can of an object. A member of the wrong type can end a
+// decodePartly decodes what it can of an object. A member of the wrong type can end a
 // whole decode, so after a failure each member gets its own.
-func salvage[T any](object json.RawMessage) (value T) {
+func decodePartly[T any](object json.RawMessage) (value T) {
 	if json.Unmarshal(object, &value) != nil {
 		for key, member := range rawjson.Members(object) {
 			_ = json.Unmarshal(rawjson.Set(nil, key, member), &value)

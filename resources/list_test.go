@@ -176,3 +176,12 @@ func TestSnapshot(t *testing.T) {
 	_, err := c.Snapshot(t.Context(), "most")
 	equal(t, mcpruntime.ErrorKind(err), "invalid_arguments")
 }
+
+func TestModernListBegunMidwayFollowsAnEmptyCursor(t *testing.T) {
+	server := listen(t, "s", &testserver.Server{Version: testserver.Modern, Capabilities: `{"resources":{}}`,
+		Handlers: handlers{"resources/list": paged(map[string]string{
+			"2": `{"resources":[{"uri":"b"}],"nextCursor":""}`, "": `{"resources":[{"uri":"c"}]}`,
+		})}})
+	rest := must(client(t, nil, server.declared).Resources(t.Context(), &resources.ListOptions{Server: "s", Cursor: "2"}))
+	equal(t, summary(rest), []string{"s b", "s c"})
+}

@@ -26,6 +26,7 @@ type walk[T any] struct {
 	Listing[T]
 
 	listed     map[string]bool // items' ids, since pages may overlap
+	modern     bool            // the server's version has no list that ends with an empty cursor
 	unreadable int
 	nested     int // values decoded so far
 	omitted    int // members that would have exceeded maxNestedValues
@@ -41,6 +42,7 @@ func (w *walk[T]) run(ctx context.Context) error {
 	if err != nil || !offers(&status, w.capability) {
 		return err
 	}
+	w.modern = status.ProtocolVersion >= "2026-07-28"
 	err = w.follow(ctx)
 	if w.unreadable > 0 {
 		w.report(failf(mcpruntime.ErrServer, "server %q: %s gave %d item(s) with no %s, which were left out", w.Server, w.method, w.unreadable, w.id))
@@ -73,8 +75,8 @@ func (w *walk[T]) follow(ctx context.Context) error {
 
 		next, more := rawjson.String(rawjson.Get(page, "nextCursor"))
 		switch {
-		case !more || next == "" && (sent[next] || w.Cursor != ""):
-			return nil // Begun midway, an empty cursor may lead back to the first page.
+		case !more || next == "" && (sent[next] || w.Cursor != "" && !w.modern):
+			return nil // Begun midway, an old server's empty cursor may lead back to the first page.
 		case sent[next] && sent[""]:
 			return nil // The empty cursor led back to the first page.
 		case sent[next]:
@@ -110,14 +112,14 @@ func (w *walk[T]) take(page json.RawMessage) bool {
 			return false
 		default:
 			w.listed[id] = true
-			w.Items = append(w.Items, w.decode(w.Server, id, w.affordable(item)))
+			w.Items = append(w.Items, w.decode(w.Server, id, w.withinBudget(item)))
 		}
 	}
 	return true
 }
 
-// affordable returns an item less the objects and arrays that the list has no room for.
-func (w *walk[T]) affordable(item json.RawMessage) json.RawMessage {
+// withinBudget returns an item less the objects and arrays that the list has no room for.
+func (w *walk[T]) withinBudget(item json.RawMessage) json.RawMessage {
 	kept := []byte("{")
 	for key, value := range rawjson.Members(item) {
 		if rawjson.IsObject(value) || rawjson.IsArray(value) {

@@ -140,7 +140,7 @@ func (c *Client) Complete(ctx context.Context, req *CompleteRequest) (*Completio
 }
 
 func decodeCompletion(raw json.RawMessage) *Completion {
-	result := &Completion{Total: max(salvage[int](rawjson.Get(raw, "total")), 0)}
+	result := &Completion{Total: max(decodePartly[int](rawjson.Get(raw, "total")), 0)}
 	result.HasMore, _ = rawjson.Bool(rawjson.Get(raw, "hasMore"))
 	for element := range rawjson.Elements(rawjson.Get(raw, "values")) {
 		if len(result.Values) == maxCompletions {

@@ -68,7 +68,7 @@ type slotKey struct{}
 func (c *slotConn) Connect(context.Context) (mcp.Connection, error) { return c, nil }
 func (c *slotConn) SessionID() string                               { return "" }
 func (c *slotConn) Close() error                                    { c.stdio.Close(); return nil }
-func (c *slotConn) Misframed(string)                                {}
+func (c *slotConn) Misframed(_, _ string)                           {}
 func (c *slotConn) Stream(transport.StreamEvent)                    {}
 func (c *slotConn) Ended(*Error)                                    { close(c.replies) }
 

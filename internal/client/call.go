@@ -42,6 +42,9 @@ type Request struct {
 	// Polled, if not nil, is called when a legacy server that has the client poll for
 	// the answer says to come back later. It runs before Call returns.
 	Polled func()
+	// FollowsUp marks a request about work that the server has already taken on. It
+	// is sent even after the client has expired, unless its session is gone.
+	FollowsUp bool
 
 	fresh bool // see transport.Outgoing.Fresh
 }
@@ -110,7 +113,7 @@ func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledge
 	k := &call{done: make(chan struct{}), progress: req.Progress, acknowledged: acknowledged,
 		out: transport.Outgoing{Method: req.Method, Modern: d.version, Name: req.Name, Header: req.Header, Tag: req.Tag,
 			Fresh: req.fresh, Lasting: req.Method == methodListen, Polled: req.Polled}}
-	failure := c.register(k)
+	failure := c.register(k, req.FollowsUp)
 	if failure != nil {
 		return nil, failure
 	}
@@ -148,11 +151,13 @@ func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledge
 	return nil, failure
 }
 
-func (c *Client) register(k *call) *Error {
+func (c *Client) register(k *call, followsUp bool) *Error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refusal(); err != nil {
-		return err
+		if !followsUp || err.Kind != KindExpired || !c.info.Modern && !errors.Is(err, ErrSilent) {
+			return err
+		}
 	}
 	c.lastID++
 	k.out.ID = c.lastID

@@ -43,7 +43,7 @@ type Config struct {
 	// Hint says how to open, from what an earlier connection found:
 	//
 	//	""                 with the probe, and initialize if that is refused or slow
-	//	a modern version   the same, with more patience for the probe
+	//	a modern version   the same, with a longer wait for the probe
 	//	a legacy version   with initialize, since the probe went unanswered
 	//	HintSkipProbe      with initialize
 	Hint string
@@ -140,7 +140,7 @@ type Client struct {
 	servingBytes  int                           // of their params
 	established   bool                          // the handshake is over
 	lastAbandoned int64                         // the highest id of a request that failed unanswered
-	misfit        misfit
+	strayOutput   strayOutput
 }
 
 func newClient(cfg *Config) *Client {

@@ -6,17 +6,18 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
-// A misfit is the last output that looked meant as an answer and was none.
-type misfit struct {
+// A strayOutput is the last output that looked meant as an answer and was none.
+type strayOutput struct {
 	diagnosis string
-	lastID    int64 // of the newest request at the time
+	excerpt   string // may be empty
+	lastID    int64  // of the newest request at the time
 }
 
 // Misframed implements transport.Handler.
-func (r receiver) Misframed(diagnosis string) {
+func (r receiver) Misframed(diagnosis, excerpt string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.misfit = misfit{diagnosis, r.lastID}
+	r.strayOutput = strayOutput{diagnosis, excerpt, r.lastID}
 }
 
 // noteStrayResponse takes a response that answers no request in flight.
@@ -27,13 +28,14 @@ func (c *Client) noteStrayResponse(msg *transport.Message) {
 	if msg.ID != nil {
 		diagnosis = fmt.Sprintf("the server answered with the id %.40q, which is not the request's id", c.cfg.redact(string(msg.ID)))
 	}
+	var excerpt string
 	if msg.Error != nil {
-		diagnosis += fmt.Sprintf(", and the error %.200q", msg.Error.Message)
+		excerpt = fmt.Sprintf("%.200q", msg.Error.Message)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if id == 0 || id > c.lastAbandoned { // Otherwise it may be only late.
-		c.misfit = misfit{diagnosis, c.lastID}
+		c.strayOutput = strayOutput{diagnosis, excerpt, c.lastID}
 	}
 }
 
@@ -41,8 +43,11 @@ func (c *Client) noteStrayResponse(msg *transport.Message) {
 // returns "". accepted says that the transport had passed the request on.
 func (c *Client) diagnose(id int64, accepted bool, err *Error) string {
 	c.mu.Lock()
-	last, established := c.misfit, c.established
+	last, established := c.strayOutput, c.established
 	c.mu.Unlock()
+	if last.excerpt != "" && !established { // Later it may be about another user's call.
+		return last.diagnosis + ": " + last.excerpt
+	}
 	if last.diagnosis != "" && (last.lastID >= id || !established) {
 		return last.diagnosis
 	}

@@ -23,7 +23,7 @@ var misframings = map[string]struct {
 	"python repr":   {func(m string) string { return strings.ReplaceAll(m, `"`, "'") + "\n" }, "not one JSON-RPC message"},
 	"own ids":       {rewriteID(`"req-%s"`), `req-1`},
 	"ids of zero":   {rewriteID("0%.0s"), `the id "0"`},
-	"only logs":     {func(string) string { return "working on it\n" }, ""},
+	"only logs":     {func(string) string { return `working on {"jsonrpc":"2.0","method":"m"}` + "\n" }, ""},
 }
 
 func misframedScenarios() map[string]*ts.Server {
@@ -53,7 +53,7 @@ func TestMisframedOutputIsNamed(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer c.Close()
-			ctx, giveUp := context.WithCancel(within(t, patience))
+			ctx, giveUp := context.WithCancel(within(t, testTimeout))
 			go func() { // as soon as the output has been read
 				defer giveUp()
 				for ctx.Err() == nil && c.diagnose(1, true, new(Error)) == "" && (tc.diagnosis != "" || log.String() == "") {
@@ -94,7 +94,7 @@ func TestHTTPAnswerThatCannotBeReadIsNamed(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			n := (&ts.Server{OldSSE: true, HTTP: tc.fault}).ListenInMemory(t)
-			_, err := Dial(within(t, patience), &Config{URL: n.URL, RoundTripper: n.Transport, HTTPKind: tc.kind})
+			_, err := Dial(within(t, testTimeout), &Config{URL: n.URL, RoundTripper: n.Transport, HTTPKind: tc.kind})
 			wantDiagnosis(t, err, tc.diagnosis)
 		})
 	}

@@ -190,7 +190,7 @@ func (c *Client) establish(ctx context.Context) *Error {
 		c.dialect = modernDialect(&c.cfg, c.info.ProtocolVersion, level)
 	}
 	c.mu.Lock()
-	c.established, c.misfit = true, misfit{}
+	c.established, c.strayOutput = true, strayOutput{}
 	c.mu.Unlock()
 	if c.info.Modern {
 		return nil

@@ -96,7 +96,7 @@ func TestIdentityAndCapabilitiesCrossIntact(t *testing.T) {
 		}
 		req := tool("params", "{}")
 		req.Meta = map[string]json.RawMessage{"trace": []byte(`"t"`), keyLogLevel: []byte(`"mine"`)}
-		params, err := c.Call(within(t, patience), req)
+		params, err := c.Call(within(t, testTimeout), req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -122,7 +122,7 @@ func TestConcurrentCallsGetTheirOwnAnswers(t *testing.T) {
 			wg.Go(func() {
 				for j := range 4 {
 					arguments := fmt.Sprintf(`{"i":%d,"pad":"%s"}`, i, strings.Repeat("x", j*j*i*i*10))
-					if got, err := c.Call(within(t, patience), tool("echo", arguments)); err != nil || string(got) != ts.Text(arguments) {
+					if got, err := c.Call(within(t, testTimeout), tool("echo", arguments)); err != nil || string(got) != ts.Text(arguments) {
 						t.Errorf("call %d: %.80s, %v", i, got, err)
 					}
 				}
@@ -139,7 +139,7 @@ func TestProgressComesBeforeTheResult(t *testing.T) {
 		var seen []Progress
 		req := tool("progress", "{}")
 		req.Progress = func(p Progress) { seen = append(seen, p) }
-		if _, err := c.Call(within(t, patience), req); err != nil {
+		if _, err := c.Call(within(t, testTimeout), req); err != nil {
 			t.Fatal(err)
 		}
 		if len(seen) != 100 || seen[99] != (Progress{99, 100, "step"}) {
@@ -207,7 +207,7 @@ func TestServerRequests(t *testing.T) {
 		ask := func(method string) (string, error) {
 			req := tool("ask", `{"method":"`+method+`"}`)
 			req.Tag = "mine"
-			got, err := c.Call(within(t, patience), req)
+			got, err := c.Call(within(t, testTimeout), req)
 			return string(got), err
 		}
 		tag := "<nil>"
@@ -225,7 +225,7 @@ func TestServerRequests(t *testing.T) {
 		_, err = ask("fail")
 		wantError(t, err, KindRPC, true, "could not answer")
 
-		if _, err := c.Call(within(t, patience), tool("ask and cancel", "{}")); err != nil {
+		if _, err := c.Call(within(t, testTimeout), tool("ask and cancel", "{}")); err != nil {
 			t.Fatal(err)
 		}
 		receive(t, cancelled)
@@ -242,7 +242,7 @@ func TestOpenServerRequestsAreCapped(t *testing.T) {
 			cancelled <- struct{}{}
 			return nil, ctx.Err()
 		}})
-		_, err := c.Call(within(t, patience), tool("flood", "{}"))
+		_, err := c.Call(within(t, testTimeout), tool("flood", "{}"))
 		wantError(t, err, KindRPC, true, "too many requests")
 		c.Close()
 		for range maxServerRequests {
@@ -266,7 +266,7 @@ func TestUnpromptedNotifications(t *testing.T) {
 		} else if c.Info().Transport == viaHTTP {
 			notes.Await(t, "streams", 1)
 		}
-		if _, err := c.Call(within(t, patience), tool("broadcast", "{}")); err != nil {
+		if _, err := c.Call(within(t, testTimeout), tool("broadcast", "{}")); err != nil {
 			t.Fatal(err)
 		}
 		receive(t, changed)
@@ -277,7 +277,7 @@ func TestListenEndsWhenTheServerEndsIt(t *testing.T) {
 	t.Parallel()
 	for _, scenario := range []string{"ends with a result", "ends by cancelling"} {
 		c, _ := spawn(t, scenario, &Config{})
-		if err := c.Listen(within(t, patience), []byte("{}"), nil); err != nil {
+		if err := c.Listen(within(t, testTimeout), []byte("{}"), nil); err != nil {
 			t.Errorf("%s: %v", scenario, err)
 		}
 	}
@@ -299,7 +299,7 @@ func TestOnlyUTF8IsSent(t *testing.T) {
 	c, _ := spawn(t, ts.Legacy, &Config{})
 	req := tool("params", "{}")
 	req.Meta = map[string]json.RawMessage{"name": []byte("\"Jos\xe9\"")}
-	if got, err := c.Call(within(t, patience), req); !strings.Contains(string(got), "\"Jos\uFFFD\"") {
+	if got, err := c.Call(within(t, testTimeout), req); !strings.Contains(string(got), "\"Jos\uFFFD\"") {
 		t.Errorf("the server got %q, %v", got, err)
 	}
 }

@@ -39,7 +39,7 @@ func (h *handshake) run(ctx context.Context, probeFirst bool) *Error {
 	if probeFirst {
 		h.probe = h.c.startProbe(ctx)
 		defer h.probe.stop()
-		if h.silent = !wait.Within(h.probe.done, h.probePatience(ctx)); !h.silent {
+		if h.silent = !wait.Within(h.probe.done, h.probeWait(ctx)); !h.silent {
 			if settled, err := h.readProbe(); settled {
 				return err
 			}
@@ -58,9 +58,9 @@ func (h *handshake) run(ctx context.Context, probeFirst bool) *Error {
 	return h.fallForward(ctx, err)
 }
 
-// probePatience is longer for a server that was modern last time, so that one
+// probeWait is longer for a server that was modern last time, so that one
 // which always starts slowly is not always taken for a legacy one.
-func (h *handshake) probePatience(ctx context.Context) time.Duration {
+func (h *handshake) probeWait(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok && isModern(h.c.cfg.Hint) {
 		return max(time.Until(deadline)/2, probeTimeout)
 	}
@@ -101,7 +101,7 @@ func (h *handshake) readProbe() (settled bool, err *Error) {
 // adopt makes the connection a modern one, unless the probe failed.
 func (h *handshake) adopt(d *discovery) *Error {
 	if d.err == nil {
-		d.greeting.describe(&h.c.info, d.version)
+		d.result.describe(&h.c.info, d.version)
 		h.c.info.Hint = d.version
 	}
 	return d.err
@@ -197,7 +197,7 @@ func (h *handshake) offer(ctx context.Context, o offer) *Error {
 	if err != nil {
 		return err
 	}
-	g := decodeLeniently[greeting](result)
+	g := decodeLeniently[openingResult](result)
 	version := g.ProtocolVersion
 	if !isSupported(version) || c.cfg.Pin != "" && version != c.cfg.Pin {
 		return versionError(c.cfg.Pin, []string{version})

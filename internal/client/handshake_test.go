@@ -59,7 +59,7 @@ func startScenarios() map[string]*ts.Server {
 		"future":                {Handlers: on(methodDiscover, supports(`["2099-01-01"]`))},
 		"future, by result":     {Handlers: on(methodDiscover, ts.Reply(`{"supportedVersions":["2099-01-01"]}`))},
 		"future, by initialize": {Version: "2099-01-01"},
-		"untidy greeting":       {Handlers: on(methodInitialize, ts.Reply(`{"protocolVersion":"2025-11-25","capabilities":[],"serverInfo":{"name":"n","version":1},"instructions":7}`))},
+		"untidy result":         {Handlers: on(methodInitialize, ts.Reply(`{"protocolVersion":"2025-11-25","capabilities":[],"serverInfo":{"name":"n","version":1},"instructions":7}`))},
 		"refuses the handshake": {Handlers: on(methodInitialize, ts.Fail(-32000, "licence expired", ""))},
 		"waits for a login":     {OnStart: func(*ts.Server) { fmt.Fprint(os.Stderr, "open the link") }, Handlers: on(methodDiscover, ts.Hang)},
 		"dies at launch": {OnStart: func(*ts.Server) {
@@ -87,7 +87,7 @@ func TestVersionIsFound(t *testing.T) {
 		{"empty probe result", "", "", ts.Legacy, 1, []string{d, i}},
 		{"offers legacy", "", "", "2025-06-18", 1, []string{d, i}},
 		{"refuses once", "", "", ts.Modern, 1, []string{d, d}},
-		{"untidy greeting", "", "", ts.Legacy, 1, []string{d, i}},
+		{"untidy result", "", "", ts.Legacy, 1, []string{d, i}},
 		{"slow legacy", "", "", ts.Legacy, 1, []string{d, i}},
 		{"slow modern", "", "", ts.Modern, 1, nil},
 		{"slow modern, terse", "", "", ts.Modern, 1, nil},
@@ -146,7 +146,7 @@ func TestNoCommonVersion(t *testing.T) {
 
 func TestFailedStartIsExplained(t *testing.T) {
 	t.Parallel()
-	_, err := Dial(within(t, patience), &Config{Launch: ts.NewChild(t, "dies at launch").Launch})
+	_, err := Dial(within(t, testTimeout), &Config{Launch: ts.NewChild(t, "dies at launch").Launch})
 	if exit, ok := errors.AsType[*ExitError](err); !ok || exit.Code != 3 || !strings.Contains(err.Error(), "WEATHER_KEY is not set") {
 		t.Errorf("got %v", err)
 	}

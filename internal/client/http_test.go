@@ -141,7 +141,7 @@ func TestDeadlineWhileReadingABody(t *testing.T) {
 		return true
 	})}
 	c := dial(t, &Config{URL: s.Listen(t)})
-	_, err := c.Call(within(t, patience/100), tool("act", "{}"))
+	_, err := c.Call(within(t, testTimeout/100), tool("act", "{}"))
 	wantError(t, err, KindCanceled, true, "deadline")
 	works(t, c)
 }
@@ -196,7 +196,7 @@ func TestHeadersOfEachEra(t *testing.T) {
 		s.Await(t, "headers", len(want)/2)
 		req := tool("a\nb", "{}")
 		req.Header = http.Header{"Mcp-Param-P": {"v"}}
-		if _, err := c.Call(within(t, patience), req); err != nil {
+		if _, err := c.Call(within(t, testTimeout), req); err != nil {
 			t.Fatal(err)
 		}
 		c.Close()
@@ -420,7 +420,7 @@ func TestOldSSEEnds(t *testing.T) {
 	wantError(t, err, KindHTTP, true, "500")
 	works(t, c)
 	s.ForgetSessions()
-	_, err = c.Call(within(t, patience), tool("echo", "{}"))
+	_, err = c.Call(within(t, testTimeout), tool("echo", "{}"))
 	wantError(t, err, KindExpired, false, "session")
 
 	stream, cut := context.WithCancel(t.Context())

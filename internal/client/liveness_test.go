@@ -340,7 +340,7 @@ func TestResumptionOutlastsAnOutage(t *testing.T) {
 			}}
 			c, req := dialInMemory(t, s.ListenInMemory(t), &Config{}), tool("act", "{}")
 			req.Polled = func() { polls++ }
-			if got, err := c.Call(within(t, patience), req); err != nil || string(got) != "7" || polls != 1 {
+			if got, err := c.Call(within(t, testTimeout), req); err != nil || string(got) != "7" || polls != 1 {
 				t.Errorf("got %s, %v, after %d signs of life", got, err, polls)
 			}
 			wantCount(t, s.Notes, "acts", 1)

@@ -30,8 +30,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// patience bounds a wait for something that should happen.
-const patience = 30 * time.Second
+// testTimeout bounds a wait for something that should happen.
+const testTimeout = 30 * time.Second
 
 func within(t testing.TB, d time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), d)
@@ -41,7 +41,7 @@ func within(t testing.TB, d time.Duration) context.Context {
 
 func dial(t testing.TB, cfg *Config) *Client {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel() // the client must outlive it
 	cfg.Name, cfg.Version = "test", "1"
 	c, err := Dial(ctx, cfg)
@@ -57,7 +57,7 @@ type failure struct{ err *Error }
 
 func dialFails(t *testing.T, cfg *Config, kind Kind, text string) failure {
 	t.Helper()
-	c, err := Dial(within(t, patience), cfg)
+	c, err := Dial(within(t, testTimeout), cfg)
 	if err == nil {
 		c.Close()
 		t.Fatal("Dial succeeded")
@@ -81,7 +81,7 @@ func tool(name, arguments string) *Request {
 }
 
 func act(t *testing.T, c *Client) (json.RawMessage, error) {
-	return c.Call(within(t, patience), tool("act", "{}"))
+	return c.Call(within(t, testTimeout), tool("act", "{}"))
 }
 
 // start makes a call in the background.
@@ -97,7 +97,7 @@ func start(ctx context.Context, c *Client, req *Request) <-chan error {
 func works(t *testing.T, c *Client) {
 	t.Helper()
 	const arguments = `{"v":"héllo","n":9007199254740993}`
-	got, err := c.Call(within(t, patience), tool("echo", arguments))
+	got, err := c.Call(within(t, testTimeout), tool("echo", arguments))
 	if err != nil || string(got) != ts.Text(arguments) {
 		t.Fatalf("echo = %s, %v", got, err)
 	}
@@ -122,7 +122,7 @@ func receive[T any](t *testing.T, ch <-chan T) (v T) {
 	t.Helper()
 	select {
 	case v = <-ch:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("nothing arrived")
 	}
 	return v

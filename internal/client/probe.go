@@ -14,10 +14,10 @@ const recheckTimeout = 500 * time.Millisecond
 
 // A discovery is what came of server/discover.
 type discovery struct {
-	greeting greeting
-	offered  []string // the versions in the result or the error
-	version  string   // the best of those that will do, or ""
-	err      *Error
+	result  openingResult
+	offered []string // the versions in the result or the error
+	version string   // the best of those that will do, or ""
+	err     *Error
 }
 
 func (d *discovery) isModern() bool { return d.err == nil && isModern(d.version) }
@@ -31,9 +31,9 @@ func (c *Client) discover(ctx context.Context) *discovery {
 	}
 	for range 2 {
 		result, err := c.call(ctx, modernDialect(&c.cfg, d.version, ""), &Request{Method: methodDiscover}, nil)
-		d = &discovery{greeting: decodeLeniently[greeting](result), offered: offeredVersions(err), err: err}
+		d = &discovery{result: decodeLeniently[openingResult](result), offered: offeredVersions(err), err: err}
 		if err == nil {
-			d.offered = readVersions(d.greeting.SupportedVersions)
+			d.offered = readVersions(d.result.SupportedVersions)
 		}
 		if pin == "" {
 			d.version = bestCommon(d.offered)

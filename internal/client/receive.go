@@ -45,7 +45,7 @@ func (r receiver) Receive(msg *transport.Message, via *transport.Outgoing) {
 func (c *Client) receiveResponse(msg *transport.Message, via *transport.Outgoing) {
 	id := transport.ParseID(msg.ID)
 	if msg.ID == nil && msg.Error != nil {
-		id = c.blame(via)
+		id = c.subjectOfError(via)
 	}
 	k := c.take(id)
 	switch {
@@ -65,9 +65,9 @@ func (c *Client) receiveResponse(msg *transport.Message, via *transport.Outgoing
 	}
 }
 
-// blame returns the request that an error without an id is about, or 0. On a
+// subjectOfError returns the request that an error without an id is about, or 0. On a
 // shared stream that is known only during the handshake, which goes in order.
-func (c *Client) blame(via *transport.Outgoing) int64 {
+func (c *Client) subjectOfError(via *transport.Outgoing) int64 {
 	if via != nil {
 		return via.ID
 	}

@@ -115,10 +115,10 @@ func callWhere(t *testing.T, c *Client) {
 	reports := 0
 	req := tool("where", arguments)
 	req.Header, req.Progress = headers.Header([]byte(arguments)), func(Progress) { reports++ }
-	if got, err := c.Call(within(t, patience), req); err != nil || !strings.Contains(string(got), "世界") || reports != 1 {
+	if got, err := c.Call(within(t, testTimeout), req); err != nil || !strings.Contains(string(got), "世界") || reports != 1 {
 		t.Errorf("got %s, %v, after %d reports", got, err, reports)
 	}
-	_, err = c.Call(within(t, patience), tool("missing", "{}"))
+	_, err = c.Call(within(t, testTimeout), tool("missing", "{}"))
 	if rpc, ok := errors.AsType[*jsonrpc.Error](err); !ok || rpc.Code != jsonrpc.CodeInvalidParams {
 		t.Errorf("a missing tool gave %v", err)
 	}
@@ -145,7 +145,7 @@ func TestCustomTransportThatIsDropped(t *testing.T) {
 	c := dial(t, &Config{Transport: inMemory(sdkServer(), sessions), MaxMessageBytes: 1000})
 	req := tool("where", `{"region":"`+strings.Repeat("x", 1000)+`"}`)
 	req.Progress = func(Progress) {}
-	_, err := c.Call(within(t, patience), req)
+	_, err := c.Call(within(t, testTimeout), req)
 	wantError(t, err, KindTooLarge, true, "1000 bytes")
 	callWhere(t, c)
 

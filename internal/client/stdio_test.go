@@ -168,13 +168,14 @@ func TestServersErrorArrivesIntact(t *testing.T) {
 	if !ok || rpc.Code != -32004 || rpc.Message != "mine: [hidden]" || string(rpc.Data) != `{"n":9007199254740993}` {
 		t.Errorf("got %#v", rpc)
 	}
+	wantError(t, err, KindRPC, true, `mine: [hidden] (code -32004, data: {"n":9007199254740993})`)
 	works(t, c)
 }
 
 func TestLineBreaksInParamsKeepTheFraming(t *testing.T) {
 	t.Parallel()
 	c, _ := spawn(t, "modern", &Config{Capabilities: []byte("{\n}")})
-	got, err := c.Call(within(t, patience), tool("echo", "{\r\n\"a\":\"\\n\"\n}"))
+	got, err := c.Call(within(t, testTimeout), tool("echo", "{\r\n\"a\":\"\\n\"\n}"))
 	if want := ts.Text(`{  "a":"\n" }`); err != nil || string(got) != want {
 		t.Errorf("got %s, %v, want %s", got, err, want)
 	}
@@ -187,9 +188,9 @@ func TestCancelWhenServerHasStoppedReading(t *testing.T) {
 	child.Await(t, "acts", 1)
 
 	big := tool("echo", `{"v":"`+strings.Repeat("x", 1<<20)+`"}`)
-	_, err := c.Call(within(t, patience/10), big)
+	_, err := c.Call(within(t, testTimeout/10), big)
 	wantError(t, err, KindCanceled, true, "deadline")
-	_, err = c.Call(within(t, patience/1000), tool("echo", "{}"))
+	_, err = c.Call(within(t, testTimeout/1000), tool("echo", "{}"))
 	wantError(t, err, KindCanceled, false, "deadline")
 
 	c.Close()
@@ -265,7 +266,7 @@ func TestRequestLeftInThePipeDidNotRun(t *testing.T) {
 	read := start(t.Context(), c, tool("act", "{}"))
 	child.Await(t, "acts", 1)
 	unread := &call{done: make(chan struct{})}
-	if err := c.register(unread); err != nil {
+	if err := c.register(unread, false); err != nil {
 		t.Fatal(err)
 	}
 	unread.out.Data, _ = c.dialect.encode(unread.out.ID, tool("act", "{}"))

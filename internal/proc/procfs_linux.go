@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// stat is what the census needs from /proc/PID/stat.
+// stat is what the memberSet needs from /proc/PID/stat.
 type stat struct {
 	parent, group int
 	started       uint64 // in clock ticks since boot

@@ -18,8 +18,8 @@ import (
 // before release, so until then the id is ours even if the watchdog has died.
 type tree struct {
 	child    *os.Process
-	watchdog *watchdog // nil if it could not be started
-	census   *census   // used only by Stop
+	watchdog *watchdog  // nil if it could not be started
+	members  *memberSet // used only by Stop
 
 	mu    sync.Mutex // held while signalling, so that the id stays ours meanwhile
 	group int        // 0 once the id may be a stranger's
@@ -37,7 +37,7 @@ func startTree(cmd *exec.Cmd, shell string, outputs ...*os.File) (*tree, error) 
 		return nil, err
 	}
 	pid := cmd.Process.Pid
-	return &tree{child: cmd.Process, group: pid, watchdog: startWatchdog(shell, pid), census: newCensus(pid, outputs)}, nil
+	return &tree{child: cmd.Process, group: pid, watchdog: startWatchdog(shell, pid), members: newMemberSet(pid, outputs)}, nil
 }
 
 // childReaped kills the group at once if no watchdog reserves its id for later.
@@ -54,28 +54,28 @@ func (t *tree) childReaped() {
 }
 
 // trace notes the descendants of the processes that are known.
-func (t *tree) trace() { t.census.addDescendants() }
+func (t *tree) trace() { t.members.addDescendants() }
 
-// survey looks for the tree's processes, and reports whether any is alive.
-func (t *tree) survey() bool {
+// scan looks for the tree's processes, and reports whether any is alive.
+func (t *tree) scan() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.census.update(t.group, t.watchdog.pid())
+	return t.members.update(t.group, t.watchdog.pid())
 }
 
-// alive is survey for polling: it searches only once all that it knew of is dead.
-func (t *tree) alive() bool { return t.census.knownAlive() || t.survey() }
+// alive is scan for polling: it searches only once all that it knew of is dead.
+func (t *tree) alive() bool { return t.members.knownAlive() || t.scan() }
 
 // terminate asks the tree to exit, and reports that it could ask.
 func (t *tree) terminate() bool {
-	t.survey()
+	t.scan()
 	t.signal(syscall.SIGTERM)
 	t.signal(syscall.SIGCONT) // a stopped process cannot act on TERM
 	return true
 }
 
 func (t *tree) kill() {
-	t.trace() // strays may have forked since the last survey
+	t.trace() // strays may have forked since the last scan
 	t.signal(syscall.SIGKILL)
 	_ = t.child.Kill() // it may have joined another group
 }
@@ -86,7 +86,7 @@ func (t *tree) signal(sig syscall.Signal) {
 	if t.group != 0 {
 		_ = syscall.Kill(-t.group, sig)
 	}
-	t.census.signalStrays(t.group, sig)
+	t.members.signalStrays(t.group, sig)
 }
 
 // release gives up the group's id. It follows kill.

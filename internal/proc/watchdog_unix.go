@@ -18,8 +18,8 @@ const watchdogScript = `trap '' HUP INT QUIT TERM USR1 USR2 TSTP TTIN TTOU; read
 // A watchdog is a shell in a server's process group that outlives a killed
 // host just long enough to end the group. A nil watchdog does nothing.
 type watchdog struct {
-	cmd      *exec.Cmd
-	lifeline *os.File // only the host holds this end, and never writes to it
+	cmd  *exec.Cmd
+	pipe *os.File // only the host holds this end, and never writes to it
 }
 
 // startWatchdog returns nil if there is no shell to run.
@@ -41,7 +41,7 @@ func startWatchdog(shell string, group int) *watchdog {
 		_ = w.Close()
 		return nil
 	}
-	return &watchdog{cmd: cmd, lifeline: w}
+	return &watchdog{cmd: cmd, pipe: w}
 }
 
 func (w *watchdog) pid() int {
@@ -57,5 +57,5 @@ func (w *watchdog) stop() {
 	}
 	_ = w.cmd.Process.Kill()
 	_ = w.cmd.Wait()
-	_ = w.lifeline.Close()
+	_ = w.pipe.Close()
 }

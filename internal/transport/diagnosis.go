@@ -25,7 +25,7 @@ const (
 
 // diagnoseStray says what is wrong with output that looks meant as a message. For
 // anything else, such as a log line, it returns "".
-func (in *inbox) diagnoseStray(text []byte) string {
+func diagnoseStray(text []byte) string {
 	text = bytes.TrimSpace(text[:min(len(text), excerptBytes+redactMargin)])
 	const header = "content-length:"
 	switch {
@@ -39,10 +39,12 @@ func (in *inbox) diagnoseStray(text []byte) string {
 		return diagnosisEventsOnStdio
 	case bytes.HasPrefix(text, []byte(`"jsonrpc"`)), text[0] == '{' && bytes.HasSuffix(text, []byte{','}):
 		return diagnosisManyLines
+	case !bytes.Contains(text, []byte("result")) && !bytes.Contains(text, []byte("error")):
+		return "" // a log line that quotes a request
 	case text[0] == '{' && rawjson.Check(text, 0) == nil:
-		return "the server wrote a message that has no id, or is not JSON-RPC: " + in.excerpt(text)
+		return "the server wrote a message that has no id, or is not JSON-RPC"
 	}
-	return "the server wrote a line that is not one JSON-RPC message: " + in.excerpt(text)
+	return "the server wrote a line that is not one JSON-RPC message"
 }
 
 // diagnoseOpenResponse explains a response that was still open when its sender

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
 // A Kind is a class of failure.
@@ -50,6 +52,12 @@ type Error struct {
 func (e *Error) Error() string {
 	if e.Err == nil {
 		return string(e.Kind)
+	}
+	if rpc, ok := e.Err.(*jsonrpc.Error); ok { //nolint:errorlint // only the server's own, unwrapped
+		if len(rpc.Data) == 0 {
+			return fmt.Sprintf("%s (code %d)", rpc.Message, rpc.Code)
+		}
+		return fmt.Sprintf("%s (code %d, data: %s)", rpc.Message, rpc.Code, rpc.Data)
 	}
 	if e.Diagnosis != "" {
 		return e.Err.Error() + ": " + e.Diagnosis

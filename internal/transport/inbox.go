@@ -13,9 +13,9 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
-// loudStrays is how many pieces of stray output a connection logs as warnings.
+// maxStrayWarnings is how many pieces of stray output a connection logs as warnings.
 // The rest are logged at debug level.
-const loudStrays = 20
+const maxStrayWarnings = 20
 
 // An inbox turns frames into messages for the Handler.
 type inbox struct {
@@ -51,7 +51,7 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 		}
 		var mistake rawjson.Mistake
 		if msgs, mistake = parseMessages(msgs, data, in.MaxDepth); mistake != rawjson.NoMistake {
-			if answer := in.gluedAnswer(data); answer != nil && len(msgs) == 0 {
+			if answer := in.answerAfterText(data); answer != nil && len(msgs) == 0 {
 				return append(msgs, answer)
 			}
 			var s skimmer
@@ -73,17 +73,17 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 	}
 	if len(msgs) == 0 {
 		in.stray(data, f.oversized)
-		if diagnosis := in.diagnoseStray(data); diagnosis != "" {
-			in.Handler.Misframed(diagnosis)
+		if diagnosis := diagnoseStray(data); diagnosis != "" {
+			in.Handler.Misframed(diagnosis, in.excerpt(data))
 		}
 	}
 	return msgs
 }
 
-// gluedAnswer recovers a response from behind text that was printed without a
+// answerAfterText recovers a response from behind text that was printed without a
 // newline. Text that introduces JSON, as "upstream said: " does, is a log line
 // whose id may be another conversation's, and is left alone.
-func (in *inbox) gluedAnswer(line []byte) *Message {
+func (in *inbox) answerAfterText(line []byte) *Message {
 	at := bytes.Index(line, []byte(`{"`))
 	if at <= 0 {
 		return nil
@@ -120,7 +120,7 @@ func hasID(msgs []*Message, id []byte) bool {
 
 func (in *inbox) stray(text []byte, oversized bool) {
 	level := slog.LevelWarn
-	if in.strays.Add(1) > loudStrays {
+	if in.strays.Add(1) > maxStrayWarnings {
 		level = slog.LevelDebug
 	}
 	if ctx := context.Background(); in.Logger.Enabled(ctx, level) {

@@ -75,7 +75,7 @@ type ignoreAll struct{}
 
 func (ignoreAll) Receive(*Message, *Outgoing) {}
 func (ignoreAll) Ended(*Error)                {}
-func (ignoreAll) Misframed(string)            {}
+func (ignoreAll) Misframed(_, _ string)       {}
 func (ignoreAll) Stream(StreamEvent)          {}
 
 // script answers with one event stream after another, and records when.

@@ -27,12 +27,12 @@ type skimmer struct {
 	inValue           bool // past the colon of a member at the top
 	isID              bool
 	reported          bool // current is already in heads
-	hopeless          bool // the text does not start as JSON-RPC does
+	notJSONRPC        bool // the text does not start as JSON-RPC does
 	token             []byte
 }
 
 // settled reports that more input cannot add to heads.
-func (s *skimmer) settled() bool { return s.hopeless || s.top == 1 && len(s.heads) > 0 }
+func (s *skimmer) settled() bool { return s.notJSONRPC || s.top == 1 && len(s.heads) > 0 }
 
 func (s *skimmer) write(p []byte) {
 	for i := 0; i < len(p) && !s.settled(); i++ {
@@ -61,7 +61,7 @@ func (s *skimmer) step(c byte) {
 		return
 	}
 	if s.top == 0 {
-		s.top, s.hopeless = 1, c != '{' && c != '['
+		s.top, s.notJSONRPC = 1, c != '{' && c != '['
 		if c == '[' {
 			s.top = 2
 		}

@@ -45,8 +45,9 @@ type Handler interface {
 	// Ended reports that the connection takes no more requests. Those in flight
 	// can still be answered only if the Kind is KindExpired.
 	Ended(err *Error)
-	// Misframed says what is wrong with output that looks meant as a message.
-	Misframed(diagnosis string)
+	// Misframed says what is wrong with output that looks meant as a message, and
+	// quotes it.
+	Misframed(diagnosis, excerpt string)
 	// Stream reports on the stream that brings a legacy server's own messages.
 	Stream(StreamEvent)
 }

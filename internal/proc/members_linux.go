@@ -14,53 +14,53 @@ const ioctlUnread = unix.TIOCINQ
 
 func setDeathSignal(attr *syscall.SysProcAttr, sig syscall.Signal) { attr.Pdeathsig = sig }
 
-// A census tracks a tree's processes through /proc, including strays: those that
+// A memberSet tracks a tree's processes through /proc, including strays: those that
 // left the process group. A pid counts only together with its start time, so a
 // recycled one is never taken for ours.
-type census struct {
+type memberSet struct {
 	outputs []*os.File
 	born    uint64         // the child's start time
-	members map[int]uint64 // pid to start time; nil if /proc is of no use
+	started map[int]uint64 // pid to start time; nil if /proc is of no use
 }
 
-func newCensus(pid int, outputs []*os.File) *census {
-	c := &census{outputs: outputs}
+func newMemberSet(pid int, outputs []*os.File) *memberSet {
+	m := &memberSet{outputs: outputs}
 	// A /proc mounted for another pid namespace describes strangers.
 	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
-		return c
+		return m
 	}
 	if s, ok := readStat(pid); ok {
-		c.born, c.members = s.started, map[int]uint64{pid: s.started}
+		m.born, m.started = s.started, map[int]uint64{pid: s.started}
 	}
-	return c
+	return m
 }
 
 // update finds the members of group, their descendants, and those found before.
 // It reports whether any of them, the watchdog aside, is alive.
-func (c *census) update(group, watchdog int) bool {
-	if c.members == nil {
-		return slices.ContainsFunc(c.outputs, hasWriter)
+func (m *memberSet) update(group, watchdog int) bool {
+	if m.started == nil {
+		return slices.ContainsFunc(m.outputs, hasWriter)
 	}
-	queue := c.living()
+	queue := m.living()
 	pids := listIDs("/proc")
 	for _, pid := range pids {
 		if g, err := syscall.Getpgid(pid); err == nil && g == group && group != 0 && pid != watchdog {
 			queue = append(queue, pid)
 		}
 	}
-	clear(c.members)
+	clear(m.started)
 	children := childFinder()
-	c.add(queue, children)
-	if len(c.members) == 0 {
-		c.add(c.writers(pids), children)
+	m.add(queue, children)
+	if len(m.started) == 0 {
+		m.add(m.writers(pids), children)
 	}
-	return len(c.members) > 0
+	return len(m.started) > 0
 }
 
 // living returns the members that are still alive.
-func (c *census) living() []int {
+func (m *memberSet) living() []int {
 	var pids []int
-	for pid, started := range c.members {
+	for pid, started := range m.started {
 		if s, ok := readStat(pid); ok && s.started == started && !s.dead {
 			pids = append(pids, pid)
 		}
@@ -68,24 +68,24 @@ func (c *census) living() []int {
 	return pids
 }
 
-func (c *census) knownAlive() bool { return len(c.living()) > 0 }
+func (m *memberSet) knownAlive() bool { return len(m.living()) > 0 }
 
 // addDescendants is an update that only follows the members already known.
-func (c *census) addDescendants() {
-	queue := c.living()
-	clear(c.members)
-	c.add(queue, childFinder())
+func (m *memberSet) addDescendants() {
+	queue := m.living()
+	clear(m.started)
+	m.add(queue, childFinder())
 }
 
 // add makes members of the living among queue, and of their descendants.
-func (c *census) add(queue []int, children func(pid int) []int) {
+func (m *memberSet) add(queue []int, children func(pid int) []int) {
 	for i := 0; i < len(queue); i++ {
 		pid := queue[i]
-		if _, known := c.members[pid]; known {
+		if _, known := m.started[pid]; known {
 			continue
 		}
-		if s, ok := readStat(pid); ok && !s.dead && s.started >= c.born && pid != os.Getpid() {
-			c.members[pid] = s.started
+		if s, ok := readStat(pid); ok && !s.dead && s.started >= m.born && pid != os.Getpid() {
+			m.started[pid] = s.started
 			queue = append(queue, children(pid)...)
 		}
 	}
@@ -93,9 +93,9 @@ func (c *census) add(queue []int, children func(pid int) []int) {
 
 // writers finds the processes whose own output is the child's. That is the only
 // trace of a stray whose parent has exited.
-func (c *census) writers(pids []int) []int {
+func (m *memberSet) writers(pids []int) []int {
 	var found []int
-	for _, pipe := range c.outputs {
+	for _, pipe := range m.outputs {
 		info, err := pipe.Stat()
 		if err != nil || !hasWriter(pipe) {
 			continue
@@ -113,8 +113,8 @@ func (c *census) writers(pids []int) []int {
 }
 
 // signalStrays signals the members that a signal to group misses.
-func (c *census) signalStrays(group int, sig syscall.Signal) {
-	for pid, started := range c.members {
+func (m *memberSet) signalStrays(group int, sig syscall.Signal) {
+	for pid, started := range m.started {
 		// The handle is taken first, so the process checked is the one signalled.
 		p, err := os.FindProcess(pid)
 		if err != nil {

@@ -13,8 +13,8 @@ import (
 // itself. An empty icon is 3 bytes of JSON, and 72 once decoded.
 const maxServerInfoValues = 1000
 
-// greeting is the result of either opening request. What can hold many values stays raw.
-type greeting struct {
+// openingResult is the result of either opening request. What can hold many values stays raw.
+type openingResult struct {
 	ProtocolVersion   string
 	SupportedVersions json.RawMessage
 	Capabilities      json.RawMessage
@@ -24,7 +24,7 @@ type greeting struct {
 }
 
 // describe fills in info, for a connection at the given version.
-func (g *greeting) describe(info *Info, version string) {
+func (g *openingResult) describe(info *Info, version string) {
 	info.ProtocolVersion, info.Modern, info.Instructions = version, isModern(version), g.Instructions
 	server := rawjson.Get(g.Meta, mcp.MetaKeyServerInfo)
 	if server == nil {
