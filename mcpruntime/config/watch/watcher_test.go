@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -41,7 +42,8 @@ type lab struct {
 	opts    watch.Options
 	watcher *watch.Watcher
 	reloads chan *watch.Reload
-	// These are read after a receive from reloads.
+
+	mu      sync.Mutex // guards the fields below
 	asked   []string
 	servers []mcpruntime.Server
 }
@@ -52,6 +54,8 @@ func newLab(t *testing.T, files ...string) *lab {
 	l.opts = watch.Options{
 		Config: &config.Options{Env: config.Environment{Home: l.home, Dir: l.path("app")}},
 		Consent: func(_ context.Context, c *watch.Change) (bool, error) {
+			l.mu.Lock()
+			defer l.mu.Unlock()
 			l.asked = append(l.asked, c.Target())
 			return c.Target() != "bad", nil
 		},
@@ -65,8 +69,16 @@ func newLab(t *testing.T, files ...string) *lab {
 }
 
 func (l *lab) SetServers(servers []mcpruntime.Server) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.servers = servers
 	return nil
+}
+
+func (l *lab) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.servers)
 }
 
 func (l *lab) must(err error) {
@@ -121,6 +133,8 @@ func (l *lab) next() *watch.Reload {
 func (l *lab) want(want string) {
 	l.Helper()
 	r := l.next()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	var changes, servers []string
 	for _, c := range r.Changes {
 		changes = append(changes, c.Name+" "+string(c.Kind)+map[bool]string{true: " declined"}[c.Declined])
@@ -179,7 +193,7 @@ func TestAnUnansweredQuestionIsAskedAgain(t *testing.T) {
 	l.save("mcp.json", "{}")
 	l.start()
 	l.save("mcp.json", declare("a", "one"))
-	if r := l.next(); !errors.Is(r.Err, fs.ErrClosed) || !r.Changes[0].Declined || len(l.servers) > 0 {
+	if r := l.next(); !errors.Is(r.Err, fs.ErrClosed) || !r.Changes[0].Declined || l.count() > 0 {
 		t.Fatalf("got %+v", r)
 	}
 	l.save("mcp.json", declare("a", "one"))
@@ -201,7 +215,7 @@ func TestAHalfWrittenFileChangesNothing(t *testing.T) {
 			{func() error { return os.Remove(l.path(file)) }, file},
 		} {
 			l.must(step.do())
-			if r := l.next(); r.Err == nil || !strings.Contains(r.Err.Error(), step.want) || len(r.Config.Servers) != 1 || len(l.servers) != 1 {
+			if r := l.next(); r.Err == nil || !strings.Contains(r.Err.Error(), step.want) || len(r.Config.Servers) != 1 || l.count() != 1 {
 				t.Fatalf("got %+v, want %q", r, step.want)
 			}
 		}
@@ -269,7 +283,7 @@ func TestInputsAreAskedOnceAndStaySecret(t *testing.T) {
 	l.start()
 	l.save(file, inputs+`"a": {"command": "bad"}, "b": {"command": "two", "args": ["/srv/${input:k}"]}}}`)
 	r := l.next()
-	if shown := fmt.Sprint(r.Changes, r.Config.Describe()); asks != 1 || len(l.servers) != 3 || strings.Contains(shown, "hunter") || !strings.Contains(shown, "one /srv/***") {
+	if shown := fmt.Sprint(r.Changes, r.Config.Describe()); asks != 1 || l.count() != 3 || strings.Contains(shown, "hunter") || !strings.Contains(shown, "one /srv/***") {
 		t.Errorf("%d questions, and %s", asks, shown)
 	}
 }
