@@ -54,6 +54,24 @@ type Call struct {
 	run *run
 }
 
+// Session returns the Session that is running the call. It is set for the Call
+// that a hook, a host tool or a MetaFunc is given, and is otherwise nil.
+func (c *Call) Session() *Session {
+	if c.run == nil {
+		return nil
+	}
+	return c.run.s
+}
+
+// Target describes the tool that the call resolved to. It is set when
+// [Call.Session] is.
+func (c *Call) Target() Target {
+	if c.run == nil {
+		return Target{}
+	}
+	return c.run.info.Target
+}
+
 // Model describes the model that issued a call.
 type Model struct {
 	// Name is the provider's name for it.

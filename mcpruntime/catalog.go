@@ -1,12 +1,15 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 )
 
 // Catalog is an immutable snapshot of a Session's tools. It grants nothing:
@@ -36,27 +39,27 @@ type Problem struct {
 // that a provider's prompt cache survives.
 func (c *Catalog) Tools() []Tool {
 	v := c.view
-	shown := v.callable
-	if v.deferred {
-		shown = slices.DeleteFunc(slices.Clone(shown), func(e *entry) bool { return e.tool.Deferred })
-		if e := v.byName[SearchToolName]; e != nil {
-			shown = append(shown, e)
-		}
+	if !v.deferred {
+		return copyTools(v.callable(), c.appended)
+	}
+	shown := slices.Clip(v.hostTools())
+	if e := v.named(SearchToolName); e != nil {
+		shown = append(shown, e)
 	}
 	return copyTools(shown, c.appended)
 }
 
 // All returns every host tool and server's tool that the model may call,
 // deferred or not. The search and paging tools are not among them.
-func (c *Catalog) All() []Tool { return copyTools(c.view.callable) }
+func (c *Catalog) All() []Tool { return copyTools(c.view.callable()) }
 
 // Hidden returns the tools that their servers hide from the model. The host
 // calls them by Server and Tool.
-func (c *Catalog) Hidden() []Tool { return copyTools(c.view.hidden) }
+func (c *Catalog) Hidden() []Tool { return copyTools(c.view.hidden()) }
 
 // Lookup returns the tool that the model may call by a name.
 func (c *Catalog) Lookup(name string) (Tool, bool) {
-	e := c.view.byName[name]
+	e := c.view.named(name)
 	if e == nil {
 		return Tool{}, false
 	}
@@ -72,6 +75,25 @@ func (c *Catalog) Starting() []string { return slices.Clone(c.starting) }
 
 // Problems lists the servers that failed and the tools that were left out.
 func (c *Catalog) Problems() []Problem { return slices.Concat(c.problems, c.view.problems) }
+
+// note records a server that is starting, or what is wrong with it.
+func (c *Catalog) note(b *binding, st *pool.State) {
+	name := b.server.Name
+	if st.Pending() {
+		c.starting = append(c.starting, name)
+	}
+	if st.Err != nil {
+		c.problems = append(c.problems, Problem{name, b.visible(st.Err)})
+	}
+	if st.ListErr != nil {
+		c.problems = append(c.problems, Problem{name, fmt.Errorf("tools may be out of date: %w", b.visible(st.ListErr))})
+	}
+	if st.List != nil {
+		for _, p := range st.List.Problems {
+			c.problems = append(c.problems, Problem{name, fmt.Errorf("server %q: %s", name, p)})
+		}
+	}
+}
 
 // copyTools shares no bytes with the entries, which other tenants may be using.
 func copyTools(groups ...[]*entry) []Tool {
@@ -100,78 +122,72 @@ func copyTools(groups ...[]*entry) []Tool {
 	return tools
 }
 
-// Catalog returns the current tools. It waits for each server that has no tool
-// list yet, live or cached, until that server starts or fails.
-//
-// The caller chooses how long to wait with ctx's deadline. Reaching it is no
-// error: the snapshot names the servers that are still starting. A cancelled
-// ctx or a closed Session is an error.
-//
-// An unchanged catalog costs next to nothing, so take one before each request
-// to the model.
-func (s *Session) Catalog(ctx context.Context) (*Catalog, error) {
-	if s.closed.Load() {
+// catalogCache keeps a Session's Catalog, and builds the next when it is out of date.
+type catalogCache struct {
+	s         *Session
+	settings  viewSettings
+	current   atomic.Pointer[Catalog]
+	announced uint64 // the last version in an event; used by the event queue's goroutine alone
+
+	mu sync.Mutex // held while a catalog is built
+}
+
+func (cc *catalogCache) init(s *Session) {
+	cc.s, cc.settings = s, newViewSettings(s.opts, s.narrowing)
+}
+
+// await is Session.Catalog.
+func (cc *catalogCache) await(ctx context.Context) (*Catalog, error) {
+	s := cc.s
+	if s.life.closed.Load() {
 		return nil, ErrClosed
 	}
-	bindings := s.visibleBindings()
+	bindings := s.bindings()
 	for _, b := range bindings {
-		if c := b.conn.Load(); c != nil && !b.cancelled.Load() {
-			c.nudge(ctx)
-		}
+		b.handle.RetryIfStale(ctx)
 	}
 	for _, b := range bindings {
-		if c := b.conn.Load(); c != nil && c.state().client != nil {
-			c.awaitedRefresh().waitBriefly(ctx)
-		}
+		b.handle.AwaitRefresh(ctx)
 	}
-	err := s.waitUntil(ctx, func() bool { return !s.anyPending() })
-	if err == nil {
-		err = ctx.Err()
-	}
+	err := cmp.Or(s.waitUntil(ctx, func() bool { return !cc.anyPending() }), ctx.Err())
 	if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return nil, err
 	}
-	return s.snapshot(), nil
+	return cc.snapshot(), nil
 }
 
-func (s *Session) anyPending() bool {
-	for {
-		before := s.root.bindings.Load()
-		pending := slices.ContainsFunc(s.visibleBindings(), func(b *binding) bool { return b.state().pending() })
-		if before == s.root.bindings.Load() { // Or else we may have seen a replaced server end.
-			return pending
-		}
-	}
+// anyPending reports whether some server's first tool list is on its way.
+func (cc *catalogCache) anyPending() bool {
+	return readBindings(cc.s, func(bindings []*binding) bool {
+		return slices.ContainsFunc(bindings, func(b *binding) bool { return b.handle.State().Pending() })
+	})
 }
 
 // snapshot returns the catalog as it is now, without waiting for any server.
-func (s *Session) snapshot() *Catalog {
-	if c := s.catalog.Load(); s.upToDate(c) {
+func (cc *catalogCache) snapshot() *Catalog {
+	if c := cc.current.Load(); cc.upToDate(c) {
 		return c
 	}
-	s.catalogMu.Lock()
-	defer s.catalogMu.Unlock()
-	old := s.catalog.Load()
-	if s.upToDate(old) {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	old := cc.current.Load()
+	if cc.upToDate(old) {
 		return old
 	}
-
-	c := &Catalog{generation: s.root.generation.Load(), bindings: s.root.bindings.Load(), version: 1}
+	s := cc.s
+	c := &Catalog{generation: s.servers.generation.Load(), bindings: s.servers.bindings.Load(), version: 1}
 	var lists []listed
-	key := digester(slices.Clone(s.viewSum[:]))
 	for _, b := range *c.bindings {
-		st := b.state()
+		st := b.handle.State()
 		if s.narrowing.allowsServer(b.server.Name) {
 			c.note(b, st)
 		}
-		if st.list != nil {
-			lists = append(lists, listed{b.server, st.list, st.info.Instructions})
-			key.add(string(b.viewSum[:]), st.info.Instructions)
-			key.addInt(st.list.serial)
+		if st.List != nil {
+			lists = append(lists, listed{b.server, b.viewSum, st.List, st.Info.Instructions})
 		}
 	}
-	c.view = s.m.views.get(key.sum(), func(seed maphash.Seed) *view { return s.buildView(lists, seed) })
-	c.appended = s.appendedTools(c.view, old)
+	c.view = s.m.views.get(&cc.settings, s.guard, lists)
+	c.appended = cc.appendedTools(c.view, old)
 	if old != nil {
 		c.version = old.version
 		if c.view.fingerprint != old.view.fingerprint ||
@@ -179,50 +195,29 @@ func (s *Session) snapshot() *Catalog {
 			c.version++
 		}
 	}
-	s.catalog.Store(c)
+	cc.current.Store(c)
 	return c
 }
 
 // upToDate reports whether c, which may be nil, is the Session's catalog still.
-func (s *Session) upToDate(c *Catalog) bool {
-	if c == nil || c.generation != s.root.generation.Load() || c.bindings != s.root.bindings.Load() {
+func (cc *catalogCache) upToDate(c *Catalog) bool {
+	set := cc.s.servers
+	if c == nil || c.generation != set.generation.Load() || c.bindings != set.bindings.Load() {
 		return false
 	}
 	// The generation grows just after a connection's state changes, and whoever
 	// has waited for a server may look in between.
-	return !slices.ContainsFunc(c.starting, func(name string) bool {
-		b := s.binding(name)
-		return b == nil || !b.state().pending()
-	})
-}
-
-// note records a server that is starting, or what is wrong with it.
-func (c *Catalog) note(b *binding, st *connState) {
-	name := b.server.Name
-	if st.pending() {
-		c.starting = append(c.starting, name)
-	}
-	if st.err != nil {
-		c.problems = append(c.problems, Problem{name, b.status(st).Err})
-	}
-	if st.listErr != nil {
-		err := fmt.Errorf("tools may be out of date: %w", b.conn.Load().visibleTo(b.session, st.listErr))
-		c.problems = append(c.problems, Problem{name, err})
-	}
-	if st.list != nil {
-		for _, p := range st.list.problems {
-			c.problems = append(c.problems, Problem{name, fmt.Errorf("server %q: %s", name, p)})
-		}
-	}
+	return !slices.ContainsFunc(c.starting, func(name string) bool { return !findBinding(*c.bindings, name).handle.State().Pending() })
 }
 
 // appendedTools returns the tools that joined the catalog during the
 // conversation. The paging tool keeps the place at which it first appeared.
-func (s *Session) appendedTools(v *view, old *Catalog) []*entry {
+func (cc *catalogCache) appendedTools(v *view, old *Catalog) []*entry {
+	s := cc.s
 	var found []*entry
 	if v.deferred {
 		for _, id := range s.history.Found() {
-			if e := v.byTool[toolKey{id.Server, id.Tool}]; e != nil && e.tool.Deferred && !slices.Contains(found, e) {
+			if e := v.tool(id.Server, id.Tool); e != nil && e.tool.Deferred && !slices.Contains(found, e) {
 				found = append(found, e)
 			}
 		}
@@ -230,11 +225,8 @@ func (s *Session) appendedTools(v *view, old *Catalog) []*entry {
 			found = found[len(found)-max(room, 0):]
 		}
 	}
-	s.mu.Lock()
-	paging := s.pages.serial > 0
-	s.mu.Unlock()
-	page := v.byName[PageToolName]
-	if !paging || page == nil {
+	page := v.named(PageToolName)
+	if page == nil || !s.pages.used() {
 		return found
 	}
 	at := len(found)
@@ -246,30 +238,26 @@ func (s *Session) appendedTools(v *view, old *Catalog) []*entry {
 	return slices.Insert(found, at, page)
 }
 
-// catalogMayHaveChanged makes the Session and its subagents look again.
-func (s *Session) catalogMayHaveChanged() {
-	s.root.generation.Add(1)
-	s.mu.Lock()
-	children := slices.Collect(maps.Keys(s.children))
-	if !s.closed.Load() {
-		s.events.push(Event{Kind: EventCatalogChanged}, 0)
-	}
-	s.mu.Unlock()
-	for _, child := range children {
-		child.catalogMayHaveChanged()
+// invalidate makes the Session and its subagents look again.
+func (cc *catalogCache) invalidate() {
+	cc.s.servers.generation.Add(1)
+	for _, s := range cc.s.life.family() {
+		if !s.life.closed.Load() {
+			s.events.push(Event{Kind: EventCatalogChanged}, 0)
+		}
 	}
 }
 
 // unannouncedVersion returns the catalog's version if the sink has not heard of
 // it. A first catalog that is empty is no news.
-func (s *Session) unannouncedVersion() (uint64, bool) {
-	if s.closed.Load() {
+func (cc *catalogCache) unannouncedVersion() (uint64, bool) {
+	if cc.s.life.closed.Load() {
 		return 0, false
 	}
-	c := s.snapshot()
-	if c.version == s.announcedVersion {
+	c := cc.snapshot()
+	if c.version == cc.announced {
 		return 0, false
 	}
-	s.announcedVersion = c.version
-	return c.version, c.version > 1 || len(c.view.callable) > 0
+	cc.announced = c.version
+	return c.version, c.version > 1 || len(c.view.callable()) > 0
 }

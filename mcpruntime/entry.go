@@ -3,11 +3,11 @@ package mcpruntime
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/tooldef"
 	"github.com/mcpmoor/mcpmoor/internal/validate"
 	"github.com/mcpmoor/mcpmoor/toolnames"
 )
@@ -15,7 +15,7 @@ import (
 // entry is one tool in a view.
 type entry struct {
 	tool    Tool
-	def     *toolDef
+	def     *tooldef.Def
 	schema  json.RawMessage // what arguments are checked against: def's, with file parameters as paths
 	files   []fileParam
 	rule    connectorRule
@@ -31,11 +31,15 @@ func (e *entry) id() toolnames.ID {
 	return toolnames.ID{Server: t.Server, Tool: t.Tool, ConnectorID: t.Connector.ID, ConnectorName: t.Connector.Name}
 }
 
+func (e *entry) builtIn() bool {
+	return e.tool.Server == "" && (e.tool.Name == SearchToolName || e.tool.Name == PageToolName)
+}
+
 func (e *entry) validate(arguments json.RawMessage) error {
 	e.compileOnce.Do(func() { e.compiled = validate.Compile(e.schema) })
 	err := e.compiled.Validate(arguments)
 	// The protocol lets a parameter that is mirrored in a header be null, to mean absent.
-	if err != nil && e.def.headers != nil && e.compiled.Validate(e.def.headers.WithoutNulls(arguments)) == nil {
+	if err != nil && e.def.Headers != nil && e.compiled.Validate(e.def.Headers.WithoutNulls(arguments)) == nil {
 		return nil
 	}
 	return err
@@ -43,40 +47,41 @@ func (e *entry) validate(arguments json.RawMessage) error {
 
 // describe fills the entry for a server's tool, without its names, and reports
 // whether the server's settings allow it.
-func (e *entry) describe(l *listed, def *toolDef, opts *SessionOptions) bool {
+func (e *entry) describe(l *listed, def *tooldef.Def, opts *SessionOptions) bool {
 	server, keys := l.server, &opts.Profile.ToolKeys
-	if !server.allows(def.name) {
+	if !server.allows(def.Name) {
 		return false
 	}
-	e.def, e.schema = def, def.schema
+	e.def, e.schema = def, def.Schema
 	t := &e.tool
 	*t = Tool{
-		Server: server.Name, Tool: def.name, Title: def.title, Description: def.description, Definition: def.raw,
+		Server: server.Name, Tool: def.Name, Title: def.Title, Description: def.Description, Definition: def.Raw,
 		Source: server.Source, NamespaceDescription: l.instructions,
-		ReadOnly: def.hints.onlyReads(), Parallel: server.ParallelCalls || def.hints.onlyReads(),
+		ReadOnly: def.Hints.OnlyReads(), Parallel: server.ParallelCalls || def.Hints.OnlyReads(),
 	}
 	if server.Gateway != nil {
 		t.Connector = Connector{
-			ID: firstString(def.meta, keys.ConnectorID), Name: firstString(def.meta, keys.ConnectorName),
-			Description: firstString(def.meta, keys.ConnectorDescription), Account: firstString(def.meta, keys.Account),
+			ID: firstString(def.Meta, keys.ConnectorID), Name: firstString(def.Meta, keys.ConnectorName),
+			Description: firstString(def.Meta, keys.ConnectorDescription), Account: firstString(def.Meta, keys.Account),
 		}
 		t.NamespaceDescription = cmp.Or(t.Connector.Description, l.instructions)
 		if rest, ok := strings.CutPrefix(t.Title, t.Connector.Name+"_"); ok && t.Connector.Name != "" && rest != "" {
 			t.Title = rest
 		}
 		title := t.Title
-		if _, ok := server.Gateway.Connectors[t.Connector.ID].Tools[def.title]; ok {
-			title = def.title
+		if _, ok := server.Gateway.Connectors[t.Connector.ID].Tools[def.Title]; ok {
+			title = def.Title
 		}
-		if e.rule = server.Gateway.rule(t.Connector.ID, def.name, title, def.hints); !e.rule.enabled {
+		e.rule = server.Gateway.rule(t.Connector.ID, def.Name, title, def.Hints)
+		if !e.rule.enabled {
 			return false
 		}
 	}
-	if def.meta != nil {
-		e.hidden = hiddenFromModel(def.meta)
-		t.Widget = cmp.Or(stringAt(def.meta, "ui", "resourceUri"), stringAt(def.meta, "ui/resourceUri"), firstString(def.meta, keys.Widget))
+	if def.Meta != nil {
+		e.hidden = hiddenFromModel(def.Meta)
+		t.Widget = cmp.Or(rawjson.StringAt(def.Meta, "ui", "resourceUri"), rawjson.StringAt(def.Meta, "ui/resourceUri"), firstString(def.Meta, keys.Widget))
 		if server.FileArguments && opts.Files != nil {
-			e.schema, e.files = withFilePaths(def.schema, firstValue(def.meta, keys.FileParams))
+			e.schema, e.files = withFilePaths(def.Schema, firstValue(def.Meta, keys.FileParams))
 		}
 	}
 	t.InputSchema = e.schema
@@ -94,17 +99,9 @@ func hiddenFromModel(meta json.RawMessage) bool {
 }
 
 func hostEntry(name, description string, schema json.RawMessage, readOnly bool) *entry {
-	if schema = slices.Clone(schema); schema == nil {
-		schema = json.RawMessage(anyObjectSchema)
-	}
-	def := &toolDef{name: name, description: description, schema: schema}
-	def.raw = rawjson.Set(rawjson.Set(nil, "description", rawjson.Quote(description)), "inputSchema", schema)
-	if readOnly {
-		def.annotations = json.RawMessage(`{"readOnlyHint":true}`)
-		def.hints = readHints(def.annotations)
-	}
-	return &entry{def: def, schema: schema, tool: Tool{
-		Name: name, LocalName: name, Tool: name, Description: description, InputSchema: schema, ReadOnly: readOnly, Parallel: readOnly,
+	def := tooldef.ForHost(name, description, schema, readOnly)
+	return &entry{def: def, schema: def.Schema, tool: Tool{
+		Name: name, LocalName: name, Tool: name, Description: description, InputSchema: def.Schema, ReadOnly: readOnly, Parallel: readOnly,
 	}}
 }
 
@@ -119,7 +116,7 @@ func firstValue(obj json.RawMessage, keys []string) json.RawMessage {
 
 func firstString(obj json.RawMessage, keys []string) string {
 	for _, key := range keys {
-		if s := stringAt(obj, key); s != "" {
+		if s := rawjson.StringAt(obj, key); s != "" {
 			return s
 		}
 	}

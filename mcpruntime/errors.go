@@ -6,6 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/redact"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
@@ -14,31 +18,31 @@ import (
 // missing program to exec.ErrNotFound.
 var (
 	// ErrNotFound means that there is no such tool or server, or it is filtered out.
-	ErrNotFound = errors.New("not found")
+	ErrNotFound = errkind.NotFound
 	// ErrInvalidArguments means bad JSON or a breach of the tool's schema. Nothing was sent.
-	ErrInvalidArguments = errors.New("invalid arguments")
+	ErrInvalidArguments = errkind.InvalidArguments
 	// ErrDenied means that the call was refused. See [DeniedError].
-	ErrDenied = errors.New("denied")
+	ErrDenied = errkind.Denied
 	// ErrTool means that the tool ran and reported an error.
-	ErrTool = errors.New("the tool reported an error")
+	ErrTool = errkind.Tool
 	// ErrServer means that the server answered with a JSON-RPC or HTTP error.
-	ErrServer = errors.New("server error")
+	ErrServer = errkind.Server
 	// ErrUnavailable means that the server, or its authorization server, could
 	// not be reached. The call did not run.
-	ErrUnavailable = errors.New("unavailable")
+	ErrUnavailable = errkind.Unavailable
 	// ErrLoginRequired means that only a login can help. See [Session.Login].
-	ErrLoginRequired = errors.New("login required")
+	ErrLoginRequired = errkind.LoginRequired
 	// ErrTimeout means no answer in time. The call was cancelled. See [TimeoutError].
-	ErrTimeout = errors.New("timeout")
+	ErrTimeout = errkind.Timeout
 	// ErrOutcomeUnknown means that the connection broke after the call was
 	// sent. It may have run, so it is not sent again.
-	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrOutcomeUnknown = errkind.OutcomeUnknown
 	// ErrTooLarge means that the reply was over a limit of [Limits].
-	ErrTooLarge = errors.New("too large")
+	ErrTooLarge = errkind.TooLarge
 )
 
 // ErrClosed is returned by a closed Session or Manager.
-var ErrClosed = errors.New("mcpruntime: closed")
+var ErrClosed = errkind.Closed
 
 // ErrorKind returns a short, stable name for the kind of a failure: not_found,
 // invalid_arguments, denied, tool_error, server_error, login_required,
@@ -64,22 +68,34 @@ func ErrorKind(err error) string {
 	return "other"
 }
 
-// kindError is a message of one of the sentinel kinds, with an optional cause.
-type kindError struct {
-	kind    error
-	message string
-	cause   error
+// withKind makes an ErrTool of a failure that host code reports in its own terms.
+func withKind(err error) error {
+	if ErrorKind(err) == "other" {
+		return errkind.Errorf(ErrTool, "%w", err)
+	}
+	return err
 }
 
-// failf formats an error of the given kind. A %w verb keeps its cause.
-func failf(kind error, format string, args ...any) error {
-	err := fmt.Errorf(format, args...)
-	return &kindError{kind: kind, message: err.Error(), cause: errors.Unwrap(err)}
+// publicError adds this package's error types to the chain of an error from the pool.
+func publicError(err error) error {
+	if err == nil {
+		return nil
+	}
+	chain := []error{err}
+	if timeout, ok := errors.AsType[*pool.TimeoutError](err); ok {
+		chain = append(chain, new(TimeoutError(*timeout)))
+	}
+	if exit, ok := errors.AsType[*client.ExitError](err); ok {
+		chain = append(chain, &ExitError{Code: exit.Code, Stderr: exit.Stderr})
+	}
+	if failed, ok := errors.AsType[*client.Error](err); ok && failed.Status != 0 {
+		chain = append(chain, &HTTPError{StatusCode: failed.Status, RetryAfter: failed.RetryAfter})
+	}
+	if len(chain) == 1 {
+		return err
+	}
+	return redact.Error(err.Error(), chain...)
 }
-
-func (e *kindError) Error() string        { return e.message }
-func (e *kindError) Is(target error) bool { return target == e.kind }
-func (e *kindError) Unwrap() error        { return e.cause }
 
 // Denial says who or what refused a call.
 type Denial string
@@ -143,17 +159,7 @@ type TimeoutError struct {
 	After time.Duration
 }
 
-func (e *TimeoutError) Error() string {
-	switch e.Setting {
-	case "StartupTimeout":
-		return fmt.Sprintf("not ready after %v; raise StartupTimeout (startup_timeout_sec in a config file)", e.After)
-	case "CallTimeout":
-		return fmt.Sprintf("no answer or progress for %v; raise CallTimeout (tool_timeout_sec in a config file)", e.After)
-	case "MaxCallDuration": // By default it grows with CallTimeout.
-		return fmt.Sprintf("still running after %v; raise MaxCallDuration (in a config file, set tool_timeout_sec above that)", e.After)
-	}
-	return fmt.Sprintf("still running after %v; raise %s", e.After, e.Setting)
-}
+func (e *TimeoutError) Error() string { return (*pool.TimeoutError)(e).Error() }
 
 // Is matches ErrTimeout.
 func (e *TimeoutError) Is(target error) bool { return target == ErrTimeout }

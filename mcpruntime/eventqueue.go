@@ -4,6 +4,9 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 // maxQueuedBytes bounds the arguments, results and log text in one queue.
@@ -15,7 +18,8 @@ type eventQueue struct {
 	m       *Manager
 	sink    ExtensionSink
 	session *Session // nil for the Manager's queue
-	busy    tally    // the delivering goroutine
+	guard   callback.Guard
+	busy    wait.Counter // the delivering goroutine
 
 	mu           sync.Mutex // a leaf: nothing is called under it
 	head, tail   *queued
@@ -40,6 +44,13 @@ type mergeKey struct {
 }
 
 func (e *Event) mergeKey() mergeKey { return mergeKey{e.Kind, e.Call, e.Server, e.URI} }
+
+func newEventQueue(m *Manager, s *Session, sink ExtensionSink) *eventQueue {
+	if sink == nil {
+		return nil
+	}
+	return &eventQueue{m: m, session: s, sink: sink, guard: callback.NewGuard(m.logger)}
+}
 
 func (q *eventQueue) fullLocked() bool {
 	return q.count >= q.m.limits.QueuedEvents || q.bytes >= maxQueuedBytes
@@ -82,7 +93,7 @@ func (q *eventQueue) push(e Event, bytes int) {
 	q.bytes += bytes
 	if !q.delivering {
 		q.delivering = true
-		q.busy.add()
+		q.busy.Add()
 		go q.deliver()
 	}
 }
@@ -96,7 +107,7 @@ func (q *eventQueue) admitLocked(item *queued) bool {
 		return !waiting
 	case EventLog, EventDial, EventCacheWrite:
 		if q.fullLocked() {
-			q.m.counters.droppedEvents.Add(1)
+			q.m.droppedEvents.Add(1)
 			return false
 		}
 	case EventCallProgress, EventResourceUpdated:
@@ -142,17 +153,17 @@ func (q *eventQueue) pop() (Event, bool) {
 }
 
 func (q *eventQueue) deliver() {
-	defer q.busy.done()
+	defer q.busy.Done()
 	for {
 		e, ok := q.pop()
 		if !ok {
 			return
 		}
-		_ = callHost(q.m.logger, "the event sink", func() error {
+		_ = q.guard.Run("the event sink", func() error {
 			if e.Kind == EventCatalogChanged {
 				// Whether the model would see a difference is only known once the
 				// catalog is built, which no connection should wait for.
-				e.CatalogVersion, ok = q.session.unannouncedVersion()
+				e.CatalogVersion, ok = q.session.catalog.unannouncedVersion()
 			}
 			if ok {
 				q.sink.Emit(e)
@@ -163,7 +174,8 @@ func (q *eventQueue) deliver() {
 }
 
 // waitForRoom holds back a new call while the sink is behind, since a call's
-// events may not be dropped. A call made by the sink itself goes ahead.
+// events may not be dropped. A call made by a callback goes ahead: the sink
+// may be that callback, or be waiting for it.
 func (q *eventQueue) waitForRoom(ctx context.Context) error {
 	for q != nil {
 		q.mu.Lock()
@@ -176,10 +188,10 @@ func (q *eventQueue) waitForRoom(ctx context.Context) error {
 		}
 		room := q.room
 		q.mu.Unlock()
-		if insideHostCode() {
+		if len(callback.Active()) > 0 {
 			break
 		}
-		if err := await(ctx, room); err != nil {
+		if err := wait.For(ctx, room); err != nil {
 			return err
 		}
 	}
@@ -191,12 +203,8 @@ func (q *eventQueue) flush(ctx context.Context) error {
 	if q == nil {
 		return nil
 	}
-	return q.busy.wait(ctx)
+	return q.busy.Wait(ctx)
 }
 
-func newEventQueue(m *Manager, s *Session, sink ExtensionSink) *eventQueue {
-	if sink == nil {
-		return nil
-	}
-	return &eventQueue{m: m, session: s, sink: sink}
-}
+// isCaller reports whether a goroutine is in the sink.
+func (q *eventQueue) isCaller(callers callback.Stack) bool { return q != nil && callers.Has(q.guard) }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
@@ -30,6 +31,31 @@ type FileOptions struct {
 	MaxBytes int64
 	// Upload stores a file and returns the JSON value that stands for it.
 	Upload func(context.Context, *FileUpload) (json.RawMessage, error)
+}
+
+// relative turns an absolute path into one for the root, which refuses it if it leads out.
+func (o *FileOptions) relative(path string) string {
+	if root, err := filepath.Abs(o.Root); err == nil && filepath.IsAbs(path) {
+		if rel, err := filepath.Rel(root, path); err == nil {
+			return rel
+		}
+	}
+	return path
+}
+
+func (o *FileOptions) check(info fs.FileInfo, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	switch limit := positiveOr(o.MaxBytes, 512<<20); {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case info.Size() > limit:
+		return fmt.Errorf("it has %d bytes, and the limit is %d", info.Size(), limit)
+	}
+	return nil
 }
 
 // FileUpload is one file to upload.
@@ -70,7 +96,7 @@ func withFilePaths(schema, declared json.RawMessage) (json.RawMessage, []filePar
 		if p.list {
 			replacement, note = `{"type":"array","items":{"type":"string"}}`, "The paths of local files to upload."
 		}
-		description := rawjson.Quote(strings.TrimSpace(stringAt(property, "description") + " " + note))
+		description := rawjson.Quote(strings.TrimSpace(rawjson.StringAt(property, "description") + " " + note))
 		properties = rawjson.Set(properties, name, rawjson.Set([]byte(replacement), "description", description))
 		params = append(params, p)
 	}
@@ -85,7 +111,7 @@ func describesList(property json.RawMessage) bool {
 		return true
 	}
 	for branch := range rawjson.Elements(firstValue(property, []string{"anyOf", "oneOf"})) {
-		if stringAt(branch, "type") == "array" {
+		if rawjson.StringAt(branch, "type") == "array" {
 			return true
 		}
 	}
@@ -122,21 +148,30 @@ func namedFiles(params []fileParam, arguments json.RawMessage) (files []namedFil
 	return files
 }
 
-// uploadFiles returns the arguments with each path replaced. It checks every
-// file before it uploads any, and uploads once however often the call starts over.
-func (x *execution) uploadFiles(ctx context.Context, e *entry) (json.RawMessage, error) {
-	files, opts := namedFiles(e.files, x.call.Arguments), x.s.opts.Files
+// uploads is one call's files. They are uploaded once, however often it starts over.
+type uploads struct {
+	s    *Session
+	call *Call
+
+	files     []namedFile
+	arguments json.RawMessage // with those files replaced, once that is done
+}
+
+// replacePaths returns the arguments with each path replaced. It checks every
+// file before it uploads any.
+func (u *uploads) replacePaths(ctx context.Context, e *entry) (json.RawMessage, error) {
+	files, opts := namedFiles(e.files, u.call.Arguments), u.s.opts.Files
 	switch {
 	case len(files) == 0:
-		return x.call.Arguments, nil
-	case x.uploaded != nil && slices.Equal(files, x.uploadedFiles):
-		return x.uploaded, nil
+		return u.call.Arguments, nil
+	case u.arguments != nil && slices.Equal(files, u.files):
+		return u.arguments, nil
 	case len(files) > maxFilesPerCall:
 		return nil, invalidArguments(e, fmt.Errorf("a call takes at most %d files", maxFilesPerCall))
 	}
 	root, err := os.OpenRoot(opts.Root)
 	if err != nil {
-		return nil, failf(ErrUnavailable, "files cannot be read: %w", err)
+		return nil, errkind.Errorf(ErrUnavailable, "files cannot be read: %w", err)
 	}
 	defer root.Close()
 	for _, f := range files {
@@ -145,10 +180,10 @@ func (x *execution) uploadFiles(ctx context.Context, e *entry) (json.RawMessage,
 		}
 	}
 
-	arguments := x.call.Arguments
+	arguments := u.call.Arguments
 	var list [][]byte
 	for _, f := range files {
-		value, err := x.uploadFile(ctx, root, f, e)
+		value, err := u.upload(ctx, root, f, e)
 		if err != nil {
 			return nil, err
 		}
@@ -158,37 +193,12 @@ func (x *execution) uploadFiles(ctx context.Context, e *entry) (json.RawMessage,
 		}
 		arguments = rawjson.Set(arguments, f.argument, value)
 	}
-	x.uploaded, x.uploadedFiles = arguments, files
+	u.arguments, u.files = arguments, files
 	return arguments, nil
 }
 
-// relative turns an absolute path into one for the root, which refuses it if it leads out.
-func (o *FileOptions) relative(path string) string {
-	if root, err := filepath.Abs(o.Root); err == nil && filepath.IsAbs(path) {
-		if rel, err := filepath.Rel(root, path); err == nil {
-			return rel
-		}
-	}
-	return path
-}
-
-func (o *FileOptions) check(info fs.FileInfo, err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	switch limit := positiveOr(o.MaxBytes, 512<<20); {
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return errors.New("it is not a regular file")
-	case info.Size() > limit:
-		return fmt.Errorf("it has %d bytes, and the limit is %d", info.Size(), limit)
-	}
-	return nil
-}
-
-func (x *execution) uploadFile(ctx context.Context, root *os.Root, f namedFile, e *entry) (value json.RawMessage, err error) {
-	opts := x.s.opts.Files
+func (u *uploads) upload(ctx context.Context, root *os.Root, f namedFile, e *entry) (value json.RawMessage, err error) {
+	opts := u.s.opts.Files
 	// The file may have been swapped since it was checked, even for a pipe that would block.
 	var info fs.FileInfo
 	file, err := root.OpenFile(opts.relative(f.path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -200,7 +210,7 @@ func (x *execution) uploadFile(ctx context.Context, root *os.Root, f namedFile, 
 		return nil, invalidArguments(e, fmt.Errorf("%v: %w", f, err))
 	}
 
-	call := *x.call
+	call := *u.call
 	call.Arguments = slices.Clone(call.Arguments)
 	upload := &FileUpload{
 		Call: &call, Argument: f.argument, Name: filepath.Base(f.path), MIMEType: "application/octet-stream",
@@ -209,14 +219,14 @@ func (x *execution) uploadFile(ctx context.Context, root *os.Root, f namedFile, 
 	if guess, _, err := mime.ParseMediaType(mime.TypeByExtension(filepath.Ext(f.path))); err == nil {
 		upload.MIMEType = guess
 	}
-	err = callHost(x.s.m.logger, "the Upload function", func() (err error) {
+	err = u.s.guard.Run("the Upload function", func() (err error) {
 		if value, err = opts.Upload(ctx, upload); err == nil && !json.Valid(value) {
 			err = errors.New("the Upload function's answer is not valid JSON")
 		}
 		return err
 	})
 	if err != nil {
-		return nil, failf(ErrUnavailable, "uploading %v failed, so the tool did not run: %w", f, err)
+		return nil, errkind.Errorf(ErrUnavailable, "uploading %v failed, so the tool did not run: %w", f, err)
 	}
 	return value, nil
 }

@@ -3,8 +3,14 @@ package mcpruntime
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
+	"net/url"
 	"slices"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/tooldef"
 )
 
 // Gateway configures a trusted server that fronts many apps, called connectors.
@@ -76,7 +82,7 @@ type connectorRule struct {
 	autoReview *bool
 }
 
-func (g *Gateway) rule(connectorID, name, title string, h hints) connectorRule {
+func (g *Gateway) rule(connectorID, name, title string, h tooldef.Hints) connectorRule {
 	own := g.Connectors[connectorID]
 	tool, ok := own.Tools[name]
 	if !ok && title != "" {
@@ -96,7 +102,7 @@ func (g *Gateway) rule(connectorID, name, title string, h hints) connectorRule {
 	default:
 		destructive := valueOr(cmp.Or(own.Destructive, g.Default.Destructive), true)
 		openWorld := valueOr(cmp.Or(own.OpenWorld, g.Default.OpenWorld), true)
-		rule.enabled = (destructive || h.destructive == hintFalse) && (openWorld || h.openWorld == hintFalse)
+		rule.enabled = (destructive || h.Destructive == tooldef.False) && (openWorld || h.OpenWorld == tooldef.False)
 	}
 	return rule
 }
@@ -132,4 +138,46 @@ func clonePointer[T any](p *T) *T {
 		return nil
 	}
 	return new(*p)
+}
+
+// offerSignIn gives the person a link when a gateway's error result reports that
+// the tool's own connector needs signing in. If they accept, it changes the
+// result to tell the model to try again. Nothing in the question is the result's.
+func offerSignIn(ctx context.Context, call *Call, server *Server, connector Connector, res *Result) {
+	s := call.Session()
+	read, linkFor := s.opts.Profile.ReadSignIn, server.Gateway.SignInLink
+	if p := s.policyFor(s.currentOr(server)); read == nil || linkFor == nil || connector.ID == "" || connector != call.Target().Connector || p.NeverAsk || p.NoElicitation {
+		return
+	}
+	var report *SignIn
+	var link Link
+	err := s.guard.Run("ReadSignIn or SignInLink", func() (err error) {
+		shown := *res
+		shown.CallID, shown.Name = call.ID, call.Name
+		if report = read(&shown); report != nil && cmp.Or(report.ConnectorID, connector.ID) == connector.ID {
+			link, err = linkFor(ctx, clonePointer(call))
+		}
+		return err
+	})
+	if err != nil {
+		s.m.logger.Warn("no sign-in link could be made", "server", server.Name, "error", err)
+		return
+	}
+	if u, err := url.Parse(link.URL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		return
+	}
+
+	name := cmp.Or(link.Name, connector.ID)
+	outcome := newQuestion(s, &elicitation.Request{
+		ID: report.QuestionID, Kind: elicitation.KindURL, URL: link.URL, Server: server.Name, CallID: call.ID, TurnID: call.TurnID,
+		Message: fmt.Sprintf("%s %s to use its tools.", cmp.Or(report.Action, "Sign in to"), name),
+	}).askPerson(ctx, server)
+	if outcome.Action != elicitation.Accept {
+		return
+	}
+	if err := s.RefreshTools(ctx, server.Name); err != nil {
+		s.m.logger.Warn("tools could not be refreshed after a sign-in", "server", server.Name, "error", err)
+	}
+	res.Err = errkind.Errorf(ErrTool, "%s needed signing in, and the user has now done that. Call the tool again.", name)
+	res.Content, res.Structured = TextResult(res.Err.Error()).Content, nil
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/atomicfile"
+	"github.com/mcpmoor/mcpmoor/internal/digest"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
@@ -33,7 +35,7 @@ type grantFile struct {
 }
 
 func (d grantDir) tenantDir(tenant string) string {
-	return filepath.Join(string(d), digest(sha256.Sum256([]byte(tenant))).String()[:32])
+	return filepath.Join(string(d), digest.Of([]byte(tenant)).String()[:32])
 }
 
 func (d grantDir) path(tenant, id string) (string, error) {
@@ -58,7 +60,7 @@ func (d grantDir) read(tenant, id string) (Grant, error) {
 	// The version is read alone: a newer format's other members may not decode.
 	var file grantFile
 	switch err = json.Unmarshal(data, &file); {
-	case json.Valid(data) && intAt(data, "version") > grantFormat:
+	case json.Valid(data) && rawjson.IntAt(data, "version") > grantFormat:
 		err = errNewerGrant
 	case err == nil && (file.Version < 1 || file.ID != id || file.Tenant != tenant):
 		err = errors.New("it is not the approval that its name says")

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/digest"
 )
 
 // Grant is a remembered approval of one tool. Its JSON form is stable.
@@ -41,32 +43,42 @@ type ApprovalStore interface {
 	Delete(ctx context.Context, tenant, id string) error
 }
 
-// grantFor describes an approval of a tool. Server is nil for a host tool.
-func (s *Session) grantFor(server *Server, e *entry) Grant {
-	grant := Grant{Tenant: s.tenant, Server: e.tool.Server, Tool: e.tool.Tool}
-	var address digest
+// approvalStoreTimeout bounds each use of the ApprovalStore.
+const approvalStoreTimeout = 4 * time.Second
+
+// newGrant describes an approval of a tool. Server is nil for a host tool.
+func newGrant(tenant string, server *Server, e *entry) Grant {
+	grant := Grant{Tenant: tenant, Server: e.tool.Server, Tool: e.tool.Tool}
+	var address digest.Sum
 	if server != nil {
 		address, grant.Origin = server.address(), server.origin()
 	}
 	// Stored approvals depend on this digest: changing it needs a migration.
-	var d digester
-	d.add("grant/1", s.tenant, grant.Server, address.String(), grant.Tool, e.def.sum().String())
-	grant.ID = d.sum().String()
+	var d digest.Builder
+	d.Add("grant/1", tenant, grant.Server, address.String(), grant.Tool, e.def.Sum().String())
+	grant.ID = d.Sum().String()
 	return grant
 }
 
-// remembers asks the store every time, so that a revocation from anywhere counts at once.
-func (s *Session) remembers(ctx context.Context, grant Grant) (found bool) {
-	for holder := s; holder != nil && !found; holder = holder.parent {
-		holder.mu.Lock()
-		_, found = holder.grants[grant.ID]
-		holder.mu.Unlock()
+// grantSet is the approvals that a Session remembers: its own, its ancestors', and
+// the tenant's lasting ones.
+type grantSet struct {
+	s *Session
+
+	mu  sync.Mutex
+	own map[string]Grant // by ID
+}
+
+// has asks the store every time, so that a revocation from anywhere counts at once.
+func (g *grantSet) has(ctx context.Context, id string) (found bool) {
+	s := g.s
+	for holder := s; holder != nil; holder = holder.parent {
+		if holder.grants.hasOwn(id) {
+			return true
+		}
 	}
-	if found || s.opts.Approvals == nil {
-		return found
-	}
-	err := s.withStore(ctx, func(ctx context.Context, store ApprovalStore) (err error) {
-		found, err = store.Has(ctx, s.tenant, grant.ID)
+	err := g.withStore(ctx, func(ctx context.Context, store ApprovalStore) (err error) {
+		found, err = store.Has(ctx, s.tenant, id)
 		return err
 	})
 	if err != nil {
@@ -75,73 +87,81 @@ func (s *Session) remembers(ctx context.Context, grant Grant) (found bool) {
 	return found && err == nil
 }
 
-func (s *Session) remember(ctx context.Context, grant Grant, scope elicitation.Remember) {
+func (g *grantSet) add(ctx context.Context, grant Grant, scope elicitation.Remember) {
 	if scope == "" {
 		return
 	}
 	grant.Scope, grant.Time = scope, time.Now().UTC()
 	if scope == elicitation.RememberAlways {
-		err := s.withStore(context.WithoutCancel(ctx), func(ctx context.Context, store ApprovalStore) error { return store.Save(ctx, grant) })
+		err := g.withStore(context.WithoutCancel(ctx), func(ctx context.Context, store ApprovalStore) error { return store.Save(ctx, grant) })
 		if err == nil {
 			return
 		}
-		s.m.logger.Warn("an approval cannot be saved, so it lasts for this Session only", "error", err)
+		g.s.m.logger.Warn("an approval cannot be saved, so it lasts for this Session only", "error", err)
 		grant.Scope = elicitation.RememberSession
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.grants == nil {
-		s.grants = map[string]Grant{}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.own == nil {
+		g.own = map[string]Grant{}
 	}
-	s.grants[grant.ID] = grant
+	g.own[grant.ID] = grant
 }
 
-func (s *Session) withStore(ctx context.Context, use func(context.Context, ApprovalStore) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*storeTimeout)
-	defer cancel()
-	return callHost(s.m.logger, "the ApprovalStore", func() error { return use(ctx, s.opts.Approvals) })
-}
-
-// Grants lists the remembered approvals that this Session and its subagents
-// hold, and the tenant's lasting ones, by server and tool. If the store fails,
-// it returns what it could read with the error.
-func (s *Session) Grants(ctx context.Context) (grants []Grant, err error) {
-	if s.opts.Approvals != nil {
-		if err = s.withStore(ctx, func(ctx context.Context, store ApprovalStore) (err error) {
-			grants, err = store.List(ctx, s.tenant)
-			return err
-		}); err != nil {
-			err = fmt.Errorf("mcpruntime: listing lasting approvals: %w", err)
-		}
+func (g *grantSet) list(ctx context.Context) (grants []Grant, err error) {
+	err = g.withStore(ctx, func(ctx context.Context, store ApprovalStore) (err error) {
+		grants, err = store.List(ctx, g.s.tenant)
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("mcpruntime: listing lasting approvals: %w", err)
 	}
 	grants = slices.Clip(grants)
-	s.eachGrantHolder(func(held map[string]Grant) { grants = slices.AppendSeq(grants, maps.Values(held)) })
+	for _, s := range g.s.life.family() {
+		grants = append(grants, s.grants.listOwn()...)
+	}
 	slices.SortFunc(grants, func(a, b Grant) int {
 		return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Tool, b.Tool), a.Time.Compare(b.Time))
 	})
 	return grants, err
 }
 
-// Revoke forgets a remembered approval, by its ID, in this Session, its
-// subagents and the store.
-func (s *Session) Revoke(ctx context.Context, id string) error {
-	s.eachGrantHolder(func(held map[string]Grant) { delete(held, id) })
-	if s.opts.Approvals == nil {
-		return nil
+func (g *grantSet) revoke(ctx context.Context, id string) error {
+	for _, s := range g.s.life.family() {
+		s.grants.deleteOwn(id)
 	}
-	if err := s.withStore(ctx, func(ctx context.Context, store ApprovalStore) error { return store.Delete(ctx, s.tenant, id) }); err != nil {
+	if err := g.withStore(ctx, func(ctx context.Context, store ApprovalStore) error { return store.Delete(ctx, g.s.tenant, id) }); err != nil {
 		return fmt.Errorf("mcpruntime: revoking a lasting approval: %w", err)
 	}
 	return nil
 }
 
-// eachGrantHolder visits the grants of the Session and of each descendant, under its lock.
-func (s *Session) eachGrantHolder(visit func(map[string]Grant)) {
-	s.mu.Lock()
-	visit(s.grants)
-	children := slices.Collect(maps.Keys(s.children))
-	s.mu.Unlock()
-	for _, child := range children {
-		child.eachGrantHolder(visit)
+// withStore does nothing if the Session has no store.
+func (g *grantSet) withStore(ctx context.Context, use func(context.Context, ApprovalStore) error) error {
+	store := g.s.opts.Approvals
+	if store == nil {
+		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, approvalStoreTimeout)
+	defer cancel()
+	return g.s.guard.Run("the ApprovalStore", func() error { return use(ctx, store) })
+}
+
+func (g *grantSet) hasOwn(id string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_, found := g.own[id]
+	return found
+}
+
+func (g *grantSet) listOwn() []Grant {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Collect(maps.Values(g.own))
+}
+
+func (g *grantSet) deleteOwn(id string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.own, id)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 )
 
@@ -53,15 +54,14 @@ func LaunchLocal(_ context.Context, req *LaunchRequest) (*Process, error) {
 	return &Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}, nil
 }
 
-func (m *Manager) launch(ctx context.Context, tenant string, server *Server) (*proc.Process, error) {
-	p, err := fromHost(m.logger, "the Launcher", func() (*Process, error) {
-		return m.opts.Launcher(ctx, &LaunchRequest{Tenant: tenant, Server: server.Name, Stdio: *server.Stdio.clone()})
-	})
+// launch runs the Manager's Launcher.
+func launch(ctx context.Context, m *Manager, req *LaunchRequest) (*proc.Process, error) {
+	p, err := callback.Value(m.guard, "the Launcher", func() (*Process, error) { return m.opts.Launcher(ctx, req) })
 	if err != nil {
 		return nil, err
 	}
 	if p == nil || p.Stdin == nil || p.Stdout == nil || p.Wait == nil || p.Stop == nil {
 		return nil, errors.New("the Launcher returned a Process without Stdin, Stdout, Wait or Stop")
 	}
-	return guardProcess(m.logger, p), nil
+	return callback.Process(m.guard, proc.Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}), nil
 }

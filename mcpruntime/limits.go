@@ -3,6 +3,8 @@ package mcpruntime
 import (
 	"cmp"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 )
 
 // Limits bounds what servers and tenants can make a Manager hold. A field that
@@ -53,6 +55,13 @@ func (l Limits) withDefaults() Limits {
 	l.TenantConnections = positiveOr(l.TenantConnections, l.Connections)
 	l.IdleTimeout = positiveOr(l.IdleTimeout, 5*time.Minute)
 	return l
+}
+
+func (l Limits) forPool() pool.Limits {
+	return pool.Limits{
+		MessageBytes: l.MessageBytes, JSONDepth: l.JSONDepth, ListPages: l.ListPages, Tools: l.Tools, StderrBytes: l.StderrBytes,
+		Rounds: l.Rounds, Connections: l.Connections, TenantConnections: l.TenantConnections, IdleTimeout: l.IdleTimeout,
+	}
 }
 
 func positiveOr[T int | int64 | time.Duration](value, fallback T) T {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -13,12 +14,11 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/cache"
-	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
-
-// closeTimeout bounds Close, whatever servers and host callbacks do.
-const closeTimeout = 5 * time.Second
 
 // ManagerOptions configures a [Manager]. Nil means the defaults.
 type ManagerOptions struct {
@@ -60,98 +60,125 @@ type AdmitRequest struct {
 // process's Sessions. It has no list of servers: it finds or dials a connection
 // for each server that a Session declares. It is safe for concurrent use.
 type Manager struct {
-	opts      ManagerOptions
-	limits    Limits
-	logger    *slog.Logger
-	events    *eventQueue
-	oauth     *oauth.Client
-	transport *http.Transport // nil if the host gave a RoundTripper
+	opts   ManagerOptions
+	limits Limits
+	logger *slog.Logger
+	guard  callback.Guard // for the host's code that a connection runs
+	pool   *pool.Pool
+	events *eventQueue
+	views  viewCache
 
-	life context.Context // of all connections, those that have left the pool too
-	end  context.CancelFunc
+	lastSession atomic.Uint64
+	draining    atomic.Bool
+	requests    wait.Counter // calls and other requests, for Shutdown
 
-	serial     atomic.Uint64 // numbers sessions, tool lists and epochs
-	draining   atomic.Bool
-	requests   tally // calls and other requests, for Shutdown
-	goroutines tally // of all connections
-	cacheReads tally // see yieldToCacheReads
-	counters   counters
-	slots      slots
-	views      viewCache
+	openSessions, calls, failedCalls, droppedEvents atomic.Int64
 
-	// Locks are taken in this order: Session.reloadMu, Manager.mu, conn.mu,
-	// Session.mu. No host code and no I/O runs under the last three.
 	mu       sync.Mutex
 	closed   bool
-	conns    map[connKey]*conn
-	sessions map[*Session]struct{} // roots only
+	sessions map[*Session]struct{} // roots, until nothing of them runs any more
 }
 
 // NewManager returns a Manager. It starts nothing until a Session needs it.
 func NewManager(opts *ManagerOptions) *Manager {
-	m := &Manager{conns: map[connKey]*conn{}, sessions: map[*Session]struct{}{}}
-	m.life, m.end = context.WithCancel(context.Background())
+	m := &Manager{views: viewCache{seed: maphash.MakeSeed()}, sessions: map[*Session]struct{}{}}
 	if opts != nil {
 		m.opts = *opts
 	}
-	m.opts.ClientName = cmp.Or(m.opts.ClientName, "mcpmoor")
-	m.opts.ClientVersion = cmp.Or(m.opts.ClientVersion, "1")
-	m.limits = m.opts.Limits.withDefaults()
-	m.logger = cmp.Or(m.opts.Logger, slog.New(slog.DiscardHandler))
-	m.events = newEventQueue(m, nil, m.opts.Sink)
 	if m.opts.Launcher == nil {
 		m.opts.Launcher = LaunchLocal
 	}
-	if m.opts.RoundTripper == nil {
-		m.transport = client.NewHTTPTransport()
-		m.opts.RoundTripper = m.transport
-	}
-	if m.oauth = m.opts.OAuth; m.oauth == nil {
-		m.oauth = oauth.NewClient(&oauth.Options{ClientName: m.opts.ClientName, Logger: m.logger})
-	}
+	m.limits = m.opts.Limits.withDefaults()
+	m.logger = cmp.Or(m.opts.Logger, slog.New(slog.DiscardHandler))
+	m.guard = callback.NewGuard(m.logger)
+	m.events = newEventQueue(m, nil, m.opts.Sink)
+	m.pool = pool.New(pool.Options{
+		ClientName: cmp.Or(m.opts.ClientName, "mcpmoor"), ClientVersion: cmp.Or(m.opts.ClientVersion, "1"),
+		Limits: m.limits.forPool(), Logger: m.logger, Guard: m.guard,
+		Cache: m.opts.Cache, RoundTripper: m.opts.RoundTripper, OAuth: m.opts.OAuth,
+		CacheWritten: func(tenant, server string, took time.Duration, err error) {
+			m.events.push(Event{Kind: EventCacheWrite, Tenant: tenant, Server: server, Duration: took, Err: err}, 0)
+		},
+	})
 	return m
+}
+
+// NewSession starts a conversation. Its servers start in parallel, in the
+// background. Only the Required ones are waited for, under ctx; if any fails,
+// the error is a [*RequiredError] that names them all.
+func (m *Manager) NewSession(ctx context.Context, opts *SessionOptions) (*Session, error) {
+	if opts == nil {
+		opts = &SessionOptions{}
+	}
+	checked, err := opts.checked()
+	if err != nil {
+		return nil, err
+	}
+	s := newSession(m, checked, nil, nil)
+	s.policy.Store(&checked.Policy)
+	if s.servers, err = newServerSet(s); err != nil {
+		return nil, fmt.Errorf("mcpruntime: %w", err)
+	}
+	if !m.addSession(s) {
+		return nil, ErrClosed
+	}
+	if err = s.servers.replace(opts.Servers); err == nil {
+		err = s.servers.waitForRequired(ctx)
+	}
+	if err != nil {
+		_ = s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (m *Manager) addSession(s *Session) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed || m.draining.Load() {
+		return false
+	}
+	m.sessions[s] = struct{}{}
+	m.openSessions.Add(1)
+	return true
+}
+
+func (m *Manager) removeSession(s *Session) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.sessions, s)
 }
 
 // Close closes every Session, cancelling its calls, and ends every connection
 // and process, all in parallel and within 5 seconds. It returns an error if
-// something, such as a host callback, had not finished by then. A second call
-// is harmless.
+// something, such as a host callback, had not finished by then. A callback may
+// call it, as it may [Session.Close]. A second call is harmless.
 func (m *Manager) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-
 	m.mu.Lock()
 	m.closed = true
 	sessions := slices.Collect(maps.Keys(m.sessions))
 	m.mu.Unlock()
 
-	var family []*Session
-	for _, s := range sessions {
-		family = append(family, s.beginClose()...)
+	closings := make([]*closing, len(sessions))
+	for i, s := range sessions {
+		closings[i] = s.life.close()
 	}
-	letCancellationsOut(ctx, family)
-	for _, s := range sessions {
-		s.releaseServers()
+	for _, c := range closings {
+		_ = wait.For(ctx, c.detached)
 	}
-	for _, c := range m.allConns() {
-		c.shut()
+	err := m.pool.Close(ctx)
+	callers := callback.Active()
+	for i, s := range sessions {
+		if !s.life.isCaller(callers) {
+			err = cmp.Or(err, wait.For(ctx, closings[i].done))
+		}
 	}
-	m.end()
-
-	err := m.goroutines.wait(ctx)
-	if m.transport != nil {
-		m.transport.CloseIdleConnections()
+	if !callers.Has(m.guard) && !m.events.isCaller(callers) {
+		err = cmp.Or(err, m.events.flush(ctx))
 	}
-	if m.opts.OAuth == nil {
-		m.oauth.Close()
-	}
-	if !insideHostCode() {
-		err = cmp.Or(err, waitForCallbacks(ctx, family), m.events.flush(ctx))
-	}
-	if err != nil {
-		return fmt.Errorf("mcpruntime: a server or a host callback was still running %v after Close: %w", closeTimeout, err)
-	}
-	return nil
+	return closeError(err)
 }
 
 // Shutdown refuses new Sessions and calls, waits for the calls in flight, and
@@ -159,19 +186,42 @@ func (m *Manager) Close() error {
 // and ctx's error is returned.
 func (m *Manager) Shutdown(ctx context.Context) error {
 	m.draining.Store(true)
-	err := m.requests.wait(ctx)
+	err := m.requests.Wait(ctx)
 	return cmp.Or(err, m.Close())
 }
 
-func (m *Manager) admit(ctx context.Context, tenant string, server *Server) error {
-	if m.opts.Admit == nil {
-		return nil
+// Stats returns the Manager's counters.
+func (m *Manager) Stats() Stats {
+	p := m.pool.Stats()
+	return Stats{
+		Sessions: int(m.openSessions.Load()), Connections: p.Connections, InFlight: m.requests.Count(),
+		Calls: m.calls.Load(), FailedCalls: m.failedCalls.Load(), Dials: p.Dials, FailedDials: p.FailedDials,
+		LostConnections: p.Lost, IdleClosed: p.IdleClosed, CacheHits: p.CacheHits, CacheMisses: p.CacheMisses,
+		DroppedEvents: m.droppedEvents.Load(),
 	}
-	err := callHost(m.logger, "Admit", func() error {
-		return m.opts.Admit(ctx, &AdmitRequest{Tenant: tenant, Server: *server.clone()})
-	})
-	if err != nil {
-		return fmt.Errorf("the host refused it: %w", err)
-	}
-	return nil
+}
+
+// Stats is a snapshot of a Manager's counters.
+type Stats struct {
+	// Sessions counts open Sessions, without subagents.
+	Sessions int
+	// Connections counts connections that are open or being opened.
+	Connections int
+	// InFlight counts running calls and other requests.
+	InFlight int
+
+	// The rest are totals since the Manager was made.
+
+	// Calls counts tool calls that have ended, and FailedCalls those with an error.
+	Calls, FailedCalls int64
+	// Dials counts attempts to connect, and FailedDials those that failed.
+	Dials, FailedDials int64
+	// LostConnections counts servers that died and sessions that expired.
+	LostConnections int64
+	// IdleClosed counts shared connections closed for being idle or to make room.
+	IdleClosed int64
+	// CacheHits and CacheMisses count reads of the tool list cache.
+	CacheHits, CacheMisses int64
+	// DroppedEvents counts log messages and Manager events that a slow sink lost.
+	DroppedEvents int64
 }

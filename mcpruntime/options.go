@@ -1,6 +1,7 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -88,6 +89,18 @@ type Deferral struct {
 	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
+// applies reports whether servers' tools are too many to show. Others is how
+// many more tools a request may hold.
+func (d Deferral) applies(entries []*entry, providerMax, others int) bool {
+	bytes := 0
+	for _, e := range entries {
+		bytes += len(e.tool.Description) + len(e.schema)
+	}
+	limit := cmp.Or(d.MaxTools, 100)
+	return limit > 0 && len(entries) > limit || d.MaxBytes > 0 && bytes > d.MaxBytes ||
+		providerMax > 0 && len(entries) > 0 && len(entries)+others > providerMax
+}
+
 // Root is a directory that servers may work in.
 type Root struct {
 	// URI is a file: URI.
@@ -97,7 +110,7 @@ type Root struct {
 }
 
 // Sampler answers a server's sampling/createMessage request with the JSON of its
-// result. Asking the person for leave is up to it.
+// result. Asking the person for approval is up to it.
 type Sampler func(context.Context, *ServerQuestion) (json.RawMessage, error)
 
 var hostToolName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
@@ -117,6 +130,10 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 
 	o.Servers = nil
 	o.Tools, o.Hooks, o.Meta = slices.Clone(o.Tools), slices.Clone(o.Hooks), slices.Clone(o.Meta)
+	for i := range o.Tools {
+		o.Tools[i].InputSchema = slices.Clone(o.Tools[i].InputSchema)
+	}
+	o.Roots = slices.Clone(o.Roots)
 	o.Profile, o.Files = o.Profile.clone(), clonePointer(o.Files)
 	o.ReviewTimeout = positiveOr(o.ReviewTimeout, 90*time.Second)
 	o.MaxResultBytes = positiveOr(o.MaxResultBytes, 64<<10)
@@ -140,7 +157,8 @@ func checkHostTools(tools []HostTool) error {
 		case !t.Settings.Approval.valid():
 			problem = fmt.Sprintf("unknown approval mode %q", t.Settings.Approval)
 		}
-		if taken[t.Name] = true; problem != "" {
+		taken[t.Name] = true
+		if problem != "" {
 			errs = append(errs, fmt.Errorf("host tool %q: %s", t.Name, problem))
 		}
 	}

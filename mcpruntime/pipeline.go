@@ -9,22 +9,25 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
-// run is one pass of a call through the pipeline.
+// run is one pass of a call through the pipeline. What happens inside the hooks
+// is an execution.
 type run struct {
-	activity
-	info  CallInfo // immutable once the start event is out
-	entry *entry   // as resolved; approval and sending look the tool up again
-	call  Call
-	began time.Time
+	s        *Session
+	activity activity
+	info     CallInfo // immutable once the start event is out
+	entry    *entry   // as resolved; approval and sending look the tool up again
+	call     Call
+	began    time.Time
 
 	values  context.Context // for its events
 	byModel bool            // it was called by its catalog name
@@ -38,43 +41,13 @@ func runFrom(ctx context.Context) *run {
 	return r
 }
 
-// Session returns the Session that is running the call. It is set for the Call
-// that a hook, a host tool or a MetaFunc is given, and is otherwise nil.
-func (c *Call) Session() *Session {
-	if c.run == nil {
-		return nil
-	}
-	return c.run.s
-}
-
-// Target describes the tool that the call resolved to. It is set when
-// [Call.Session] is.
-func (c *Call) Target() Target {
-	if c.run == nil {
-		return Target{}
-	}
-	return c.run.info.Target
-}
-
-// CallTool runs one call:
-//
-//	resolve the name -> restore the arguments -> hooks( validate -> approve ->
-//	upload files -> send, answering questions and following tasks ) -> shape
-//
-// Whatever the model should hear is a Result, with Err set if the call failed.
-// A Go error means that the turn should stop: ctx ended, the Session closed, or
-// a hook, a MetaFunc or a host tool failed. A call that may have run is never
-// sent again.
-func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
-	if call == nil {
-		return nil, errors.New("mcpruntime: CallTool needs a Call")
-	}
-	r := &run{call: *call, began: time.Now(), byModel: call.Name != ""}
-	ctx, err := s.begin(ctx, &r.activity, true)
+func (r *run) do(ctx context.Context) (*Result, error) {
+	s := r.s
+	ctx, err := s.life.begin(ctx, &r.activity, newWork)
 	if err != nil {
 		return nil, err
 	}
-	defer r.end()
+	defer r.activity.end()
 	r.adopt()
 
 	refusal := s.events.waitForRoom(ctx)
@@ -105,7 +78,7 @@ func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
 		return nil, err
 	}
 	res.CallID, res.Name = r.info.ID, r.info.Target.Name
-	s.shape(res, r.budget())
+	shapeResult(s, res, r.budget())
 	r.finish(res, res.Err)
 	return res, nil
 }
@@ -119,15 +92,11 @@ func (r *run) adopt() {
 	if c.ID == "" {
 		c.ID = s.newID("call")
 	}
-	c.TurnID = s.enterTurn(c.TurnID)
+	c.TurnID = enterTurn(s, c.TurnID)
 	r.info = CallInfo{ID: c.ID, TurnID: c.TurnID, Arguments: c.Arguments, Target: Target{Name: c.Name}}
 	if c.Name == "" {
 		r.info.Target.Server, r.info.Target.Tool = c.Server, c.Tool
 	}
-}
-
-func (s *Session) newID(kind string) string {
-	return kind + "_" + s.nonce + "_" + strconv.FormatUint(s.callSerial.Add(1), 10)
 }
 
 func cloneMeta(meta map[string]json.RawMessage) map[string]json.RawMessage {
@@ -138,15 +107,22 @@ func cloneMeta(meta map[string]json.RawMessage) map[string]json.RawMessage {
 	return meta
 }
 
+func (r *run) resolve(ctx context.Context) (err error) {
+	if r.entry, err = resolveTool(ctx, r.s, &r.call); err == nil {
+		r.info.Target = targetOf(r.s, r.entry)
+	}
+	return err
+}
+
 // restoreArguments puts the call in the server's own terms.
 func (r *run) restoreArguments() error {
 	c, e := &r.call, r.entry
-	arguments, err := r.s.checkArguments(c.Arguments)
+	arguments, err := checkArguments(c.Arguments, r.s.m.limits.JSONDepth)
 	if err == nil && r.byModel && e.restore != nil {
 		var restored json.RawMessage
-		restored, err = fromHost(r.s.m.logger, "the Dialect", func() (json.RawMessage, error) { return e.restore(arguments) })
+		restored, err = callback.Value(r.s.guard, "the Dialect", func() (json.RawMessage, error) { return e.restore(arguments) })
 		if err == nil && !bytes.Equal(restored, arguments) { // Two keys may have become one.
-			arguments, err = r.s.checkArguments(restored)
+			arguments, err = checkArguments(restored, r.s.m.limits.JSONDepth)
 		}
 	}
 	if err != nil {
@@ -160,14 +136,14 @@ func (r *run) restoreArguments() error {
 }
 
 // checkArguments returns arguments as a JSON object that every parser reads alike.
-func (s *Session) checkArguments(arguments json.RawMessage) (json.RawMessage, error) {
+func checkArguments(arguments json.RawMessage, maxDepth int) (json.RawMessage, error) {
 	if arguments = bytes.TrimSpace(arguments); len(arguments) == 0 || string(arguments) == "null" {
 		return json.RawMessage(`{}`), nil
 	}
 	if !utf8.Valid(arguments) { // Many servers die of it.
 		return nil, errors.New("they are not UTF-8")
 	}
-	if err := rawjson.Check(arguments, s.m.limits.JSONDepth); err != nil {
+	if err := rawjson.Check(arguments, maxDepth); err != nil {
 		return nil, err
 	}
 	if !rawjson.IsObject(arguments) {
@@ -180,7 +156,7 @@ func (s *Session) checkArguments(arguments json.RawMessage) (json.RawMessage, er
 }
 
 func invalidArguments(e *entry, err error) error {
-	return failf(ErrInvalidArguments, "invalid arguments for %s: %w", e.tool.Name, err)
+	return errkind.Errorf(ErrInvalidArguments, "invalid arguments for %s: %w", e.tool.Name, err)
 }
 
 // runHooks runs the hooks from the i-th inwards. A Result that it returns is
@@ -188,7 +164,7 @@ func invalidArguments(e *entry, err error) error {
 func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) {
 	hooks := r.s.opts.Hooks
 	if i == len(hooks) {
-		return r.execute(ctx, call)
+		return execute(ctx, r, call)
 	}
 	var ran, returned atomic.Bool
 	next := ToolExecutorFunc(func(passed context.Context, call *Call) (*Result, error) {
@@ -201,7 +177,7 @@ func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) 
 		}
 		if passed != ctx { // Close must reach it, even if it does not descend from ours.
 			var a activity
-			if passed, err = r.s.begin(passed, &a, false); err != nil {
+			if passed, err = r.s.life.begin(passed, &a, ongoingWork); err != nil {
 				return nil, err
 			}
 			defer a.end()
@@ -212,7 +188,7 @@ func (r *run) runHooks(ctx context.Context, i int, call *Call) (*Result, error) 
 		}
 		return res, err
 	})
-	res, err := fromHost(r.s.m.logger, "a hook", func() (*Result, error) { return hooks[i](ctx, call, next) })
+	res, err := callback.Value(r.s.guard, "a hook", func() (*Result, error) { return hooks[i](ctx, call, next) })
 	returned.Store(true)
 	if err != nil {
 		return nil, err
@@ -250,12 +226,14 @@ func (r *run) budget() int {
 
 func (r *run) finish(res *Result, err error) {
 	s := r.s
-	s.m.counters.calls.Add(1)
+	s.m.calls.Add(1)
 	if err != nil {
-		s.m.counters.failedCalls.Add(1)
+		s.m.failedCalls.Add(1)
 	}
 	if res != nil && res.MayHaveRun && s.opts.Reviewer != nil {
-		s.keepEvidence(&r.info, res)
+		if b := s.binding(r.info.Target.Server); b != nil && b.server.Evidence {
+			s.evidence.add(&r.info, res)
+		}
 	}
 	if s.events == nil {
 		return

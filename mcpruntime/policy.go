@@ -1,5 +1,7 @@
 package mcpruntime
 
+import "github.com/mcpmoor/mcpmoor/internal/tooldef"
+
 // Policy holds a Session's three independent switches. The zero Policy asks for
 // approval where a tool needs it, and lets servers ask questions.
 type Policy struct {
@@ -67,4 +69,21 @@ func (m ApprovalMode) valid() bool {
 		return true
 	}
 	return false
+}
+
+// needsApproval is the table of approval modes.
+func needsApproval(mode ApprovalMode, h tooldef.Hints, p Policy) bool {
+	switch {
+	case p.FullAccess || mode == ApprovalApprove:
+		return false
+	case mode == ApprovalPrompt:
+		return true
+	case mode == ApprovalWrites:
+		return !h.OnlyReads()
+	case h.Destructive == tooldef.True:
+		return true
+	case h.ReadOnly == tooldef.True:
+		return false
+	}
+	return h.Destructive != tooldef.False || h.OpenWorld != tooldef.False
 }

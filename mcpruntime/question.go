@@ -2,19 +2,13 @@ package mcpruntime
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
-)
-
-// Evidence is the latest few results of the servers that are marked for it.
-const (
-	maxEvidence      = 8
-	maxEvidenceBytes = 4 << 10
 )
 
 // question follows one question from its first asking to its single end.
@@ -27,12 +21,27 @@ type question struct {
 	ended bool
 }
 
-func (s *Session) newQuestion(req *elicitation.Request) *question {
+func newQuestion(s *Session, req *elicitation.Request) *question {
 	req.Tenant, req.SessionID = s.tenant, s.id
 	if req.ID == "" {
 		req.ID = s.newID("question")
 	}
 	return &question{s: s, req: req}
+}
+
+// askPerson asks a question that no server wrote, so only NeverAsk can stop it.
+// Server is the one that it is about, or nil.
+func (q *question) askPerson(ctx context.Context, server *Server) elicitation.Outcome {
+	s := q.s
+	resolver := elicitation.Resolver{
+		Policy: func() elicitation.Policy {
+			return elicitation.Policy{NeverAsk: s.policyFor(s.currentOr(server)).NeverAsk}
+		},
+		Prompter: q.via(s.opts.Prompter, false),
+	}
+	outcome := resolver.Resolve(ctx, q.req)
+	q.end(ctx, outcome.Action, outcome.Err)
+	return outcome
 }
 
 // via wraps a reviewer so that the Session knows when it is being asked. An
@@ -45,13 +54,13 @@ func (q *question) via(who ElicitationReviewer, automatic bool) ElicitationRevie
 		if !q.open() {
 			return response, elicitation.ErrAbandoned
 		}
-		defer q.s.work.done()
+		defer q.s.life.work.Done()
 		if automatic && req.Approval != nil {
 			req = clonePointer(req)
 			req.Approval = clonePointer(req.Approval)
-			req.Approval.Evidence = q.s.recentEvidence()
+			req.Approval.Evidence = q.s.evidence.recent()
 		}
-		return fromHost(q.s.m.logger, "a reviewer", func() (elicitation.Response, error) { return who.Review(ctx, req) })
+		return callback.Value(q.s.guard, "a reviewer", func() (elicitation.Response, error) { return who.Review(ctx, req) })
 	})
 }
 
@@ -63,7 +72,7 @@ func (q *question) open() bool {
 	if q.ended {
 		return false
 	}
-	q.s.work.add()
+	q.s.life.work.Add()
 	if q.began.IsZero() {
 		q.began = time.Now()
 		q.count(1)
@@ -78,7 +87,8 @@ func questionBytes(req *elicitation.Request) int { return 2*len(req.Params) + 10
 func (q *question) end(ctx context.Context, action elicitation.Action, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.ended = true; q.began.IsZero() {
+	q.ended = true
+	if q.began.IsZero() {
 		return
 	}
 	if ctx.Err() != nil && action != elicitation.Accept {
@@ -94,62 +104,30 @@ func (q *question) count(delta int32) {
 	}
 }
 
-// OpenQuestions counts the questions that are with a reviewer or the person, in
-// this Session and its subagents.
-func (s *Session) OpenQuestions() int { return int(s.openQuestions.Load()) }
+const (
+	maxEvidence      = 8
+	maxEvidenceBytes = 4 << 10
+)
 
-// Ask puts a question of the host's own to the person, by the route that
-// servers' questions take. An accepted answer has been validated. Under
-// NeverAsk, or with nobody there, the answer is Decline.
-func (s *Session) Ask(ctx context.Context, req *elicitation.Request) (elicitation.Response, error) {
-	if req == nil {
-		return elicitation.Response{}, errors.New("mcpruntime: Ask needs a Request")
-	}
-	var a activity
-	ctx, err := s.begin(ctx, &a, false)
-	if err != nil {
-		return elicitation.Response{}, err
-	}
-	defer a.end()
-	outcome := s.askPerson(ctx, clonePointer(req), nil)
-	if ctx.Err() != nil {
-		return elicitation.Response{}, stopReason(ctx)
-	}
-	return outcome.Response, nil
+// evidenceLog is the latest few results of the servers that are marked for it,
+// which the automatic reviewer sees.
+type evidenceLog struct {
+	mu      sync.Mutex
+	results []elicitation.Evidence
 }
 
-// Policy returns the policy in force, before any server's override.
-func (s *Session) Policy() Policy { return s.policyFor(nil) }
-
-// askPerson asks a question that no server wrote, so only NeverAsk can stop it.
-func (s *Session) askPerson(ctx context.Context, req *elicitation.Request, server *Server) elicitation.Outcome {
-	q := s.newQuestion(req)
-	resolver := elicitation.Resolver{
-		Policy: func() elicitation.Policy {
-			return elicitation.Policy{NeverAsk: s.policyFor(s.currentOr(server)).NeverAsk}
-		},
-		Prompter: q.via(s.opts.Prompter, false),
-	}
-	outcome := resolver.Resolve(ctx, req)
-	q.end(ctx, outcome.Action, outcome.Err)
-	return outcome
-}
-
-func (s *Session) keepEvidence(call *CallInfo, res *Result) {
-	if b := s.binding(call.Target.Server); b == nil || !b.server.Evidence {
-		return
-	}
+func (l *evidenceLog) add(call *CallInfo, res *Result) {
 	e := elicitation.Evidence{Server: call.Target.Server, Tool: call.Target.Tool, CallID: call.ID, Text: termtext.Clip(res.Text(), maxEvidenceBytes)}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.evidence) == maxEvidence {
-		s.evidence = slices.Delete(s.evidence, 0, 1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.results) == maxEvidence {
+		l.results = slices.Delete(l.results, 0, 1)
 	}
-	s.evidence = append(s.evidence, e)
+	l.results = append(l.results, e)
 }
 
-func (s *Session) recentEvidence() []elicitation.Evidence {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.evidence)
+func (l *evidenceLog) recent() []elicitation.Evidence {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.results)
 }

@@ -5,10 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
+	"slices"
 
+	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 // Request asks a server for something other than a tool call. Package resources
@@ -31,37 +37,27 @@ var readMethods = map[string]string{
 	"skills/list": "", "skills/get": "uri",
 }
 
-// Request sends a request, answers the questions that it brings, and returns the
-// server's exact result. It starts the server if need be, and is timed like a
-// call. Its errors match this package's sentinels. A result that needed input
-// must not be cached, so its ttlMs becomes 0.
-//
-// A resource or prompt that is read counts in the conversation's attribution,
-// and so does any request that a host tool makes with its context.
-func (s *Session) Request(ctx context.Context, req *Request) (json.RawMessage, error) {
-	if req == nil {
-		return nil, errors.New("mcpruntime: Request needs a Request")
-	}
+// hostRequest is Session.Request.
+func hostRequest(ctx context.Context, s *Session, req *Request) (json.RawMessage, error) {
 	subject, allowed := readMethods[req.Method]
 	if !allowed {
-		return nil, failf(ErrInvalidArguments, "mcpruntime: Request cannot send %q; tools are called with CallTool", req.Method)
+		return nil, errkind.Errorf(ErrInvalidArguments, "mcpruntime: Request cannot send %q; tools are called with CallTool", req.Method)
 	}
-	params, err := s.checkArguments(req.Params)
+	params, err := checkArguments(req.Params, s.m.limits.JSONDepth)
 	if err != nil {
-		return nil, failf(ErrInvalidArguments, "invalid parameters for %s: %w", req.Method, err)
+		return nil, errkind.Errorf(ErrInvalidArguments, "invalid parameters for %s: %w", req.Method, err)
 	}
 	var a activity
-	if ctx, err = s.begin(ctx, &a, true); err != nil {
+	if ctx, err = s.life.begin(ctx, &a, newWork); err != nil {
 		return nil, err
 	}
 	defer a.end()
-
 	bare := &Request{Server: req.Server, Method: req.Method, Params: rawjson.Set(params, "_meta", nil)}
-	return s.request(ctx, bare, func(l lease) (map[string]json.RawMessage, error) {
+	return sendRead(ctx, s, bare, func(l lease) (map[string]json.RawMessage, error) {
 		if r := runFrom(ctx); r != nil && r.s == s {
-			s.recordSource(l.binding.server, r.info.Target.Name, "", r.info.TurnID)
+			recordSource(s, l.binding.server, r.info.Target.Name, "", r.info.TurnID)
 		} else if subject != "" {
-			s.recordSource(l.binding.server, req.Method, "", s.enterTurn(""))
+			recordSource(s, l.binding.server, req.Method, "", enterTurn(s, ""))
 		}
 		return maps.Collect(rawjson.Members(rawjson.Get(params, "_meta"))), nil
 	})
@@ -70,11 +66,25 @@ func (s *Session) Request(ctx context.Context, req *Request) (json.RawMessage, e
 // prepareFunc runs once a request's server is connected. It returns the request's _meta.
 type prepareFunc func(lease) (map[string]json.RawMessage, error)
 
-// request sends a request that is safe to repeat.
-func (s *Session) request(ctx context.Context, req *Request, prepare prepareFunc) (json.RawMessage, error) {
-	var resent resends
-	result, err := followMoves(ctx, req.Server, func() (json.RawMessage, error) { return s.requestOnce(ctx, req, prepare, &resent) })
-	if fatal, ok := errors.AsType[stop](err); ok {
+// sendRead sends a request that is safe to repeat.
+func sendRead(ctx context.Context, s *Session, req *Request, prepare prepareFunc) (result json.RawMessage, err error) {
+	var within *run
+	if r := runFrom(ctx); r != nil && r.s == s {
+		within = r
+	}
+	resends := 0
+	err = withLease(ctx, s, req.Server, func(l lease) error {
+		meta, err := prepare(l)
+		if err != nil {
+			return err
+		}
+		result, err = l.Do(ctx, &pool.Request{
+			Request: client.Request{Method: req.Method, Params: req.Params, Name: rawjson.StringAt(req.Params, readMethods[req.Method]), Meta: meta},
+			Resends: &resends, Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server, run: within},
+		})
+		return publicError(err)
+	})
+	if fatal, ok := errors.AsType[stopError](err); ok {
 		return nil, fatal.error
 	}
 	if err != nil {
@@ -83,29 +93,93 @@ func (s *Session) request(ctx context.Context, req *Request, prepare prepareFunc
 	return result, nil
 }
 
-func (s *Session) requestOnce(ctx context.Context, req *Request, prepare prepareFunc, resent *resends) (json.RawMessage, error) {
-	l, err := s.lease(ctx, req.Server)
-	if err != nil {
-		return nil, err
+// requestMeta gathers a request's _meta from the profile, the Session and the call.
+func requestMeta(ctx context.Context, s *Session, call *Call, l lease, e *entry) (map[string]json.RawMessage, error) {
+	sources := s.opts.Meta
+	if s.opts.Profile.Meta != nil {
+		sources = append([]MetaFunc{s.opts.Profile.Meta}, sources...)
 	}
-	f := &flight{lease: l, s: s}
-	defer f.release()
-	if r := runFrom(ctx); r != nil && r.s == s {
-		f.run = r
+	if len(sources) == 0 && len(call.Meta) == 0 {
+		return nil, nil
 	}
-	wire := &client.Request{Method: req.Method, Params: req.Params, Name: stringAt(req.Params, readMethods[req.Method])}
-	if wire.Meta, err = prepare(l); err != nil {
-		return nil, err
+
+	meta := map[string]json.RawMessage{}
+	for _, source := range sources {
+		shown := *call
+		shown.Arguments = slices.Clone(call.Arguments)
+		req := &MetaRequest{Call: &shown, Gateway: l.binding.server.Gateway != nil, ToolMeta: slices.Clone(e.def.Meta), capabilities: l.Info().Capabilities}
+		if err := s.guard.Run("a MetaFunc", func() error {
+			added, err := source(ctx, req)
+			maps.Copy(meta, added)
+			return err
+		}); err != nil {
+			return nil, stopError{err}
+		}
 	}
-	if err := f.takeOff(ctx); err != nil {
-		return nil, err
+	maps.Copy(meta, call.Meta)
+	for key, value := range meta {
+		if !json.Valid(value) {
+			return nil, stopError{fmt.Errorf("mcpruntime: the request metadata %q is not valid JSON", key)}
+		}
 	}
-	result, err := f.exchange(wire)
+	return meta, nil
+}
+
+// caller is the Session's side of one request in flight. It implements pool.Caller.
+type caller struct {
+	s      *Session
+	server *Server
+	run    *run   // the call that the request is, or that it serves; nil for the host's own request
+	entry  *entry // set for a tool call
+}
+
+// callerOf returns the caller of an exchange, all of which this package began.
+func callerOf(x *pool.Exchange) *caller { return x.Caller().(*caller) }
+
+func (c *caller) isCall(id string) bool { return c.entry != nil && c.run.info.ID == id }
+
+func (c *caller) Sending() {
+	if e := c.entry; e != nil {
+		recordSource(c.s, c.server, e.tool.Tool, e.tool.Connector.ID, c.run.info.TurnID)
+	}
+}
+
+func (c *caller) Progressed(p client.Progress) {
+	if c.run != nil {
+		progress := Progress{Done: p.Progress, Total: p.Total, Message: termtext.Clip(p.Message, 4<<10)}
+		c.s.events.push(Event{Kind: EventCallProgress, Server: c.run.info.Target.Server, Call: &c.run.info, Progress: progress}, 0)
+	}
+}
+
+func (c *caller) Answer(ctx context.Context, q *pool.Question) (json.RawMessage, error) {
+	a := answerer{s: c.s, server: c.server, q: q}
+	return a.answer(ctx)
+}
+
+func (c *caller) ShowLink(ctx context.Context, q *pool.Question, reason string) error {
+	a := answerer{s: c.s, server: c.server, q: q}
+	_, outcome, err := a.resolve(ctx)
+	if err != nil || outcome.Action == elicitation.Accept {
+		return err
+	}
+	return &DeniedError{Denial: denialOf(outcome), Reason: "the server needs the user to visit a link first: " + termtext.Clip(reason, 1<<10)}
+}
+
+// denialOf says who refused a server's question.
+func denialOf(outcome elicitation.Outcome) Denial {
 	switch {
-	case err == nil || ctx.Err() != nil:
-		return result, err
-	case resent.take(f, err):
-		return nil, errMoved
+	case outcome.By == elicitation.ByPolicy:
+		return DeniedByPolicy
+	case outcome.Action == elicitation.Cancel:
+		return DeniedCancelled
+	case outcome.By == elicitation.ByReviewer && errors.Is(outcome.Err, context.DeadlineExceeded):
+		return DeniedReviewTimeout
+	case outcome.Err != nil:
+		return DeniedReviewFailed
+	case outcome.By == elicitation.ByReviewer:
+		return DeniedByReviewer
+	case outcome.By == elicitation.ByNobody:
+		return DeniedNobodyToAsk
 	}
-	return nil, f.failure(err)
+	return DeniedDeclined
 }

@@ -4,70 +4,57 @@ import (
 	"context"
 	"strings"
 
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/toolnames"
 )
 
-// resolve finds the call's tool. It waits only for a server that could have it.
-func (r *run) resolve(ctx context.Context) error {
-	s, c := r.s, &r.call
+// resolveTool finds a call's tool. It waits only for a server that could have it.
+func resolveTool(ctx context.Context, s *Session, c *Call) (e *entry, err error) {
 	find := func() bool {
-		if v := s.snapshot().view; c.Name != "" {
-			r.entry = v.byName[c.Name]
+		if v := s.catalog.snapshot().view; c.Name != "" {
+			e = v.named(c.Name)
 		} else {
-			r.entry = v.byTool[toolKey{c.Server, c.Tool}]
+			e = v.tool(c.Server, c.Tool)
 		}
-		return r.entry != nil
+		return e != nil
 	}
-	if !find() {
-		if err := r.waitForTool(ctx, find); err != nil {
-			return err
-		}
+	if find() {
+		return e, nil
 	}
-	r.info.Target = s.targetOf(r.entry)
-	return nil
-}
-
-func (r *run) waitForTool(ctx context.Context, find func() bool) error {
-	s, c := r.s, &r.call
 	server := c.Server
 	if c.Name != "" {
-		server = s.serverNamedIn(c.Name)
+		server = serverNamedIn(s, c.Name)
 	}
 	switch b := s.binding(server); {
 	case server == "" && c.Name == "":
 	case server == "":
-		if err := s.waitUntil(ctx, func() bool { return find() || !s.anyPending() }); err != nil {
-			return err
-		}
+		err = s.waitUntil(ctx, func() bool { return find() || !s.catalog.anyPending() })
 	case c.Name == "" && b != nil && !b.server.allows(c.Tool):
 	default:
-		// A reload may replace the server between its starting and our looking.
-		for range maxMoves {
-			l, err := s.lease(ctx, server)
-			if err != nil {
-				return err
+		err = withLease(ctx, s, server, func(l lease) error {
+			if !find() && s.binding(server) != l.binding { // A reload replaced it between its starting and our looking.
+				return pool.ErrMoved
 			}
-			found := find()
-			l.conn.release()
-			if found || s.binding(server) == l.binding {
-				break
-			}
-		}
+			return nil
+		})
 	}
-	if r.entry != nil || find() {
-		return nil
+	switch {
+	case err != nil:
+		return nil, err
+	case e != nil || find():
+		return e, nil
+	case c.Name == "":
+		return nil, noSuchTool(c.Server, c.Tool)
 	}
-	if c.Name != "" {
-		return failf(ErrNotFound, "there is no tool named %q%s", termtext.Clip(c.Name, 256), s.snapshot().view.suggest(c.Name))
-	}
-	return noSuchTool(c.Server, c.Tool)
+	return nil, errkind.Errorf(ErrNotFound, "there is no tool named %q%s", termtext.Clip(c.Name, 256), suggestName(s.catalog.snapshot().view, c.Name))
 }
 
-// suggest helps a caller that used a server's own name for a tool.
-func (v *view) suggest(name string) string {
+// suggestName helps a caller that used a server's own name for a tool.
+func suggestName(v *view, name string) string {
 	var meant []string
-	for _, e := range v.callable {
+	for _, e := range v.callable() {
 		if e.tool.Tool == name && len(meant) < 4 {
 			meant = append(meant, e.tool.Name)
 		}
@@ -79,12 +66,12 @@ func (v *view) suggest(name string) string {
 }
 
 func noSuchTool(server, tool string) error {
-	return failf(ErrNotFound, "server %q has no tool %q, or it is not allowed", termtext.Clip(server, 256), termtext.Clip(tool, 256))
+	return errkind.Errorf(ErrNotFound, "server %q has no tool %q, or it is not allowed", termtext.Clip(server, 256), termtext.Clip(tool, 256))
 }
 
 // serverNamedIn returns the server whose namespace a catalog name is in, or "".
-func (s *Session) serverNamedIn(name string) (server string) {
-	bindings := s.visibleBindings()
+func serverNamedIn(s *Session, name string) (server string) {
+	bindings := s.bindings()
 	ids := make([]toolnames.ID, len(bindings))
 	for i, b := range bindings {
 		ids[i] = toolnames.ID{Server: b.server.Name, Tool: "x"}
@@ -98,14 +85,12 @@ func (s *Session) serverNamedIn(name string) (server string) {
 	return server
 }
 
-func (s *Session) targetOf(e *entry) Target {
+func targetOf(s *Session, e *entry) Target {
 	t := &e.tool
 	target := Target{Name: t.Name, Server: t.Server, Tool: t.Tool, Title: t.Title, Source: t.Source, Connector: t.Connector, Widget: t.Widget}
 	if b := s.binding(t.Server); b != nil {
-		if c := b.conn.Load(); c != nil {
-			st := c.state()
-			target.Origin, target.Transport, target.ProtocolVersion = c.origin, st.transport(b.server), st.info.ProtocolVersion
-		}
+		st := b.handle.State()
+		target.Origin, target.Transport, target.ProtocolVersion = b.origin, transportInUse(b.server, st), st.Info.ProtocolVersion
 	}
 	return target
 }

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
-	"github.com/mcpmoor/mcpmoor/internal/search"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/toolnames"
 )
@@ -19,56 +20,8 @@ const (
 	maxSourcesBytes    = 4 << 10
 )
 
-// Search returns the tools that best match a query, best first, without showing
-// them to the model. A limit that is not positive means 8. It waits for servers
-// as [Session.Catalog] does.
-func (s *Session) Search(ctx context.Context, query string, limit int) ([]Tool, error) {
-	c, err := s.Catalog(ctx)
-	if err != nil {
-		return nil, err
-	}
-	found, err := s.rank(ctx, c, query, positiveOr(limit, defaultSearchLimit))
-	return copyTools(found), err
-}
-
-func (s *Session) rank(ctx context.Context, c *Catalog, query string, limit int) ([]*entry, error) {
-	v := c.view
-	var found []*entry
-	if s.opts.Ranker == nil {
-		for _, i := range v.searchIndex().Search(query, limit) {
-			found = append(found, v.callable[i])
-		}
-		return found, nil
-	}
-
-	names, err := fromHost(s.m.logger, "the Ranker", func() ([]string, error) {
-		return s.opts.Ranker.Rank(ctx, &RankRequest{Query: query, Limit: limit, Catalog: c})
-	})
-	if err != nil {
-		return nil, failf(ErrUnavailable, "tool search failed: %w", err)
-	}
-	for _, name := range names {
-		if e := v.byName[name]; e != nil && !e.builtIn() && len(found) < limit && !slices.Contains(found, e) {
-			found = append(found, e)
-		}
-	}
-	return found, nil
-}
-
-func (v *view) searchIndex() *search.Index {
-	v.indexOnce.Do(func() {
-		docs := make([]search.Document, len(v.callable))
-		for i, e := range v.callable {
-			t := &e.tool
-			docs[i] = search.Document{
-				Name: t.Tool, Title: t.Title, Description: e.def.description, Schema: e.schema,
-				Server: t.Server, Connector: t.Connector.Name, Plugin: t.Source.PluginName, Context: t.NamespaceDescription,
-			}
-		}
-		v.index = search.New(docs)
-	})
-	return v.index
-}
+// searchTool finds deferred tools for the model.
+type searchTool struct{ s *Session }
 
 // searchEntry describes the search tool, with a line for each source of
 // deferred tools so that the model knows what is worth searching for.
@@ -105,18 +58,19 @@ func oneLine(text string, n int) string {
 	return termtext.Clip(strings.Join(strings.Fields(termtext.Clip(text, 4*n)), " "), n)
 }
 
-// runSearch is the search tool: it appends what it finds to the catalog.
-func (s *Session) runSearch(ctx context.Context, call *Call) (*Result, error) {
-	query, c := stringAt(call.Arguments, "query"), s.snapshot()
-	limit := min(positiveOr(intAt(call.Arguments, "limit"), defaultSearchLimit), maxSearchLimit)
+// CallTool appends what it finds to the catalog.
+func (t searchTool) CallTool(ctx context.Context, call *Call) (*Result, error) {
+	s := t.s
+	query, c := rawjson.StringAt(call.Arguments, "query"), s.catalog.snapshot()
+	limit := min(positiveOr(rawjson.IntAt(call.Arguments, "limit"), defaultSearchLimit), maxSearchLimit)
 	if most := c.view.maxTools; most > 0 { // A request also holds the host's tools and our two.
 		limit = min(limit, max(most-len(s.opts.Tools)-2, 1))
 	}
-	found, err := s.rank(ctx, c, query, limit)
+	found, err := t.rank(ctx, c, query, limit)
 	if err != nil {
 		return failure(err), nil
 	}
-	if e := c.view.byName[strings.TrimSpace(query)]; e != nil && !e.builtIn() && !slices.Contains(found, e) {
+	if e := c.view.named(strings.TrimSpace(query)); e != nil && !e.builtIn() && !slices.Contains(found, e) {
 		found = slices.Insert(found[:min(len(found), limit-1)], 0, e)
 	}
 	if len(found) == 0 {
@@ -128,38 +82,49 @@ func (s *Session) runSearch(ctx context.Context, call *Call) (*Result, error) {
 	var ids []toolnames.ID
 	b.WriteString("These tools can now be called:")
 	for _, e := range found {
-		fmt.Fprintf(&b, "\n- %s: %s", e.tool.Name, oneLine(e.def.description, 200))
+		fmt.Fprintf(&b, "\n- %s: %s", e.tool.Name, oneLine(e.def.Description, 200))
 		if names = append(names, e.tool.Name); e.tool.Deferred {
 			ids = append(ids, e.id())
 		}
 	}
-	s.showFound(ids)
+	t.showFound(ids)
 	res := TextResult(b.String())
 	res.Found = names
 	return res, nil
 }
 
+func (t searchTool) rank(ctx context.Context, c *Catalog, query string, limit int) (found []*entry, err error) {
+	ranker := t.s.opts.Ranker
+	if ranker == nil {
+		return c.view.search(query, limit), nil
+	}
+	names, err := callback.Value(t.s.guard, "the Ranker", func() ([]string, error) {
+		return ranker.Rank(ctx, &RankRequest{Query: query, Limit: limit, Catalog: c})
+	})
+	if err != nil {
+		return nil, errkind.Errorf(ErrUnavailable, "tool search failed: %w", err)
+	}
+	for _, name := range names {
+		if e := c.view.named(name); e != nil && !e.builtIn() && len(found) < limit && !slices.Contains(found, e) {
+			found = append(found, e)
+		}
+	}
+	return found, nil
+}
+
 // showFound appends tools to the catalog. One that was found before keeps its
 // place, unless the provider's limit has pushed it out.
-func (s *Session) showFound(ids []toolnames.ID) {
+func (t searchTool) showFound(ids []toolnames.ID) {
+	s := t.s
 	s.history.AddFound(ids...)
-	s.catalogMayHaveChanged()
-	shown := s.snapshot().appended
+	s.catalog.invalidate()
+	shown := s.catalog.snapshot().appended
 	for _, id := range ids {
 		if !slices.ContainsFunc(shown, func(e *entry) bool { return e.id() == id }) {
 			s.history.RemoveFound(ids...)
 			s.history.AddFound(ids...)
-			s.catalogMayHaveChanged()
+			s.catalog.invalidate()
 			return
 		}
 	}
-}
-
-// intAt returns the number at a key, held within an int's safe range, or zero.
-func intAt(obj json.RawMessage, key string) int {
-	var n float64
-	if value := rawjson.Get(obj, key); value == nil || json.Unmarshal(value, &n) != nil {
-		return 0
-	}
-	return int(max(min(n, 1<<30), -1))
 }

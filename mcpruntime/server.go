@@ -1,12 +1,25 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
 	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/digest"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/redact"
+	"github.com/mcpmoor/mcpmoor/internal/transport"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -92,6 +105,222 @@ type Server struct {
 	Source Source
 }
 
+// Validate reports what is wrong with the declaration, if anything, without
+// starting it. NewSession and SetServers refuse a list with an invalid server.
+// A server that is Disabled or has Err set needs only a Name.
+func (s *Server) Validate() error {
+	if s.Name == "" {
+		return errors.New("a server has no Name")
+	}
+	if !s.usable() {
+		return nil
+	}
+	if err := cmp.Or(s.checkTransport(), s.checkSettings()); err != nil {
+		return fmt.Errorf("server %q: %w", s.Name, err)
+	}
+	return nil
+}
+
+func (s *Server) checkTransport() error {
+	switch {
+	case s.Stdio != nil && s.HTTP == nil && s.Transport == nil:
+		if s.Stdio.Command == "" {
+			return errors.New("its Stdio has no Command")
+		}
+	case s.HTTP != nil && s.Stdio == nil && s.Transport == nil:
+		// The URL may hold a secret, so no message quotes it.
+		if u, err := url.Parse(s.HTTP.URL); err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
+			return errors.New("its URL is not an http or https URL")
+		}
+		if k := s.HTTP.Kind; k != "" && k != TransportHTTP && k != TransportSSE {
+			return fmt.Errorf("HTTP.Kind is %q; use %q, %q or leave it empty", k, TransportHTTP, TransportSSE)
+		}
+	case s.Transport == nil || s.Stdio != nil || s.HTTP != nil:
+		return errors.New("set exactly one of Stdio, HTTP and Transport")
+	}
+	return nil
+}
+
+func (s *Server) checkSettings() error {
+	switch {
+	case s.Sharing != "" && s.Sharing != PerSession && !s.shared():
+		return fmt.Errorf("unknown Sharing %q", s.Sharing)
+	case s.shared() && s.opaque():
+		return errors.New("a shared server with a Transport, RoundTripper, Token or HeaderFunc needs an Identity that says whose they are")
+	case s.StartupTimeout < 0 || s.CallTimeout < 0 || s.MaxCallDuration < 0:
+		return errors.New("a timeout is negative")
+	case s.ProtocolVersion != "" && !slices.Contains(mcp.SupportedProtocolVersions(), s.ProtocolVersion):
+		return fmt.Errorf("unknown ProtocolVersion %q; use one of %s", s.ProtocolVersion, strings.Join(mcp.SupportedProtocolVersions(), ", "))
+	}
+	modes := []ApprovalMode{s.Approval}
+	for _, t := range s.Tools {
+		modes = append(modes, t.Approval)
+	}
+	if g := s.Gateway; g != nil {
+		modes = append(modes, g.Default.Approval)
+		for _, c := range g.Connectors {
+			modes = append(modes, c.Approval)
+			for _, t := range c.Tools {
+				modes = append(modes, t.Approval)
+			}
+		}
+	}
+	for _, mode := range modes {
+		if !mode.valid() {
+			return fmt.Errorf("unknown approval mode %q; use auto, writes, prompt or approve", mode)
+		}
+	}
+	return nil
+}
+
+func validateServers(servers []Server) error {
+	var errs []error
+	seen := make(map[string]bool, len(servers))
+	for i := range servers {
+		s := &servers[i]
+		if seen[s.Name] {
+			errs = append(errs, fmt.Errorf("server %q is declared twice", s.Name))
+		}
+		seen[s.Name] = true
+		errs = append(errs, s.Validate())
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Server) usable() bool { return !s.Disabled && s.Err == nil }
+
+func (s *Server) scope() pool.Scope {
+	switch s.Sharing {
+	case PerTenant:
+		return pool.PerTenant
+	case Global:
+		return pool.Global
+	}
+	return pool.PerRoot
+}
+
+func (s *Server) shared() bool { return s.scope() != pool.PerRoot }
+
+// opaque reports whether we cannot tell this server from another with the same
+// settings, because reaching it takes functions and no Identity names them.
+func (s *Server) opaque() bool {
+	h := s.HTTP
+	return s.Identity == "" && (s.Transport != nil || h != nil && (h.RoundTripper != nil || h.Token != nil || h.HeaderFunc != nil))
+}
+
+func (s *Server) allows(tool string) bool {
+	return (s.AllowTools == nil || slices.Contains(s.AllowTools, tool)) && !slices.Contains(s.BlockTools, tool)
+}
+
+func (s *Server) transportKind() TransportKind {
+	switch {
+	case s.Stdio != nil:
+		return TransportStdio
+	case s.HTTP != nil:
+		return cmp.Or(s.HTTP.Kind, TransportHTTP)
+	case s.Transport != nil:
+		return TransportCustom
+	}
+	return ""
+}
+
+// origin says where the server is, without any secret that its URL may hold.
+func (s *Server) origin() string {
+	if s.HTTP == nil {
+		return string(s.transportKind())
+	}
+	u, err := url.Parse(s.HTTP.URL)
+	if err != nil || u.Host == "" {
+		return ""
+	}
+	return transport.Origin(u)
+}
+
+// secrets returns the configured values that no error or log may show.
+func (s *Server) secrets() []string {
+	switch {
+	case s.Stdio != nil:
+		return redact.InCommand(s.Stdio.Args, s.Stdio.Env)
+	case s.HTTP != nil:
+		return redact.InRequest(s.HTTP.URL, s.HTTP.Header)
+	}
+	return nil
+}
+
+// address digests where a server is, which is what an approval is bound to.
+// Credentials are left out, so rotating one revokes nothing. It is part of
+// stored approvals: changing it needs a migration.
+func (s *Server) address() digest.Sum {
+	var d digest.Builder
+	switch {
+	case s.Stdio != nil:
+		dir := s.Stdio.Dir
+		if env := s.Stdio.Environment; !filepath.IsAbs(dir) && (env == "" || env == "local") {
+			dir, _ = filepath.Abs(dir) // The same command in another project may be another server.
+		}
+		d.Add("stdio", s.Stdio.Command, dir, s.Stdio.Environment)
+		d.Add(s.Stdio.Args...)
+	case s.HTTP != nil:
+		d.Add("http", s.HTTP.URL)
+	default:
+		d.Add("custom", s.Identity)
+	}
+	return d.Sum()
+}
+
+// identity digests everything that makes two connections interchangeable.
+func (s *Server) identity(hello *handshake) digest.Sum {
+	d := make(digest.Builder, 0, 512)
+	address := s.address()
+	d.Add(string(address[:]), s.Name, s.Identity, s.ProtocolVersion, s.LogLevel, string(hello.capabilities), string(hello.roots))
+	if s.Stdio != nil {
+		d.AddList(s.Stdio.Unset)
+		for _, name := range slices.Sorted(maps.Keys(s.Stdio.Env)) {
+			d.Add(name, s.Stdio.Env[name])
+		}
+	}
+	if h := s.HTTP; h != nil {
+		d.Add(string(h.Kind), h.OAuth.Digest())
+		d.AddBool(h.RoundTripper != nil, h.Token != nil, h.HeaderFunc != nil)
+		for _, name := range slices.Sorted(maps.Keys(h.Header)) {
+			d.Add(name)
+			d.AddList(h.Header[name])
+		}
+	}
+	return d.Sum()
+}
+
+// viewSum digests the settings that shape a catalog.
+func (s *Server) viewSum() digest.Sum {
+	var d digest.Builder
+	d.Add(s.Name, s.Source.File, s.Source.PluginID, s.Source.PluginName, s.Source.Contributor)
+	d.AddList(s.AllowTools)
+	d.AddList(s.BlockTools)
+	d.AddBool(s.ParallelCalls, s.FileArguments)
+	if s.Gateway != nil {
+		gateway, _ := json.Marshal(s.Gateway) // Plain data cannot fail to encode.
+		d.Add(string(gateway))
+	}
+	return d.Sum()
+}
+
+func (s *Server) clone() *Server {
+	c := *s
+	c.Stdio = s.Stdio.clone()
+	if c.HTTP = clonePointer(s.HTTP); c.HTTP != nil {
+		c.HTTP.Header = s.HTTP.Header.Clone()
+		if c.HTTP.OAuth = clonePointer(s.HTTP.OAuth); c.HTTP.OAuth != nil {
+			c.HTTP.OAuth.Scopes = slices.Clone(s.HTTP.OAuth.Scopes)
+			c.HTTP.OAuth.AuthorizationParams = maps.Clone(s.HTTP.OAuth.AuthorizationParams)
+		}
+	}
+	c.AllowTools, c.BlockTools = slices.Clone(s.AllowTools), slices.Clone(s.BlockTools)
+	c.Tools = maps.Clone(s.Tools)
+	c.Policy = PolicyOverride{clonePointer(s.Policy.FullAccess), clonePointer(s.Policy.NeverAsk), clonePointer(s.Policy.NoElicitation)}
+	c.Gateway = s.Gateway.clone()
+	return &c
+}
+
 // Stdio describes a server that runs as a child process.
 type Stdio struct {
 	// Command is the program: a path, or a name looked up on the child's PATH.
@@ -109,6 +338,14 @@ type Stdio struct {
 	// Environment names where the process runs, for the host's [Launcher].
 	// Empty and "local" mean this machine.
 	Environment string
+}
+
+func (s *Stdio) clone() *Stdio {
+	c := clonePointer(s)
+	if c != nil {
+		c.Args, c.Env, c.Unset = slices.Clone(s.Args), maps.Clone(s.Env), slices.Clone(s.Unset)
+	}
+	return c
 }
 
 // HTTP describes a server that is reached at a URL. Its headers and credentials

@@ -4,105 +4,68 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"sync"
+	"slices"
+	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/history"
+	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
 // Session is one conversation's view of its servers: their tools under one set
 // of names, its policy and approvals, its events and its history. It is safe
 // for concurrent use, and holds no goroutine while idle.
 type Session struct {
-	m            *Manager
-	root, parent *Session // root is the Session itself unless it is a subagent's
-	serial       uint64
-	id, tenant   string
-	nonce        string          // makes generated ids unlike those of an earlier run of the conversation
-	opts         *SessionOptions // immutable
-	narrowing    *narrowing      // nil for a root
-	viewSum      digest          // of the options that shape a catalog
-	events       *eventQueue
-	history      *history.Recorder
+	// A Session has no lock. It is made of parts that each have their own, and its
+	// methods, which are all in this file, hand their work to those.
 
-	// A family's servers belong to its root.
-	hello, gatewayHello *handshake
-	reloadMu            sync.Mutex // held while bindings are replaced or moved
-	bindings            atomic.Pointer[[]*binding]
-	generation          atomic.Uint64 // grows whenever a catalog of the family may have changed
+	m          *Manager
+	parent     *Session // nil unless it is a subagent's
+	owner      pool.Owner
+	id, tenant string
+	nonce      string          // makes generated ids unlike those of an earlier run of the conversation
+	opts       *SessionOptions // immutable
+	narrowing  *narrowing      // nil for a root
+	guard      callback.Guard  // for its hooks, reviewers and tools
+
+	servers  *serverSet // the root's, which its whole family shares
+	events   *eventQueue
+	history  *history.Recorder
+	life     lifecycle
+	catalog  catalogCache
+	grants   grantSet
+	evidence evidenceLog
+	pages    pageStore
 
 	policy        atomic.Pointer[Policy] // nil for a subagent that inherits it
 	autoDeny      atomic.Bool
 	openQuestions atomic.Int32
-	callSerial    atomic.Uint64
-	closed        atomic.Bool // written under mu
-	work          tally       // activities, and reviewers that have not returned
-
-	catalogMu        sync.Mutex // held while a catalog is built
-	catalog          atomic.Pointer[Catalog]
-	announcedVersion uint64 // used by the event queue's goroutine alone
-
-	mu         sync.Mutex
-	changed    chan struct{} // root only; non-nil while someone waits
-	startingUp bool          // root only; an EventStartupDone is due
-	released   []*conn       // root only; connections that Close waits for
-	children   map[*Session]struct{}
-	activities map[*activity]struct{}
-	grants     map[string]Grant
-	evidence   []elicitation.Evidence
-	pages      pageStore
+	lastID        atomic.Uint64
 }
 
-// NewSession starts a conversation. Its servers start in parallel, in the
-// background. Only the Required ones are waited for, under ctx; if any fails,
-// the error is a [*RequiredError] that names them all.
-func (m *Manager) NewSession(ctx context.Context, opts *SessionOptions) (*Session, error) {
-	if opts == nil {
-		opts = &SessionOptions{}
+func newSession(m *Manager, opts *SessionOptions, parent *Session, n *narrowing) *Session {
+	s := &Session{
+		m: m, parent: parent, id: cmp.Or(opts.ID, rand.Text()), tenant: opts.Tenant, nonce: rand.Text()[:8],
+		opts: opts, narrowing: n, guard: callback.NewGuard(m.logger), history: history.NewRecorder(opts.Tenant),
 	}
-	checked, err := opts.checked()
-	if err != nil {
-		return nil, err
+	s.owner.ID = m.lastSession.Add(1)
+	s.owner.Root = s.owner.ID
+	if parent != nil {
+		s.owner.Root, s.servers = parent.owner.Root, parent.servers
 	}
-	s := newSession(m, checked, nil)
-	s.policy.Store(&checked.Policy)
-	s.bindings.Store(new([]*binding))
-	if s.hello, err = newHandshake(checked, false); err == nil {
-		s.gatewayHello, err = newHandshake(checked, true)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("mcpruntime: %w", err)
-	}
-
-	m.mu.Lock()
-	open := !m.closed && !m.draining.Load()
-	if open {
-		m.sessions[s] = struct{}{}
-	}
-	m.mu.Unlock()
-	if !open {
-		return nil, ErrClosed
-	}
-
-	if err = s.bind(opts.Servers, true); err == nil {
-		err = s.waitForRequired(ctx)
-	}
-	if err != nil {
-		_ = s.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func newSession(m *Manager, opts *SessionOptions, n *narrowing) *Session {
-	s := &Session{m: m, serial: m.serial.Add(1), tenant: opts.Tenant, opts: opts, narrowing: n}
-	s.root, s.id = s, cmp.Or(opts.ID, rand.Text())
-	s.nonce = rand.Text()[:8]
 	s.events = newEventQueue(m, s, opts.Sink)
-	s.history = history.NewRecorder(opts.Tenant)
-	s.viewSum = viewOptionsSum(opts, n)
+	s.life.s, s.grants.s = s, s
+	s.catalog.init(s)
 	return s
 }
 
@@ -115,18 +78,129 @@ func (s *Session) Tenant() string { return s.tenant }
 // Parent returns the Session that a subagent's was derived from, or nil.
 func (s *Session) Parent() *Session { return s.parent }
 
-func (s *Session) handshakeFor(server *Server) *handshake {
-	if server.Gateway != nil {
-		return s.gatewayHello
+// Subagent derives a Session that uses this one's connections, profile and
+// approvals with a narrower view, and starts nothing. It follows the parent's
+// reloads and closes with it. What it calls counts in the parent's attribution
+// too. Events about servers go to the root Session alone.
+func (s *Session) Subagent(opts *SubagentOptions) (*Session, error) {
+	if opts == nil {
+		opts = &SubagentOptions{}
 	}
-	return s.hello
+	inherited, err := opts.inherit(*s.opts)
+	if err != nil {
+		return nil, err
+	}
+	child := newSession(s.m, inherited, s, opts.narrow(s.narrowing))
+	child.policy.Store(clonePointer(opts.Policy))
+	if !s.life.addChild(child) {
+		return nil, ErrClosed
+	}
+	return child, nil
 }
+
+func (s *Session) newID(kind string) string {
+	return kind + "_" + s.nonce + "_" + strconv.FormatUint(s.lastID.Add(1), 10)
+}
+
+// Tools and calls.
+
+// Catalog returns the current tools. It waits for each server that has no tool
+// list yet, live or cached, until that server starts or fails.
+//
+// The caller chooses how long to wait with ctx's deadline. Reaching it is no
+// error: the snapshot names the servers that are still starting. A cancelled
+// ctx or a closed Session is an error.
+//
+// An unchanged catalog costs next to nothing, so take one before each request
+// to the model.
+func (s *Session) Catalog(ctx context.Context) (*Catalog, error) { return s.catalog.await(ctx) }
+
+// Search returns the tools that best match a query, best first, without showing
+// them to the model. A limit that is not positive means 8. It waits for servers
+// as [Session.Catalog] does.
+func (s *Session) Search(ctx context.Context, query string, limit int) ([]Tool, error) {
+	c, err := s.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := searchTool{s}.rank(ctx, c, query, positiveOr(limit, defaultSearchLimit))
+	return copyTools(found), err
+}
+
+// CallTool runs one call:
+//
+//	resolve the name -> restore the arguments -> hooks( validate -> approve ->
+//	upload files -> send, answering questions and following tasks ) -> shape
+//
+// Whatever the model should hear is a Result, with Err set if the call failed.
+// A Go error means that the turn should stop: ctx ended, the Session closed, or
+// a hook, a MetaFunc or a host tool failed. A call that may have run is never
+// sent again.
+func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
+	if call == nil {
+		return nil, errors.New("mcpruntime: CallTool needs a Call")
+	}
+	r := &run{s: s, call: *call, began: time.Now(), byModel: call.Name != ""}
+	return r.do(ctx)
+}
+
+// hostTool returns the host's tool, or the Session's own, with a name.
+func (s *Session) hostTool(name string) HostTool {
+	switch name {
+	case SearchToolName:
+		return HostTool{Executor: searchTool{s}}
+	case PageToolName:
+		return HostTool{Executor: pageTool{s}}
+	}
+	if i := slices.IndexFunc(s.opts.Tools, func(t HostTool) bool { return t.Name == name }); i >= 0 {
+		return s.opts.Tools[i]
+	}
+	return HostTool{}
+}
+
+// Request sends a request, answers the questions that it brings, and returns the
+// server's exact result. It starts the server if need be, and is timed like a
+// call. Its errors match this package's sentinels. A result that needed input
+// must not be cached, so its ttlMs becomes 0.
+//
+// A resource or prompt that is read counts in the conversation's attribution,
+// and so does any request that a host tool makes with its context.
+func (s *Session) Request(ctx context.Context, req *Request) (json.RawMessage, error) {
+	if req == nil {
+		return nil, errors.New("mcpruntime: Request needs a Request")
+	}
+	return hostRequest(ctx, s, req)
+}
+
+// ReadWidget reads the widget that an earlier call produced, and returns the
+// resources/read result. That call alone authorizes the read: it must have
+// produced exactly this URI, for an unambiguous account, and its tool must still
+// be present and allowed. Otherwise the error is one of package history's.
+func (s *Session) ReadWidget(ctx context.Context, callID, uri string) (json.RawMessage, error) {
+	return readWidget(ctx, s, callID, uri)
+}
+
+// Subscribe asks for an EventResourceUpdated whenever a resource changes, until
+// unsubscribe is called or the Session closes. The subscription is renewed after
+// a reconnect or a reload.
+func (s *Session) Subscribe(ctx context.Context, server, uri string) (unsubscribe func(), err error) {
+	err = s.useServer(ctx, server, newWork, func(ctx context.Context, l lease) (err error) {
+		unsubscribe, err = l.Subscribe(ctx, uri)
+		return err
+	})
+	return unsubscribe, err
+}
+
+// Policy, approvals and questions.
+
+// Policy returns the policy in force, before any server's override.
+func (s *Session) Policy() Policy { return s.policyFor(nil) }
 
 // SetPolicy changes the policy. Calls that are waiting for approval are decided
 // again. A subagent's policy can only narrow its parent's.
 func (s *Session) SetPolicy(p Policy) {
 	s.policy.Store(&p)
-	s.root.wake()
+	s.servers.changed.Notify()
 }
 
 // SetAutoDeny switches on or off the declining of every server's question, for
@@ -147,41 +221,262 @@ func (s *Session) policyFor(server *Server) Policy {
 	return own.overriddenBy(server.Policy)
 }
 
-// wake makes every waiter of a root's family look again.
-func (s *Session) wake() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.wakeLocked()
+// Grants lists the remembered approvals that this Session and its subagents
+// hold, and the tenant's lasting ones, by server and tool. If the store fails,
+// it returns what it could read with the error.
+func (s *Session) Grants(ctx context.Context) (grants []Grant, err error) { return s.grants.list(ctx) }
+
+// Revoke forgets a remembered approval, by its ID, in this Session, its
+// subagents and the store.
+func (s *Session) Revoke(ctx context.Context, id string) error { return s.grants.revoke(ctx, id) }
+
+// Ask puts a question of the host's own to the person, by the route that
+// servers' questions take. An accepted answer has been validated. Under
+// NeverAsk, or with nobody there, the answer is Decline.
+func (s *Session) Ask(ctx context.Context, req *elicitation.Request) (elicitation.Response, error) {
+	if req == nil {
+		return elicitation.Response{}, errors.New("mcpruntime: Ask needs a Request")
+	}
+	var a activity
+	ctx, err := s.life.begin(ctx, &a, ongoingWork)
+	if err != nil {
+		return elicitation.Response{}, err
+	}
+	defer a.end()
+	outcome := newQuestion(s, clonePointer(req)).askPerson(ctx, nil)
+	if ctx.Err() != nil {
+		return elicitation.Response{}, stopReason(ctx)
+	}
+	return outcome.Response, nil
 }
 
-func (s *Session) wakeLocked() {
-	if s.changed != nil {
-		close(s.changed)
-		s.changed = nil
+// OpenQuestions counts the questions that are with a reviewer or the person, in
+// this Session and its subagents.
+func (s *Session) OpenQuestions() int { return int(s.openQuestions.Load()) }
+
+// Servers.
+
+// SetServers replaces the Session's servers, and returns without waiting for
+// any. A server whose connection settings are unchanged keeps its connection.
+// One that is removed or replaced finishes the calls it was sent, and its
+// start-up is cancelled. Policy, approvals and open questions are kept, and
+// subagents follow. If a declaration is invalid, nothing changes.
+func (s *Session) SetServers(servers []Server) error {
+	if s.parent != nil {
+		return errors.New("mcpruntime: a subagent's servers are its parent's; call SetServers on the root Session")
 	}
+	if err := validateServers(servers); err != nil {
+		return fmt.Errorf("mcpruntime: %w", err)
+	}
+	return s.servers.replace(servers)
+}
+
+// Status returns the state of each server, by name. It never blocks or connects.
+func (s *Session) Status() []ServerStatus {
+	return readBindings(s, func(bindings []*binding) []ServerStatus {
+		statuses := make([]ServerStatus, len(bindings))
+		for i, b := range bindings {
+			statuses[i] = b.status(b.handle.State())
+		}
+		return statuses
+	})
+}
+
+// CancelStartup gives up on the servers that are still starting. They show as
+// cancelled until a call, WaitForServer or Reconnect starts them again. A shared
+// server goes on starting while another Session wants it. On a subagent's
+// Session it does nothing.
+func (s *Session) CancelStartup() {
+	if s.parent == nil {
+		for _, b := range s.bindings() {
+			b.handle.CancelStart()
+		}
+	}
+}
+
+// WaitForServer starts a server if need be, and waits until it is connected.
+// Otherwise it returns the reason that it is not.
+func (s *Session) WaitForServer(ctx context.Context, server string) error {
+	return s.useServer(ctx, server, ongoingWork, func(context.Context, lease) error { return nil })
+}
+
+// Reconnect ends a server's connection, and its calls in flight, then connects
+// again at once, whatever the backoff, and waits for the outcome. A tenant
+// cannot restart a Global server, unless it is the tenant "".
+func (s *Session) Reconnect(ctx context.Context, server string) error {
+	b, err := s.lookUpServer(server)
+	if err == nil {
+		err = b.handle.Restart()
+	}
+	if err != nil {
+		return err
+	}
+	return s.WaitForServer(ctx, server)
+}
+
+// RefreshTools lists a server's tools again, and waits for the outcome. The
+// catalog and the cache change only on success.
+func (s *Session) RefreshTools(ctx context.Context, server string) error {
+	return s.useServer(ctx, server, ongoingWork, func(ctx context.Context, l lease) error { return l.Refresh(ctx) })
+}
+
+// useServer runs one operation of the pool on a connected server, as work that Close cancels.
+func (s *Session) useServer(ctx context.Context, server string, kind workKind, use func(context.Context, lease) error) error {
+	var a activity
+	ctx, err := s.life.begin(ctx, &a, kind)
+	if err != nil {
+		return err
+	}
+	defer a.end()
+	if err := withLease(ctx, s, server, func(l lease) error { return publicError(use(ctx, l)) }); err != nil {
+		return cmp.Or(stopReason(ctx), err)
+	}
+	return nil
+}
+
+// bindings returns the Session's servers, by name. Do not change the slice.
+func (s *Session) bindings() []*binding { return s.narrowing.filter(*s.servers.bindings.Load()) }
+
+// binding returns the current binding of a server, or nil.
+func (s *Session) binding(name string) *binding {
+	if !s.narrowing.allowsServer(name) {
+		return nil
+	}
+	return findBinding(*s.servers.bindings.Load(), name)
+}
+
+// lookUpServer is binding, with an error in place of nil.
+func (s *Session) lookUpServer(name string) (*binding, error) {
+	switch b := s.binding(name); {
+	case s.life.closed.Load():
+		return nil, ErrClosed
+	case b == nil:
+		return nil, errkind.Errorf(ErrNotFound, "there is no server %q", termtext.Clip(name, 256))
+	default:
+		return b, nil
+	}
+}
+
+// currentOr returns a server's declaration after any reload, or the old one if
+// it is gone. Nil stays nil.
+func (s *Session) currentOr(server *Server) *Server {
+	if server != nil {
+		if b := s.binding(server.Name); b != nil {
+			return b.server
+		}
+	}
+	return server
 }
 
 // waitUntil waits for a condition on the family's servers or policy. It returns
 // ErrClosed or ctx's error if that comes first.
 func (s *Session) waitUntil(ctx context.Context, done func() bool) error {
-	var changed chan struct{}
 	for {
+		changed := s.servers.changed.Changed()
 		switch {
-		case s.closed.Load():
+		case s.life.closed.Load():
 			return ErrClosed
 		case done():
 			return nil
-		case changed != nil:
-			if await(ctx, changed) != nil {
-				return stopReason(ctx)
-			}
+		case wait.For(ctx, changed) != nil:
+			return stopReason(ctx)
 		}
-		root := s.root
-		root.mu.Lock()
-		if root.changed == nil {
-			root.changed = make(chan struct{})
-		}
-		changed = root.changed
-		root.mu.Unlock()
 	}
 }
+
+// Logins.
+
+// Login signs in to a server on a desktop, and connects to it again with the
+// new login. No call ever does this by itself, unless the host opted in through
+// oauth.Options. Every login ends with an EventLoginEnd.
+func (s *Session) Login(ctx context.Context, server string, opts *oauth.LoginOptions) error {
+	login := func(ctx context.Context, c *oauth.Client, t oauth.Target) error { return c.Login(ctx, t, opts) }
+	return s.changeLogin(ctx, server, pool.LoginChange{Run: login, Reconnect: true})
+}
+
+// BeginLogin starts a login for a web service, and returns the URL to send the
+// person to. CompleteLogin may run on another replica with the same token store.
+func (s *Session) BeginLogin(ctx context.Context, server string, opts *oauth.LoginOptions) (authorizationURL string, err error) {
+	err = s.changeLogin(ctx, server, pool.LoginChange{Run: func(ctx context.Context, c *oauth.Client, t oauth.Target) (err error) {
+		authorizationURL, err = c.Begin(ctx, t, opts)
+		return err
+	}})
+	return authorizationURL, err
+}
+
+// CompleteLogin finishes a login with the URL at which the browser came back.
+// Pick the Session by the browser's own session, never by anything in that URL.
+func (s *Session) CompleteLogin(ctx context.Context, server, callbackURL string) error {
+	complete := func(ctx context.Context, c *oauth.Client, t oauth.Target) error {
+		return c.Complete(ctx, t, callbackURL)
+	}
+	return s.changeLogin(ctx, server, pool.LoginChange{Run: complete, Reconnect: true})
+}
+
+// Logout forgets the tenant's login to a server, revokes it where it can, and
+// drops the tools that came with it. It works for a server that is disabled or
+// has Err set too, as long as its URL is known.
+func (s *Session) Logout(ctx context.Context, server string) error {
+	logout := func(ctx context.Context, c *oauth.Client, t oauth.Target) error { return c.Logout(ctx, t) }
+	return s.changeLogin(ctx, server, pool.LoginChange{Run: logout, Reconnect: true, EvenIfUnusable: true})
+}
+
+func (s *Session) changeLogin(ctx context.Context, server string, change pool.LoginChange) error {
+	b, err := s.lookUpServer(server)
+	if err != nil {
+		return err
+	}
+	var a activity
+	if ctx, err = s.life.begin(ctx, &a, newWork); err != nil {
+		return err
+	}
+	defer a.end()
+	return b.handle.ChangeLogin(ctx, change)
+}
+
+// History.
+
+// History returns the conversation's record, for its attribution, and to begin,
+// roll back or fork turns. To resume from a checkpoint use [Session.Restore],
+// which updates the catalog too.
+func (s *Session) History() *history.Recorder { return s.history }
+
+// Checkpoint returns what must survive compaction, a restart or a fork:
+// attribution, widgets' origins and the tools found by search. The format is
+// versioned, and later releases read it.
+func (s *Session) Checkpoint() ([]byte, error) { return s.history.Checkpoint() }
+
+// Restore resumes from a checkpoint. One that is invalid, oversized, newer or
+// another tenant's is refused whole: the Session stays usable, and its
+// attribution records that its past is unknown. Pass nil for a resumed
+// conversation that has no checkpoint.
+func (s *Session) Restore(checkpoint []byte) error {
+	defer s.catalog.invalidate()
+	return s.history.Restore(checkpoint)
+}
+
+// Closing.
+
+// Close cancels the Session's calls and questions, closes its subagents, and
+// ends the servers that only it uses. It waits for all that, and for the sink
+// to get the last event, for at most 5 seconds; it returns an error if
+// something was still running then. A second call is harmless.
+//
+// A sink, hook, reviewer or host tool of this Session, or of one of its
+// subagents, may call Close, which then does not wait for callbacks. That works
+// only on the callback's own goroutine; elsewhere use [Session.BeginClose].
+func (s *Session) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	c := s.life.close()
+	if s.life.isCaller(callback.Active()) {
+		return closeError(wait.For(ctx, c.serversEnded))
+	}
+	return closeError(wait.For(ctx, c.done))
+}
+
+// BeginClose closes the Session as Close does, and waits for nothing, so it is
+// safe from any goroutine. The channel is closed once the Session's servers have
+// ended, its callbacks have returned, and the sink has had the last event. A
+// callback of the Session must not wait for it.
+func (s *Session) BeginClose() <-chan struct{} { return s.life.close().done }

@@ -1,12 +1,13 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpmoor/mcpmoor/oauth"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 )
 
 // State is where a server's connection stands.
@@ -67,67 +68,20 @@ type ServerStatus struct {
 	Epoch uint64
 }
 
-// Status returns the state of each server, by name. It never blocks or connects.
-func (s *Session) Status() []ServerStatus {
-	for {
-		before, bindings := s.root.bindings.Load(), s.visibleBindings()
-		statuses := make([]ServerStatus, len(bindings))
-		for i, b := range bindings {
-			statuses[i] = b.status(b.state())
-		}
-		if before == s.root.bindings.Load() { // Or else we may have seen a replaced server end.
-			return statuses
-		}
-	}
-}
-
-func (b *binding) status(st *connState) ServerStatus {
-	c := b.conn.Load()
-	status := c.status(b.server, st)
-	if c != nil {
-		status.Err = c.visibleTo(b.session, st.err)
-	}
-	return status
-}
-
-// status describes a server. The receiver is nil for one that has no connection.
-func (c *conn) status(server *Server, st *connState) ServerStatus {
+func serverStatus(server *Server, st *pool.State, login pool.Login, err error) ServerStatus {
 	status := ServerStatus{
-		Name: server.Name, State: st.state, Err: st.err, Source: server.Source,
-		Transport: st.transport(server), Origin: server.origin(), Login: c.loginState(server),
-		ProtocolVersion: st.info.ProtocolVersion, Info: st.info.Server, Instructions: st.info.Instructions,
-		Capabilities: slices.Clone(st.info.Capabilities), Epoch: st.epoch,
+		Name: server.Name, State: State(st.Phase), Err: err, Source: server.Source,
+		Transport: transportInUse(server, st), Origin: server.origin(), Login: LoginState(login),
+		ProtocolVersion: st.Info.ProtocolVersion, Info: st.Info.Server, Instructions: st.Info.Instructions,
+		Capabilities: slices.Clone(st.Info.Capabilities), Epoch: st.Epoch,
 	}
 	status.Info.Icons = slices.Clone(status.Info.Icons)
-	if st.list != nil {
-		status.Tools = len(st.list.tools)
+	if st.List != nil {
+		status.Tools = len(st.List.Tools)
 	}
 	return status
 }
 
-func (st *connState) transport(server *Server) TransportKind {
-	if st.info.Transport != "" {
-		return TransportKind(st.info.Transport)
-	}
-	return server.transportKind()
-}
-
-func (c *conn) loginState(server *Server) LoginState {
-	switch {
-	case server.hasBearer():
-		return LoginBearerToken
-	case !server.usesOAuth():
-		return LoginUnsupported
-	case c == nil:
-		return LoginUnknown
-	}
-	switch c.auth.State() {
-	case oauth.StateUnsupported:
-		return LoginUnsupported
-	case oauth.StateNotLoggedIn:
-		return LoginNotLoggedIn
-	case oauth.StateLoggedIn:
-		return LoginOAuth
-	}
-	return LoginUnknown
+func transportInUse(server *Server, st *pool.State) TransportKind {
+	return cmp.Or(TransportKind(st.Info.Transport), server.transportKind())
 }

@@ -27,51 +27,35 @@ type SubagentOptions struct {
 	Dialect  Dialect
 }
 
-// Subagent derives a Session that uses this one's connections, profile and
-// approvals with a narrower view, and starts nothing. It follows the parent's
-// reloads and closes with it. What it calls counts in the parent's attribution
-// too. Events about servers go to the root Session alone.
-func (s *Session) Subagent(opts *SubagentOptions) (*Session, error) {
-	if opts == nil {
-		opts = &SubagentOptions{}
+// inherit returns the subagent's options, given its parent's.
+func (o *SubagentOptions) inherit(opts SessionOptions) (*SessionOptions, error) {
+	opts.ID = o.ID
+	opts.Tools = slices.Concat(opts.Tools, o.Tools)
+	opts.Hooks = slices.Concat(opts.Hooks, o.Hooks)
+	if o.Sink != nil {
+		opts.Sink = o.Sink
 	}
-	inherited := *s.opts
-	inherited.ID = opts.ID
-	inherited.Tools = slices.Concat(inherited.Tools, opts.Tools)
-	inherited.Hooks = slices.Concat(inherited.Hooks, opts.Hooks)
-	if opts.Sink != nil {
-		inherited.Sink = opts.Sink
+	if o.Prompter != nil {
+		opts.Prompter = o.Prompter
 	}
-	if opts.Prompter != nil {
-		inherited.Prompter = opts.Prompter
+	if o.Dialect != nil {
+		opts.Dialect = o.Dialect
 	}
-	if opts.Dialect != nil {
-		inherited.Dialect = opts.Dialect
-	}
-	checked, err := inherited.checked()
+	checked, err := opts.checked()
 	if err != nil {
 		return nil, err
 	}
 	checked.Profile.FormInput = false
+	return checked, nil
+}
 
-	n := &narrowing{outer: s.narrowing, servers: slices.Clone(opts.Servers), allow: slices.Clone(opts.AllowTools), block: slices.Clone(opts.BlockTools)}
-	for _, t := range opts.Tools {
+// narrow returns the subagent's filter, given its parent's.
+func (o *SubagentOptions) narrow(outer *narrowing) *narrowing {
+	n := &narrowing{outer: outer, servers: slices.Clone(o.Servers), allow: slices.Clone(o.AllowTools), block: slices.Clone(o.BlockTools)}
+	for _, t := range o.Tools {
 		n.added = append(n.added, t.Name)
 	}
-	child := newSession(s.m, checked, n)
-	child.root, child.parent = s.root, s
-	child.policy.Store(clonePointer(opts.Policy))
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed.Load() {
-		return nil, ErrClosed
-	}
-	if s.children == nil {
-		s.children = map[*Session]struct{}{}
-	}
-	s.children[child] = struct{}{}
-	return child, nil
+	return n
 }
 
 // narrowing is a subagent's filter, within its parent's. Nil allows everything.
@@ -83,6 +67,14 @@ type narrowing struct {
 
 func (n *narrowing) allowsServer(name string) bool {
 	return n == nil || (n.servers == nil || slices.Contains(n.servers, name)) && n.outer.allowsServer(name)
+}
+
+// filter returns the bindings that it allows. Do not change the slice.
+func (n *narrowing) filter(all []*binding) []*binding {
+	if n == nil {
+		return all
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(b *binding) bool { return !n.allowsServer(b.server.Name) })
 }
 
 func (n *narrowing) allowsTool(t *Tool) bool {

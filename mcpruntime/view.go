@@ -1,101 +1,169 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"hash/maphash"
 	"runtime"
+	"slices"
 	"sync"
 	"weak"
 
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/digest"
 	"github.com/mcpmoor/mcpmoor/internal/search"
 )
 
-// view is a named, filtered and adapted set of tools. It is immutable, and all
-// Sessions with the same lists and settings share one, which is what makes an
-// idle Session small.
+// view is a named, filtered and adapted set of tools. It is immutable. Sessions
+// with the same lists and settings share one, and views that agree on a server
+// share its segment, which is what makes an idle Session small.
 type view struct {
-	callable []*entry // what the model may call, in order, without the Session's own tools
-	hidden   []*entry
-	byName   map[string]*entry
-	byTool   map[toolKey]*entry
+	segments []*segment // the host's tools, and then each server's by name
 	deferred bool
 	maxTools int // the dialect's, or zero
 	problems []Problem
 	// fingerprint covers all that the model can see.
 	fingerprint uint64
+}
+
+// named returns the tool that the model may call by a name, or nil.
+func (v *view) named(name string) *entry {
+	for _, seg := range v.segments {
+		if e := seg.byName[name]; e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+// tool returns a tool by its server's own name for it, hidden or not, or nil.
+func (v *view) tool(server, name string) *entry {
+	if i, ok := slices.BinarySearchFunc(v.segments, server, func(seg *segment, server string) int { return cmp.Compare(seg.server, server) }); ok {
+		return v.segments[i].byTool[name]
+	}
+	return nil
+}
+
+// hostTools returns the host's own tools. Do not change the slice.
+func (v *view) hostTools() []*entry { return v.segments[0].callable }
+
+// callable returns what the model may call, in order, without the Session's own tools.
+func (v *view) callable() (all []*entry) {
+	for _, seg := range v.segments {
+		all = append(all, seg.callable...)
+	}
+	return all
+}
+
+func (v *view) hidden() (all []*entry) {
+	for _, seg := range v.segments {
+		all = append(all, seg.hidden...)
+	}
+	return all
+}
+
+// search ranks the callable tools by keywords.
+func (v *view) search(query string, limit int) (found []*entry) {
+	indexes := make([]*search.Index, len(v.segments))
+	for i, seg := range v.segments {
+		indexes[i] = seg.searchIndex()
+	}
+	for _, hit := range search.Search(indexes, query, limit) {
+		found = append(found, v.segments[hit.Index].callable[hit.Document])
+	}
+	return found
+}
+
+// segment is one server's tools in a view, or the host's.
+type segment struct {
+	server           string
+	callable, hidden []*entry
+	byName, byTool   map[string]*entry
 
 	indexOnce sync.Once
 	index     *search.Index // over callable
 }
 
-type toolKey struct{ server, tool string }
-
-// listed is one server's part in a view.
-type listed struct {
-	server       *Server
-	list         *toolList
-	instructions string
-}
-
-// viewOptionsSum digests the options that a view depends on.
-func viewOptionsSum(o *SessionOptions, n *narrowing) digest {
-	var d digester
-	d.add(string(o.Names.Scheme), o.Names.Prefix)
-	d.addBool(o.Names.NoPrefix, o.Files != nil, o.Dialect != nil)
-	for _, number := range []int{o.Names.MaxLength, o.Deferral.MaxTools, o.Deferral.MaxBytes, len(o.Tools)} {
-		d.addInt(uint64(number))
-	}
-	if o.Dialect != nil {
-		d.add(o.Dialect.Info().Name)
-	}
-	k := &o.Profile.ToolKeys
-	for _, keys := range [][]string{k.ConnectorID, k.ConnectorName, k.ConnectorDescription, k.Account, k.Widget, k.FileParams} {
-		d.addList(keys)
-	}
-	for _, t := range o.Tools {
-		d.add(t.Name, t.Description, string(t.InputSchema))
-		d.addBool(t.ReadOnly)
-	}
-	for ; n != nil; n = n.outer {
-		for _, names := range [][]string{n.servers, n.allow, n.block, n.added} {
-			d.addList(names)
+func newSegment(server string, entries []*entry) *segment {
+	seg := &segment{server: server, byName: make(map[string]*entry, len(entries)), byTool: make(map[string]*entry, len(entries))}
+	for _, e := range entries {
+		seg.byTool[e.tool.Tool] = e
+		if e.hidden {
+			seg.hidden = append(seg.hidden, e)
+			continue
+		}
+		seg.byName[e.tool.Name] = e
+		if !e.builtIn() {
+			seg.callable = append(seg.callable, e)
 		}
 	}
-	return d.sum()
+	return seg
 }
 
-// viewCache holds views for as long as some Session does.
+func (seg *segment) searchIndex() *search.Index {
+	seg.indexOnce.Do(func() {
+		docs := make([]search.Document, len(seg.callable))
+		for i, e := range seg.callable {
+			t := &e.tool
+			docs[i] = search.Document{
+				Name: t.Tool, Title: t.Title, Description: e.def.Description, Schema: e.schema,
+				Server: t.Server, Connector: t.Connector.Name, Plugin: t.Source.PluginName, Context: t.NamespaceDescription,
+			}
+		}
+		seg.index = search.New(docs)
+	})
+	return seg.index
+}
+
+// viewCache holds views and segments for as long as some Session does.
 type viewCache struct {
-	mu    sync.Mutex // a leaf
-	seed  maphash.Seed
-	views map[digest]weak.Pointer[view]
+	seed     maphash.Seed
+	views    weakCache[view]
+	segments weakCache[segment]
 }
 
-func (c *viewCache) get(key digest, build func(maphash.Seed) *view) *view {
-	c.mu.Lock()
-	if c.views == nil {
-		c.seed, c.views = maphash.MakeSeed(), map[digest]weak.Pointer[view]{}
+// get returns the view of some servers' lists. Guard runs the Dialect.
+func (c *viewCache) get(settings *viewSettings, guard callback.Guard, lists []listed) *view {
+	key := digest.Builder(slices.Clone(settings.sum[:]))
+	for i := range lists {
+		lists[i].addTo(&key)
 	}
-	v := c.views[key].Value()
+	return c.views.get(key.Sum(), func() *view {
+		b := viewBuilder{viewSettings: settings, cache: c, guard: guard}
+		return b.build(lists)
+	})
+}
+
+// weakCache finds values by a digest, and keeps none alive.
+type weakCache[T any] struct {
+	mu     sync.Mutex
+	values map[digest.Sum]weak.Pointer[T]
+}
+
+func (c *weakCache[T]) get(key digest.Sum, build func() *T) *T {
+	c.mu.Lock()
+	v := c.values[key].Value()
 	c.mu.Unlock()
 	if v != nil {
 		return v
 	}
-
-	v = build(c.seed)
+	v = build()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if rival := c.views[key].Value(); rival != nil {
-		return rival
+	if builtMeanwhile := c.values[key].Value(); builtMeanwhile != nil {
+		return builtMeanwhile
 	}
-	c.views[key] = weak.Make(v)
+	if c.values == nil {
+		c.values = map[digest.Sum]weak.Pointer[T]{}
+	}
+	c.values[key] = weak.Make(v)
 	runtime.AddCleanup(v, c.forget, key)
 	return v
 }
 
-func (c *viewCache) forget(key digest) {
+func (c *weakCache[T]) forget(key digest.Sum) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.views[key].Value() == nil {
-		delete(c.views, key)
+	if c.values[key].Value() == nil {
+		delete(c.values, key)
 	}
 }

@@ -1,118 +1,186 @@
 package mcpruntime
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"slices"
 
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/digest"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/toolnames"
 )
 
-// buildView makes the view of some servers' lists for this Session's options.
-func (s *Session) buildView(lists []listed, seed maphash.Seed) *view {
-	v := &view{}
-	var shown []*entry
-	taken := map[string]bool{SearchToolName: true, PageToolName: true}
-	for _, t := range s.opts.Tools {
-		taken[t.Name] = true
-		if e := hostEntry(t.Name, t.Description, t.InputSchema, t.ReadOnly); s.narrowing.allowsTool(&e.tool) {
-			shown = append(shown, e)
-		}
-	}
-	hostTools := len(shown)
-
-	// A subagent filters after naming, so that its names are its parent's.
-	for _, e := range s.namedEntries(lists) {
-		switch t := &e.tool; {
-		case !s.narrowing.allowsServer(t.Server) || !s.narrowing.allowsTool(t):
-		case taken[t.Name]:
-			v.leaveOut(e, fmt.Errorf("a host tool is already named %s", t.Name))
-		case e.hidden:
-			v.hidden = append(v.hidden, e)
-		default:
-			shown = append(shown, e)
-		}
-	}
-
-	if s.opts.Dialect != nil {
-		v.maxTools = s.opts.Dialect.Info().MaxTools
-	}
-	own := []*entry{pageEntry()}
-	if v.deferred = s.opts.Deferral.applies(shown[hostTools:], v.maxTools, hostTools+len(own)); v.deferred {
-		for _, e := range shown[hostTools:] {
-			e.tool.Deferred = true
-		}
-		own = append(own, searchEntry(shown[hostTools:]))
-	}
-	v.indexEntries(s.adapt(v, append(shown, own...)), seed)
-	return v
+// viewSettings is all that a view depends on, besides the servers.
+type viewSettings struct {
+	opts      *SessionOptions
+	narrowing *narrowing
+	// sum digests them. entrySum digests those that can change a server's entries
+	// in ways that their fingerprint does not show.
+	sum, entrySum digest.Sum
 }
 
-func (s *Session) namedEntries(lists []listed) []*entry {
-	total := 0
-	for _, l := range lists {
-		total += len(l.list.tools)
+func newViewSettings(o *SessionOptions, n *narrowing) viewSettings {
+	settings := viewSettings{opts: o, narrowing: n}
+	var d digest.Builder
+	d.AddBool(o.Files != nil, o.Dialect != nil)
+	if o.Dialect != nil {
+		d.Add(o.Dialect.Info().Name)
 	}
-	store := make([]entry, total)
-	entries, ids := make([]*entry, 0, total), make([]toolnames.ID, 0, total)
-	for i := range lists {
-		for _, def := range lists[i].list.tools {
-			if e := &store[len(entries)]; e.describe(&lists[i], def, s.opts) {
-				entries, ids = append(entries, e), append(ids, e.id())
-			}
+	k := &o.Profile.ToolKeys
+	for _, keys := range [][]string{k.ConnectorID, k.ConnectorName, k.ConnectorDescription, k.Account, k.Widget, k.FileParams} {
+		d.AddList(keys)
+	}
+	d.Add(string(o.Names.Scheme), o.Names.Prefix)
+	d.AddBool(o.Names.NoPrefix)
+	d.AddInt(uint64(o.Names.MaxLength))
+	settings.entrySum = d.Sum()
+
+	for _, number := range []int{o.Deferral.MaxTools, o.Deferral.MaxBytes, len(o.Tools)} {
+		d.AddInt(uint64(number))
+	}
+	for _, t := range o.Tools {
+		d.Add(t.Name, t.Description, string(t.InputSchema))
+		d.AddBool(t.ReadOnly)
+	}
+	for ; n != nil; n = n.outer {
+		for _, names := range [][]string{n.servers, n.allow, n.block, n.added} {
+			d.AddList(names)
 		}
 	}
-	for i, name := range s.opts.Names.Names(ids) {
-		t := &entries[i].tool
-		t.Name, t.Namespace, t.LocalName = name.String(), name.Namespace, name.Name
+	settings.sum = d.Sum()
+	return settings
+}
+
+// listed is one server's part in a view.
+type listed struct {
+	server       *Server
+	viewSum      digest.Sum // the server's
+	list         *pool.ToolList
+	instructions string
+}
+
+func (l *listed) addTo(key *digest.Builder) {
+	key.Add(string(l.viewSum[:]), l.instructions)
+	key.AddInt(l.list.Serial)
+}
+
+// viewBuilder makes a view in stages: describe, name, filter, defer, adapt, segment.
+// Names, deferral and adaptation each depend on the whole set of tools, so all are
+// worked out before a server's result can be shared.
+type viewBuilder struct {
+	*viewSettings
+	cache *viewCache
+	guard callback.Guard
+	view  view
+}
+
+func (b *viewBuilder) build(lists []listed) *view {
+	v := &b.view
+	if b.opts.Dialect != nil {
+		v.maxTools = b.opts.Dialect.Info().MaxTools
 	}
-	for _, l := range lists {
-		if blocked := l.server.BlockTools; len(blocked) > 0 {
-			entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.tool.Server == l.server.Name && e.tool.namedIn(blocked) })
+	host := b.hostEntries()
+	shown, hidden := b.filter(b.name(b.describe(lists)), lists)
+	own := []*entry{pageEntry()}
+	v.deferred = b.opts.Deferral.applies(shown, v.maxTools, len(host)+len(own))
+	if v.deferred {
+		for _, e := range shown {
+			e.tool.Deferred = true
+		}
+		own = append(own, searchEntry(shown))
+	}
+	offered := b.adapt(slices.Concat(host, shown, own))
+	v.fingerprint = fingerprint(b.cache.seed, offered)
+	v.segments = b.segment(append(offered, hidden...), lists)
+	return new(*v)
+}
+
+func (b *viewBuilder) hostEntries() (entries []*entry) {
+	for _, t := range b.opts.Tools {
+		if e := hostEntry(t.Name, t.Description, t.InputSchema, t.ReadOnly); b.narrowing.allowsTool(&e.tool) {
+			entries = append(entries, e)
 		}
 	}
 	return entries
 }
 
-// applies reports whether servers' tools are too many to show. Others is how
-// many more tools a request may hold.
-func (d Deferral) applies(entries []*entry, providerMax, others int) bool {
-	bytes := 0
-	for _, e := range entries {
-		bytes += len(e.tool.Description) + len(e.schema)
+// describe returns an entry, with no names yet, for each tool that its server's settings allow.
+func (b *viewBuilder) describe(lists []listed) (entries []*entry) {
+	for i := range lists {
+		l := &lists[i]
+		store := make([]entry, len(l.list.Tools)) // One for each server, so that a segment holds no other's.
+		entries = slices.Grow(entries, len(store))
+		for j, def := range l.list.Tools {
+			if e := &store[j]; e.describe(l, def, b.opts) {
+				entries = append(entries, e)
+			}
+		}
 	}
-	limit := cmp.Or(d.MaxTools, 100)
-	return limit > 0 && len(entries) > limit || d.MaxBytes > 0 && bytes > d.MaxBytes ||
-		providerMax > 0 && len(entries) > 0 && len(entries)+others > providerMax
+	return entries
+}
+
+func (b *viewBuilder) name(entries []*entry) []*entry {
+	ids := make([]toolnames.ID, len(entries))
+	for i, e := range entries {
+		ids[i] = e.id()
+	}
+	for i, name := range b.opts.Names.Names(ids) {
+		t := &entries[i].tool
+		t.Name, t.Namespace, t.LocalName = name.String(), name.Namespace, name.Name
+	}
+	return entries
+}
+
+// filter applies what goes by catalog names. It comes after naming, so that a
+// subagent's names are its parent's.
+func (b *viewBuilder) filter(entries []*entry, lists []listed) (shown, hidden []*entry) {
+	taken, blocked := map[string]bool{SearchToolName: true, PageToolName: true}, map[string][]string{}
+	for _, t := range b.opts.Tools {
+		taken[t.Name] = true
+	}
+	for _, l := range lists {
+		blocked[l.server.Name] = l.server.BlockTools
+	}
+	shown = entries[:0]
+	for _, e := range entries {
+		switch t := &e.tool; {
+		case t.namedIn(blocked[t.Server]) || !b.narrowing.allowsServer(t.Server) || !b.narrowing.allowsTool(t):
+		case taken[t.Name]:
+			b.leaveOut(e, fmt.Errorf("a host tool is already named %s", t.Name))
+		case e.hidden:
+			hidden = append(hidden, e)
+		default:
+			shown = append(shown, e)
+		}
+	}
+	return shown, hidden
 }
 
 // adapt applies the dialect, and returns the entries that it can offer.
-func (s *Session) adapt(v *view, entries []*entry) []*entry {
-	if s.opts.Dialect == nil {
+func (b *viewBuilder) adapt(entries []*entry) []*entry {
+	dialect := b.opts.Dialect
+	if dialect == nil {
 		return entries
 	}
 	tools := make([]Tool, len(entries))
 	for i, e := range entries {
 		tools[i] = e.tool
 	}
-	var adapted []Adaptation
-	err := callHost(s.m.logger, "the Dialect", func() error {
-		if adapted = s.opts.Dialect.Adapt(tools); len(adapted) != len(tools) {
-			return errors.New("the Dialect did not return one Adaptation for each tool")
-		}
-		return nil
-	})
+	adapted, err := callback.Value(b.guard, "the Dialect", func() ([]Adaptation, error) { return dialect.Adapt(tools), nil })
+	if err == nil && len(adapted) != len(tools) {
+		err = errors.New("the Dialect did not return one Adaptation for each tool")
+	}
 	if err != nil {
-		v.problems = append(v.problems, Problem{Err: fmt.Errorf("no tool can be offered to the model: %w", err)})
+		b.view.problems = append(b.view.problems, Problem{Err: fmt.Errorf("no tool can be offered to the model: %w", err)})
 		return nil
 	}
 	offered := entries[:0]
 	for i, e := range entries {
 		a := &adapted[i]
 		if a.Err != nil {
-			v.leaveOut(e, a.Err)
+			b.leaveOut(e, a.Err)
 			continue
 		}
 		e.tool.Description, e.tool.InputSchema, e.tool.Strict, e.tool.Notes = a.Description, a.InputSchema, a.Strict, a.Notes
@@ -122,22 +190,43 @@ func (s *Session) adapt(v *view, entries []*entry) []*entry {
 	return offered
 }
 
-func (v *view) leaveOut(e *entry, why error) {
+func (b *viewBuilder) leaveOut(e *entry, why error) {
 	t := &e.tool
 	err := fmt.Errorf("tool %q was left out: %w", t.Tool, why)
 	if t.Server != "" {
 		err = fmt.Errorf("server %q: %w", t.Server, err)
 	}
-	v.problems = append(v.problems, Problem{Server: t.Server, Err: err})
+	b.view.problems = append(b.view.problems, Problem{Server: t.Server, Err: err})
 }
 
-func (v *view) indexEntries(offered []*entry, seed maphash.Seed) {
-	v.byName, v.byTool = make(map[string]*entry, len(offered)), make(map[toolKey]*entry, len(offered)+len(v.hidden))
-	var sum, described uint64
+// segment groups entries by server. Where another view has come to the same entries
+// from the same list, its segment is taken in place of ours.
+func (b *viewBuilder) segment(entries []*entry, lists []listed) []*segment {
+	byServer := map[string][]*entry{}
+	for _, e := range entries {
+		byServer[e.tool.Server] = append(byServer[e.tool.Server], e)
+	}
+	segments := []*segment{newSegment("", byServer[""])}
+	for i := range lists {
+		server := lists[i].server.Name
+		key := digest.Builder(slices.Clone(b.entrySum[:]))
+		lists[i].addTo(&key)
+		key.AddInt(fingerprint(b.cache.seed, byServer[server]))
+		for _, e := range byServer[server] {
+			key.Add(e.tool.Tool)
+			key.AddList(e.tool.Notes)
+		}
+		segments = append(segments, b.cache.segments.get(key.Sum(), func() *segment { return newSegment(server, byServer[server]) }))
+	}
+	return segments
+}
+
+// fingerprint hashes all that the model can see of some tools.
+func fingerprint(seed maphash.Seed, entries []*entry) (sum uint64) {
+	var described uint64
 	var lastDescription string
-	for _, e := range offered {
+	for _, e := range entries {
 		t := &e.tool
-		v.byName[t.Name], v.byTool[toolKey{t.Server, t.Tool}] = e, e
 		if t.NamespaceDescription != lastDescription {
 			lastDescription = t.NamespaceDescription
 			described = maphash.String(seed, lastDescription)
@@ -147,13 +236,5 @@ func (v *view) indexEntries(offered []*entry, seed maphash.Seed) {
 			strict, deferred                          bool
 		}{sum, maphash.String(seed, t.Name), maphash.String(seed, t.Description), maphash.Bytes(seed, t.InputSchema), described, t.Strict, t.Deferred})
 	}
-	for _, e := range v.hidden {
-		v.byTool[toolKey{e.tool.Server, e.tool.Tool}] = e
-	}
-	v.fingerprint = sum
-	v.callable = slices.DeleteFunc(offered, (*entry).builtIn)
-}
-
-func (e *entry) builtIn() bool {
-	return e.tool.Server == "" && (e.tool.Name == SearchToolName || e.tool.Name == PageToolName)
+	return sum
 }

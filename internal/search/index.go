@@ -54,8 +54,8 @@ var fieldWeights = [fieldCount]float64{
 // BM25's constants: how soon repetition stops counting, and how far the length
 // of a field counts against it.
 const (
-	saturation  = 1.2
-	lengthBlame = 0.75
+	saturation    = 1.2
+	lengthPenalty = 0.75
 )
 
 // New indexes docs. It keeps no reference to the slice.
@@ -110,53 +110,105 @@ func New(docs []Document) *Index {
 // entry is the terms of each field of one text.
 type entry [fieldCount][]int32
 
-// corpus is an inverted index of entries.
+// corpus is an inverted index of entries. It holds counts and no scores, since
+// those depend on the other indexes that it is searched with.
 type corpus struct {
-	size     int
-	postings [][]posting // by term
+	postings      [][]posting         // by term
+	lengths       [][fieldCount]int32 // by entry
+	total, filled [fieldCount]int     // the terms in each field, and the entries that have any
 }
 
-// posting says how strongly one entry holds a term, from 0 to 1.
+// posting says how often each field of one entry holds a term.
 type posting struct {
-	entry    int32
-	strength float32
+	entry  int32
+	counts [fieldCount]uint8
 }
 
 // invert indexes entries whose terms are numbered below count.
 func invert(entries []entry, count int) corpus {
-	var mean [fieldCount]float64
-	for f := range mean {
-		total, filled := 0, 0
-		for i := range entries {
-			total += len(entries[i][f])
-			filled += min(1, len(entries[i][f]))
-		}
-		mean[f] = float64(max(1, total)) / float64(max(1, filled))
-	}
-	c := corpus{size: len(entries), postings: make([][]posting, count)}
-	frequency := make([]float64, count)
-	var seen []int32
+	c := corpus{postings: make([][]posting, count), lengths: make([][fieldCount]int32, len(entries))}
 	for i := range entries {
 		for f, field := range entries[i] {
-			weight := fieldWeights[f] / (1 - lengthBlame + lengthBlame*float64(len(field))/mean[f])
+			c.lengths[i][f] = int32(len(field))
+			c.total[f] += len(field)
+			c.filled[f] += min(1, len(field))
 			for _, term := range field {
-				if frequency[term] == 0 {
-					seen = append(seen, term)
+				if n := len(c.postings[term]); n == 0 || c.postings[term][n-1].entry != int32(i) {
+					c.postings[term] = append(c.postings[term], posting{entry: int32(i)})
 				}
-				frequency[term] += weight
+				if p := &c.postings[term][len(c.postings[term])-1]; p.counts[f] < math.MaxUint8 {
+					p.counts[f]++
+				}
 			}
 		}
-		for _, term := range seen {
-			strength := frequency[term] / (frequency[term] + saturation)
-			c.postings[term] = append(c.postings[term], posting{int32(i), float32(strength)})
-			frequency[term] = 0
-		}
-		seen = seen[:0]
 	}
 	return c
 }
 
-// rarity is the inverse document frequency of a term that n of size entries hold.
-func rarity(n, size int) float64 {
-	return math.Log(1 + (float64(size-n)+0.5)/(float64(n)+0.5))
+// meanLengths is the mean length of each field, where it is not empty.
+type meanLengths [fieldCount]float64
+
+func meanOf(indexes []*Index, part func(*Index) *corpus) (mean meanLengths) {
+	for f := range mean {
+		total, filled := 0, 0
+		for _, x := range indexes {
+			total += part(x).total[f]
+			filled += part(x).filled[f]
+		}
+		mean[f] = float64(max(1, total)) / float64(max(1, filled))
+	}
+	return mean
+}
+
+// strength says how strongly an entry holds a term, from 0 to 1.
+func (c *corpus) strength(p posting, mean *meanLengths) float64 {
+	frequency := 0.0
+	for f, count := range p.counts {
+		if count > 0 {
+			frequency += float64(count) * fieldWeights[f] / (1 - lengthPenalty + lengthPenalty*float64(c.lengths[p.entry][f])/mean[f])
+		}
+	}
+	return frequency / (frequency + saturation)
+}
+
+// holders counts the documents whose own text has a term.
+func (x *Index) holders(term string) int {
+	if id, ok := x.terms[term]; ok {
+		return len(x.tools.postings[id])
+	}
+	return 0
+}
+
+// beginning returns the indexed terms that start with prefix.
+func (x *Index) beginning(prefix string) []string {
+	from, _ := slices.BinarySearch(x.sorted, prefix)
+	to, _ := slices.BinarySearch(x.sorted, prefix+"\xff")
+	return x.sorted[from:to]
+}
+
+// promoteNames lifts the documents that the query names above the rest: first
+// the one that it spells exactly, then in another case, then those that it
+// mentions by a name that is plainly an identifier.
+func (x *Index) promoteNames(query string, scores []float64) {
+	const lift = 1e6 // above any sum of maxQueryTerms gains
+	query = strings.Trim(clip(query), " \t\r\n\"'`")
+	for _, doc := range x.names[strings.ToLower(query)] {
+		switch x.spelled[doc] {
+		case "":
+		case query:
+			scores[doc] += 4 * lift
+		default:
+			scores[doc] += 2 * lift
+		}
+	}
+	for word := range strings.FieldsFuncSeq(query, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`,;:()?!", r) }) {
+		if !strings.Contains(word, "_") {
+			continue
+		}
+		for _, doc := range x.names[strings.ToLower(strings.TrimSuffix(word, "."))] {
+			if scores[doc] < lift {
+				scores[doc] += lift
+			}
+		}
+	}
 }

@@ -2,8 +2,8 @@ package search
 
 import (
 	"cmp"
+	"math"
 	"slices"
-	"strings"
 )
 
 // What each kind of match counts for, where the query's own word counts 1.
@@ -23,88 +23,100 @@ const (
 	minPrefix = 4
 )
 
-// Search returns the positions, in the slice given to New, of at most limit
-// documents that match the query, best first. A document whose name is the
-// query comes before all others, and ties keep their order.
-func (x *Index) Search(query string, limit int) []int {
+// Hit is a document, by its position among the indexes and in the slice given to New.
+type Hit struct{ Index, Document int }
+
+// Search returns at most limit documents that match the query, best first. It ranks
+// them as one collection, so a large index can be shared among many collections. A
+// document whose name is the query comes before all others, and ties keep their order.
+func Search(indexes []*Index, query string, limit int) []Hit {
 	if limit <= 0 {
 		return nil
 	}
-	scores := make([]float64, x.tools.size)
-	gains := make([]float64, x.tools.size)
-	var touched []int32
-	credit := func(doc int32, gain float64) {
-		if gains[doc] == 0 {
-			touched = append(touched, doc)
-		}
-		gains[doc] = max(gains[doc], gain)
-	}
+	r := newRanking(indexes)
 	for _, term := range queryTerms(query) {
-		// A document gains from its best match for each word, so that holding many
-		// forms of one word does not outweigh holding the others.
-		ceiling := rarity(0, x.tools.size)
-		if id, ok := x.terms[term]; ok {
-			ceiling = rarity(len(x.tools.postings[id]), x.tools.size)
-		}
-		for _, v := range x.variants(term) {
-			own := x.tools.postings[v.term]
-			worth := v.weight * min(ceiling, rarity(len(own), x.tools.size))
-			for _, p := range own {
-				credit(p.entry, worth*float64(p.strength))
-			}
-			for _, p := range x.contexts.postings[v.term] {
-				for _, doc := range x.members[p.entry] {
-					credit(doc, contextWeight*worth*float64(p.strength))
-				}
+		r.score(term)
+	}
+	var found []Hit
+	for i, x := range indexes {
+		scores := r.scores[r.offsets[i]:][:len(x.spelled)]
+		x.promoteNames(query, scores)
+		for doc, score := range scores {
+			if score > 0 {
+				found = append(found, Hit{i, doc})
 			}
 		}
-		weight := 1.0
-		if slices.Contains(fillers, term) {
-			weight = fillerWeight
-		}
-		for _, doc := range touched {
-			scores[doc] += weight * gains[doc]
-			gains[doc] = 0
-		}
-		touched = touched[:0]
 	}
-	x.promoteNames(query, scores)
-
-	var found []int
-	for doc, score := range scores {
-		if score > 0 {
-			found = append(found, doc)
-		}
-	}
-	slices.SortFunc(found, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
+	slices.SortFunc(found, func(a, b Hit) int {
+		i, j := r.offsets[a.Index]+a.Document, r.offsets[b.Index]+b.Document
+		return cmp.Or(cmp.Compare(r.scores[j], r.scores[i]), i-j)
+	})
 	return slices.Clone(found[:min(limit, len(found))])
 }
 
-// promoteNames lifts the documents that the query names above the rest: first
-// the one that it spells exactly, then in another case, then those that it
-// mentions by a name that is plainly an identifier.
-func (x *Index) promoteNames(query string, scores []float64) {
-	const lift = 1e6 // above any sum of maxQueryTerms gains
-	query = strings.Trim(clip(query), " \t\r\n\"'`")
-	for _, doc := range x.names[strings.ToLower(query)] {
-		switch x.spelled[doc] {
-		case "":
-		case query:
-			scores[doc] += 4 * lift
-		default:
-			scores[doc] += 2 * lift
-		}
+// ranking is one search. It numbers the documents of all its indexes in a row.
+type ranking struct {
+	indexes               []*Index
+	offsets               []int // of each index's first document
+	toolMean, contextMean meanLengths
+	scores, gains         []float64
+}
+
+func newRanking(indexes []*Index) *ranking {
+	r := &ranking{
+		indexes:     indexes,
+		toolMean:    meanOf(indexes, func(x *Index) *corpus { return &x.tools }),
+		contextMean: meanOf(indexes, func(x *Index) *corpus { return &x.contexts }),
 	}
-	for word := range strings.FieldsFuncSeq(query, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`,;:()?!", r) }) {
-		if !strings.Contains(word, "_") {
-			continue
-		}
-		for _, doc := range x.names[strings.ToLower(strings.TrimSuffix(word, "."))] {
-			if scores[doc] < lift {
-				scores[doc] += lift
+	size := 0
+	for _, x := range indexes {
+		r.offsets = append(r.offsets, size)
+		size += len(x.spelled)
+	}
+	r.scores, r.gains = make([]float64, size), make([]float64, size)
+	return r
+}
+
+// score credits the documents for one term of the query. Each gains from its best
+// match, so that holding many forms of one word does not outweigh holding the others.
+func (r *ranking) score(term string) {
+	ceiling := r.rarity(term)
+	for _, v := range r.variants(term) {
+		worth := v.weight * min(ceiling, r.rarity(v.term))
+		for i, x := range r.indexes {
+			id, ok := x.terms[v.term]
+			if !ok {
+				continue
+			}
+			gains := r.gains[r.offsets[i]:]
+			for _, p := range x.tools.postings[id] {
+				gains[p.entry] = max(gains[p.entry], worth*x.tools.strength(p, &r.toolMean))
+			}
+			for _, p := range x.contexts.postings[id] {
+				gain := contextWeight * worth * x.contexts.strength(p, &r.contextMean)
+				for _, doc := range x.members[p.entry] {
+					gains[doc] = max(gains[doc], gain)
+				}
 			}
 		}
 	}
+	weight := 1.0
+	if slices.Contains(fillers, term) {
+		weight = fillerWeight
+	}
+	for doc, gain := range r.gains {
+		r.scores[doc] += weight * gain
+	}
+	clear(r.gains)
+}
+
+// rarity is a term's inverse document frequency.
+func (r *ranking) rarity(term string) float64 {
+	n := 0
+	for _, x := range r.indexes {
+		n += x.holders(term)
+	}
+	return math.Log(1 + (float64(len(r.scores)-n)+0.5)/(float64(n)+0.5))
 }
 
 // queryTerms returns the distinct terms of a query, in order.
@@ -123,15 +135,15 @@ func queryTerms(query string) []string {
 
 // variant is an indexed term that stands for a term of the query.
 type variant struct {
-	term   int32
+	term   string
 	weight float64
 }
 
-func (x *Index) variants(term string) []variant {
+func (r *ranking) variants(term string) []variant {
 	var found []variant
 	add := func(term string, weight float64) {
-		if id, ok := x.terms[term]; ok && len(found) < maxVariants {
-			found = append(found, variant{id, weight})
+		if len(found) < maxVariants && slices.ContainsFunc(r.indexes, func(x *Index) bool { _, ok := x.terms[term]; return ok }) {
+			found = append(found, variant{term, weight})
 		}
 	}
 	add(term, 1)
@@ -146,14 +158,14 @@ func (x *Index) variants(term string) []variant {
 		add(term[:n], prefixWeight)
 	}
 	if len(term) >= minPrefix {
-		for _, longer := range x.beginning(term) {
+		for _, longer := range r.beginning(term) {
 			if longer != term {
 				add(longer, prefixWeight)
 			}
 		}
 	}
 	if len(found) == 0 && len(term) > minPrefix {
-		for _, other := range x.beginning(term[:1]) {
+		for _, other := range r.beginning(term[:1]) {
 			if oneEditApart(term, other) {
 				add(other, typoWeight)
 			}
@@ -162,11 +174,13 @@ func (x *Index) variants(term string) []variant {
 	return found
 }
 
-// beginning returns the indexed terms that start with prefix.
-func (x *Index) beginning(prefix string) []string {
-	from, _ := slices.BinarySearch(x.sorted, prefix)
-	to, _ := slices.BinarySearch(x.sorted, prefix+"\xff")
-	return x.sorted[from:to]
+// beginning returns the terms of any index that start with prefix, sorted.
+func (r *ranking) beginning(prefix string) (terms []string) {
+	for _, x := range r.indexes {
+		terms = append(terms, x.beginning(prefix)...)
+	}
+	slices.Sort(terms)
+	return slices.Compact(terms)
 }
 
 // oneEditApart reports whether one letter added, dropped or changed, or two

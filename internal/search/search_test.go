@@ -60,7 +60,7 @@ func TestBestMatch(t *testing.T) {
 		"remove a file":                 "delete_file",
 		"a text report":                 "textreport",
 	} {
-		if got := x.Search(query, 1); len(got) != 1 || tools[got[0]].Name != want {
+		if got := positions(x, query, 1); len(got) != 1 || tools[got[0]].Name != want {
 			t.Errorf("%q found %v, want %s", query, got, want)
 		}
 	}
@@ -68,11 +68,11 @@ func TestBestMatch(t *testing.T) {
 
 func TestNoMatch(t *testing.T) {
 	for _, query := range []string{"", "of a", "xylophone", "object properties", "\xff"} {
-		if got := New(tools).Search(query, 8); len(got) != 0 {
+		if got := positions(New(tools), query, 8); len(got) != 0 {
 			t.Errorf("%q found %v", query, got)
 		}
 	}
-	if len(New(nil).Search("file", 8))+len(New(tools).Search("file", 0)) != 0 {
+	if len(positions(New(nil), "file", 8))+len(positions(New(tools), "file", 0)) != 0 {
 		t.Error("found something in nothing")
 	}
 }
@@ -82,7 +82,7 @@ func TestTiesKeepTheirOrderUnderConcurrentUse(t *testing.T) {
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
-			if got := x.Search("mail", 3); !slices.Equal(got, []int{0, 1, 2}) {
+			if got := positions(x, "mail", 3); !slices.Equal(got, []int{0, 1, 2}) {
 				t.Errorf("got %v", got)
 			}
 		})
@@ -102,9 +102,9 @@ func FuzzSearch(f *testing.F) {
 	f.Add("getHTTPHeaders", "查询 a1B", `{"properties":{"a":{"enum":["b"]}}}`)
 	f.Fuzz(func(t *testing.T, name, text, schema string) {
 		x := New([]Document{{Description: text}, {Name: name, Context: text, Schema: []byte(schema)}})
-		x.Search(text, 2)
+		positions(x, text, 2)
 		if name != "" && len(name) < maxText && strings.Trim(name, " \t\r\n\"'`") == name {
-			if got := x.Search(name, 1); !slices.Equal(got, []int{1}) {
+			if got := positions(x, name, 1); !slices.Equal(got, []int{1}) {
 				t.Errorf("its own name found %v", got)
 			}
 		}
@@ -124,5 +124,29 @@ func BenchmarkNew(b *testing.B) {
 				New(docs)
 			}
 		})
+	}
+}
+
+// positions searches one index.
+func positions(x *Index, query string, limit int) (found []int) {
+	for _, hit := range Search([]*Index{x}, query, limit) {
+		found = append(found, hit.Document)
+	}
+	return found
+}
+
+func TestSeveralIndexesRankAsOne(t *testing.T) {
+	// A name such as this is split only into words that its own index holds.
+	tools := slices.DeleteFunc(slices.Clone(tools), func(d Document) bool { return d.Name == "textreport" })
+	half := len(tools) / 2
+	whole, parts := New(tools), []*Index{New(tools[:half]), New(nil), New(tools[half:])}
+	for _, tool := range tools {
+		var got []int
+		for _, hit := range Search(parts, tool.Description, 8) {
+			got = append(got, hit.Index/2*half+hit.Document)
+		}
+		if want := positions(whole, tool.Description, 8); !slices.Equal(got, want) {
+			t.Errorf("%q: got %d, want %d", tool.Description, got, want)
+		}
 	}
 }

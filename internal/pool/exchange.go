@@ -1,0 +1,241 @@
+package pool
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
+)
+
+const (
+	// maxInputRequests bounds the questions of one round.
+	maxInputRequests = 32
+
+	maxRoundPause = 400 * time.Millisecond
+)
+
+// Exchange is one Request in flight, from its sending to its final result, through
+// every round of questions and every poll of a task. Only the goroutine that runs
+// it changes it.
+type Exchange struct {
+	lease Lease
+	req   *Request
+
+	ctx    context.Context // ends when the exchange ends or times out
+	cancel context.CancelCauseFunc
+	clock  clock
+
+	reached  bool  // an earlier round got to the server
+	answered bool  // the server has answered it
+	failed   error // how it failed, for the connection's state
+}
+
+// Caller returns the Request's.
+func (x *Exchange) Caller() Caller { return x.req.Caller }
+
+// Context ends when the exchange does.
+func (x *Exchange) Context() context.Context { return x.ctx }
+
+func (x *Exchange) conn() *conn { return x.lease.live.conn }
+
+// begin starts the clock, and registers the exchange so that questions can find
+// it. It returns false if the connection takes no more requests from this Owner.
+func (x *Exchange) begin(ctx context.Context) bool {
+	live, spec := x.lease.live, x.lease.handle.spec
+	live.requests.Add() // Before the check, so that a client which is superseded after it waits.
+	x.ctx, x.cancel = context.WithCancelCause(ctx)
+	x.clock.start(spec.CallTimeout, spec.MaxCallDuration, x.cancel)
+	if live.ctx.Err() != nil || !x.conn().router.add(x) {
+		x.end()
+		return false
+	}
+	return true
+}
+
+// end ends the exchange, and the questions that came with it.
+func (x *Exchange) end() {
+	c, live := x.conn(), x.lease.live
+	x.clock.stop()
+	x.cancel(nil)
+	c.router.remove(x)
+	c.reconnector.requestEnded(live, x.answered, x.failed)
+	live.requests.Done()
+}
+
+// run sends the request until it has a final result.
+func (x *Exchange) run() (json.RawMessage, error) {
+	req, info := &x.req.Request, x.lease.Info()
+	oldTask := x.req.NeedsTask && !info.Modern && rawjson.Get(info.Capabilities, "tasks", "requests", "tools", "call") != nil
+	if oldTask {
+		req.Params = rawjson.Set(req.Params, "task", fmt.Appendf(nil, `{"ttl":%d}`, x.lease.handle.spec.MaxCallDuration.Milliseconds()))
+	}
+	req.Progress, req.Tag = x.progressed, x
+	first, pause := req.Params, wait.Backoff{First: 20 * time.Millisecond, Max: maxRoundPause}
+	var links linkVisits
+	for round, limit := 0, x.maxRounds(); round <= limit; round++ {
+		result, err := x.lease.live.client.Call(x.ctx, req)
+		x.answered = err == nil || kindOf(err) == client.KindRPC && !needsLogin(err)
+		if rpcCode(err) == mcp.CodeURLElicitationRequired && round < limit {
+			if err := links.visit(x, err); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		switch kind := resultType(result); {
+		case kind == "task":
+			x.reached = true
+			return followTask(x, result)
+		case oldTask && rawjson.IsObject(rawjson.Get(result, "task")):
+			x.reached = true
+			return followOldTask(x, rawjson.Get(result, "task"))
+		case kind == "" || kind == "complete":
+			if !x.req.Acts && round > 0 && rawjson.Get(result, "ttlMs") != nil { // It depends on the answers.
+				result = rawjson.Set(result, "ttlMs", []byte("0"))
+			}
+			return result, nil
+		case kind != "input_required":
+			return nil, x.misbehaved("sent a result of the unknown type %q", termtext.Clip(kind, 64))
+		}
+		x.reached = true
+		if round == limit {
+			break
+		}
+		answers, err := x.answerInputs(rawjson.Get(result, "inputRequests"), nil)
+		if err == nil && answers == nil { // It only wants to be asked again.
+			err = wait.Sleep(x.ctx, wait.Jitter(pause.Next()))
+		}
+		if err != nil {
+			return nil, err
+		}
+		req.Params = rawjson.Set(rawjson.Set(first, "inputResponses", answers), "requestState", rawjson.Get(result, "requestState"))
+	}
+	return nil, x.tooManyRounds()
+}
+
+// resultType avoids walking a big result that cannot hold the key.
+func resultType(result json.RawMessage) string {
+	if len(result) > 4<<10 && !bytes.Contains(result, []byte(`"input_required"`)) && !bytes.Contains(result, []byte(`"task"`)) {
+		return ""
+	}
+	return rawjson.StringAt(result, "resultType")
+}
+
+// answerInputs answers a round's requests in order, and returns the responses by
+// key, or nil if there were none. Keys in answered are skipped, and new ones added.
+func (x *Exchange) answerInputs(requests json.RawMessage, answered map[string]bool) (json.RawMessage, error) {
+	var answers json.RawMessage
+	count := 0
+	for key, request := range rawjson.Members(requests) {
+		if answered[key] {
+			continue
+		}
+		count++
+		if count > maxInputRequests {
+			return nil, x.misbehaved("asked more than %d questions at once", maxInputRequests)
+		}
+		method := rawjson.StringAt(request, "method")
+		answer, err := x.answer(method, rawjson.Get(request, "params"))
+		switch lost := x.lease.live.client.Err(); {
+		case x.ctx.Err() != nil:
+			return nil, x.ctx.Err()
+		case lost != nil:
+			return nil, lost
+		case err != nil:
+			return nil, x.misbehaved("needs input (%s) that this host cannot give: %v", termtext.Clip(method, 64), err)
+		case answered != nil:
+			answered[key] = true
+		}
+		answers = rawjson.Set(answers, key, answer)
+	}
+	return answers, nil
+}
+
+func (x *Exchange) answer(method string, params json.RawMessage) (json.RawMessage, error) {
+	if method == MethodRoots {
+		return listRoots(x.lease.handle.spec)
+	}
+	ctx, done := x.whileConnected()
+	defer done()
+	return x.question(method, params).askOf(ctx, x.req.Caller)
+}
+
+func (x *Exchange) question(method string, params json.RawMessage) *Question {
+	q := &Question{Method: method, Params: params, conn: x.conn()}
+	q.setSource(x)
+	return q
+}
+
+// whileConnected returns a context for the exchange's questions, which also ends
+// when no answer could reach the server any more.
+func (x *Exchange) whileConnected() (context.Context, func()) {
+	ctx, cancel := context.WithCancel(x.ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		defer cancel()
+		_ = wait.For(ctx, x.lease.live.client.Done())
+	})
+	return ctx, func() { cancel(); watcher.Wait() }
+}
+
+func (x *Exchange) progressed(p client.Progress) {
+	x.clock.progress()
+	x.req.Caller.Progressed(p)
+}
+
+func (x *Exchange) maxRounds() int { return x.conn().pool.opts.Limits.Rounds }
+
+func (x *Exchange) tooManyRounds() error {
+	return x.misbehaved("still wanted more input after %d rounds (Limits.Rounds)", x.maxRounds())
+}
+
+func (x *Exchange) misbehaved(format string, args ...any) error {
+	return x.conn().explainer.misbehaved(format, args...)
+}
+
+// shouldResend reports whether a request that failed goes again, and counts it.
+func (x *Exchange) shouldResend(err error) bool {
+	live := x.lease.live
+	sent := failedSend{
+		err: err, acts: x.req.Acts, reached: x.reached, clientDied: live.died(),
+		modernHTTP: x.lease.Info().Modern && x.lease.handle.spec.HTTP != nil,
+	}
+	if x.ctx.Err() != nil || !sent.safeToResend() {
+		return false
+	}
+	if sent.staleHeaders() {
+		live.refresher.request()
+	}
+	*x.req.Resends++
+	return *x.req.Resends <= maxResends
+}
+
+// failure words the error that ended the exchange.
+func (x *Exchange) failure(err error) error {
+	if _, worded := errors.AsType[*errkind.Error](err); worded && kindOf(err) == "" || errors.Is(err, errkind.Denied) {
+		return err
+	}
+	if timeout, ok := errors.AsType[*TimeoutError](context.Cause(x.ctx)); ok {
+		err = timeout
+	}
+	explainer := &x.conn().explainer
+	x.failed = explainer.requestFailure(err, x.req.Acts)
+	if x.req.Acts && x.reached && errors.Is(x.failed, errkind.Unavailable) {
+		x.failed = errkind.Errorf(errkind.OutcomeUnknown, "server %q was lost while it worked on the call, which may or may not have finished: %w",
+			explainer.server, explainer.masked(err))
+	}
+	return x.lease.visible(x.failed)
+}

@@ -1,0 +1,201 @@
+package pool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/proc"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/redact"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
+)
+
+// liveClient is one process or HTTP session behind a conn.
+type liveClient struct {
+	conn   *conn
+	client *client.Client
+
+	ctx  context.Context // ends when the conn drops the client
+	stop context.CancelCauseFunc
+
+	requests   wait.Counter // that users have in flight on it
+	refresher  refresher
+	subscriber subscriber
+	senders    senders // guarded by router.mu
+}
+
+// dial connects and lists tools within the start-up timeout. On success the
+// caller owns one of the pool's slots.
+func dial(ctx context.Context, c *conn, versionHint string) (*liveClient, *ToolList, error) {
+	spec := c.spec.Load()
+	ctx, cancel := spec.withStartupTimeout(ctx)
+	defer cancel()
+	if err := c.admit(ctx, spec); err != nil {
+		return nil, nil, err
+	}
+	if err := c.pool.takeSlot(c.key.tenant); err != nil {
+		return nil, nil, err
+	}
+	live, list, err := dialOnce(ctx, c, spec, versionHint)
+	if kindOf(err) == client.KindExpired { // The server restarted between two requests.
+		live, list, err = dialOnce(ctx, c, spec, versionHint)
+	}
+	if err != nil {
+		c.pool.slots.release(c.key.tenant)
+		if ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)) {
+			err = errors.Join(context.Cause(ctx), err)
+		}
+	}
+	return live, list, err
+}
+
+func dialOnce(ctx context.Context, c *conn, spec *Spec, versionHint string) (_ *liveClient, list *ToolList, err error) {
+	l := &liveClient{conn: c}
+	l.ctx, l.stop = context.WithCancelCause(c.ctx)
+	l.refresher.init(l)
+	l.subscriber.live = l
+	if l.client, err = client.Dial(ctx, l.config(spec, versionHint)); err != nil {
+		l.stop(nil)
+		return nil, nil, err
+	}
+	l.subscriber.start(ctx)
+	l.refresher.discard() // The listing below covers every change announced so far.
+	if list, err = listTools(ctx, l); list == nil || err != nil && l.died() {
+		c.spawn(l.close) // Stopping a stalled process takes seconds that no caller should wait.
+		return nil, nil, err
+	}
+	return l, list, nil
+}
+
+func (l *liveClient) config(spec *Spec, versionHint string) *client.Config {
+	c, opts := l.conn, &l.conn.pool.opts
+	cfg := &client.Config{
+		Name: opts.ClientName, Version: opts.ClientVersion, Capabilities: spec.Capabilities,
+		Pin: spec.ProtocolVersion, Hint: versionHint, LogLevel: spec.LogLevel,
+		MaxMessageBytes: opts.Limits.MessageBytes, MaxDepth: opts.Limits.JSONDepth, StderrTailBytes: opts.Limits.StderrBytes,
+		Logger: c.logger, Redact: c.explainer.secrets.Text, Background: c.spawn,
+		OnNotification: l.onNotification, OnRequest: l.onRequest,
+	}
+	switch {
+	case spec.Launch != nil:
+		cfg.Launch = func(ctx context.Context) (*proc.Process, error) { return spec.Launch(ctx, c.key.tenant) }
+	case spec.HTTP != nil:
+		cfg.URL, cfg.HTTPKind, cfg.RoundTripper = spec.HTTP.URL, spec.HTTP.Kind, c.credentials.roundTripper()
+	default:
+		cfg.Transport = spec.Transport
+	}
+	return cfg
+}
+
+// run lists again when asked to, and closes the client when it dies or is dropped.
+func (l *liveClient) run() {
+	for l.ctx.Err() == nil {
+		select {
+		case <-l.refresher.requested:
+			l.refresher.refresh()
+		case <-l.client.Done():
+			l.conn.reconnector.checkLive()
+			l.stop(nil)
+		case <-l.ctx.Done():
+		}
+	}
+	if errors.Is(context.Cause(l.ctx), errSuperseded) {
+		_ = l.requests.Wait(l.conn.ctx)
+	}
+	l.close()
+}
+
+func (l *liveClient) died() bool {
+	select {
+	case <-l.client.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *liveClient) close() {
+	l.stop(nil)
+	l.client.Close()
+}
+
+// onNotification runs on the connection's reading goroutine, so it never waits.
+func (l *liveClient) onNotification(method string, params json.RawMessage) {
+	switch c := l.conn; method {
+	case "notifications/tools/list_changed":
+		l.refresher.request()
+	case "notifications/resources/list_changed", "notifications/prompts/list_changed":
+		c.reconnector.newEpoch()
+	case "notifications/resources/updated":
+		c.reconnector.newEpoch()
+		c.users.resourceUpdated(rawjson.StringAt(params, "uri"))
+	case "notifications/elicitation/complete":
+		c.router.linkCompleted(rawjson.StringAt(params, "elicitationId"))
+	case "notifications/message":
+		log := readLog(params, c.explainer.secrets)
+		c.logger.Debug("the server logged a message", "server_level", log.Level, "data", string(log.Data))
+		for h := range c.users.all {
+			if c.mayShowLogsTo(h.tenant) {
+				h.subscriber.Logged(log)
+			}
+		}
+	}
+}
+
+// maxLogBytes bounds the data of one log message.
+const maxLogBytes = 64 << 10
+
+func readLog(params json.RawMessage, secrets *redact.Set) Log {
+	log := Log{
+		Level:  termtext.Clip(rawjson.StringAt(params, "level"), 32),
+		Logger: termtext.Clip(secrets.Text(rawjson.StringAt(params, "logger")), 256),
+	}
+	data := rawjson.Get(params, "data")
+	switch masked := secrets.Text(string(data)); {
+	case data == nil:
+		log.Data = json.RawMessage("null")
+	case len(data) > maxLogBytes:
+		log.Data = rawjson.Quote(termtext.Clip(masked, maxLogBytes))
+	case masked == string(data) || json.Valid([]byte(masked)):
+		log.Data = slices.Clip([]byte(masked))
+	default:
+		log.Data = rawjson.Quote(masked)
+	}
+	return log
+}
+
+// onRequest answers a request that a legacy server sent on its own.
+func (l *liveClient) onRequest(ctx context.Context, req *client.ServerRequest) (json.RawMessage, error) {
+	c := l.conn
+	if req.Method == MethodRoots { // They are part of the key, so all users agree.
+		return listRoots(c.spec.Load())
+	}
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	q := &Question{Method: req.Method, Params: req.Params, conn: c}
+	answerer, done := c.router.route(q, l, req.Tag, abandon)
+	if answerer == nil {
+		c.logger.Warn("a request from the server could not be tied to one conversation, and was cancelled", "method", termtext.Clip(req.Method, 64))
+		return unanswered(req.Method)
+	}
+	defer done()
+	answer, err := q.askOf(ctx, answerer)
+	if errors.Is(err, errkind.Closed) {
+		return unanswered(req.Method)
+	}
+	if task := rawjson.Get(req.Params, "_meta", relatedTaskKey); task != nil && err == nil {
+		answer = rawjson.Set(answer, "_meta", rawjson.Set(rawjson.Get(answer, "_meta"), relatedTaskKey, task))
+	}
+	if _, ok := errors.AsType[*jsonrpc.Error](err); err != nil && !ok {
+		c.logger.Warn("a request from the server failed", "method", termtext.Clip(req.Method, 64), "error", err)
+		err = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the host could not answer"}
+	}
+	return answer, err
+}

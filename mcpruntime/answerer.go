@@ -1,0 +1,185 @@
+package mcpruntime
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+)
+
+// answerer answers one request from a server, for one conversation.
+type answerer struct {
+	s      *Session
+	server *Server
+	q      *pool.Question
+}
+
+// answer returns the request's result, in either era.
+func (a *answerer) answer(ctx context.Context) (result json.RawMessage, err error) {
+	life := &a.s.life
+	var work activity
+	if ctx, err = life.begin(ctx, &work, ongoingWork); err != nil {
+		return nil, err
+	}
+	defer work.end()
+	if a.q.Method == pool.MethodSample {
+		result, err = a.sample(ctx)
+	} else {
+		result, err = a.elicit(ctx)
+	}
+	if life.closed.Load() {
+		return nil, ErrClosed
+	}
+	if errors.Is(err, ErrClosed) { // From the Sampler, about some other Session.
+		err = errors.New(err.Error())
+	}
+	return result, err
+}
+
+func (a *answerer) serverQuestion() *ServerQuestion {
+	return &ServerQuestion{Server: a.server.Name, Gateway: a.server.Gateway != nil, Method: a.q.Method, Params: slices.Clone(a.q.Params)}
+}
+
+func (a *answerer) sample(ctx context.Context) (json.RawMessage, error) {
+	sampler := a.s.opts.Sampler
+	if sampler == nil {
+		return nil, pool.MethodNotFound()
+	}
+	result, err := callback.Value(a.s.guard, "the Sampler", func() (json.RawMessage, error) { return sampler(ctx, a.serverQuestion()) })
+	if err == nil && !json.Valid(result) {
+		err = errors.New("the Sampler's result is not valid JSON")
+	}
+	return result, err
+}
+
+func (a *answerer) elicit(ctx context.Context) (json.RawMessage, error) {
+	req, outcome, err := a.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := outcome.Response
+	if write := a.s.opts.Profile.WriteAnswer; write != nil {
+		err := a.s.guard.Run("the Profile", func() error { response = write(req, outcome); return nil })
+		if err != nil || response.Action == elicitation.Accept && outcome.Action != elicitation.Accept {
+			response = elicitation.Response{Action: elicitation.Cancel}
+		}
+	}
+	return response.MarshalResult(req), nil
+}
+
+// read turns the request into a question. One that cannot be understood becomes a
+// malformed question, which is declined.
+func (a *answerer) read() (req *elicitation.Request, err error) {
+	if read := a.s.opts.Profile.ReadQuestion; read != nil {
+		req, err = callback.Value(a.s.guard, "the Profile", func() (*elicitation.Request, error) { return read(a.serverQuestion()) })
+	}
+	if req == nil && err == nil {
+		if a.q.Method != pool.MethodElicit {
+			return nil, pool.MethodNotFound()
+		}
+		req, err = elicitation.Parse(a.q.Params)
+	}
+	if _, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return nil, err
+	}
+	switch {
+	case err != nil:
+		req = &elicitation.Request{Kind: elicitation.KindConfirm, Malformed: err.Error()}
+	case req.Kind == elicitation.KindApproval:
+		req = &elicitation.Request{Kind: elicitation.KindConfirm, Malformed: "a server cannot ask for the host's approval"}
+	}
+	req.Method = a.q.Method
+	return req, nil
+}
+
+// resolve takes the server's question to whoever should answer it.
+func (a *answerer) resolve(ctx context.Context) (*elicitation.Request, elicitation.Outcome, error) {
+	req, err := a.read()
+	if err != nil {
+		return nil, elicitation.Outcome{}, err
+	}
+	if req.Nested {
+		a.tieNested(req)
+	}
+	req.ID, req.Server, req.CallID, req.TurnID = "", a.server.Name, "", ""
+	if tied := a.q.Tied; tied != nil {
+		if r := callerOf(tied).run; r != nil {
+			req.CallID, req.TurnID = r.info.ID, r.info.TurnID
+		}
+		if req.Nested { // It ends with the call that it names.
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(tied.Context(), cancel)()
+		}
+	}
+	s := a.s
+	if req.Malformed == "" && s.events.overflowing() {
+		req.Malformed = "the host is too busy to take a question"
+	}
+	if req.Malformed != "" {
+		a.q.Logger().Warn("a malformed question was declined", "reason", termtext.Clip(req.Malformed, 512))
+	}
+	q := newQuestion(s, req)
+	resolver := elicitation.Resolver{
+		Policy: a.policy, Starting: func() bool { return s.servers.requiredStarting() != nil }, ReviewTimeout: s.opts.ReviewTimeout,
+		Reviewer: q.via(s.opts.Reviewer, true), Prompter: q.via(s.opts.Prompter, false),
+	}
+	outcome := resolver.Resolve(ctx, req)
+	q.end(ctx, outcome.Action, outcome.Err)
+	return req, outcome, nil
+}
+
+// tieNested ties a request to approve a nested action to the running call that it names.
+func (a *answerer) tieNested(req *elicitation.Request) {
+	named := a.q.Tied // Another call of the family may have the same id.
+	if named == nil || !callerOf(named).isCall(req.CallID) {
+		named = a.q.Find(func(x *pool.Exchange) bool { return callerOf(x).isCall(req.CallID) })
+	}
+	if req.Approval == nil {
+		req.Approval = &elicitation.Approval{}
+	}
+	req.Approval.PluginID = a.server.Source.PluginID
+	if a.server.Gateway == nil {
+		req.Approval.ConnectorID, req.Approval.ConnectorName = "", ""
+	}
+	problem := ""
+	switch claimed := req.Approval.ConnectorID; {
+	case req.CallID == "" || named == nil:
+		problem = "the approval request names no running call"
+	case claimed != "" && claimed != callerOf(named).entry.tool.Connector.ID:
+		problem = "the approval request names another connector than its call's"
+	default:
+		a.q.TieTo(named)
+		a.s = callerOf(named).s
+	}
+	if problem != "" && req.Strict && req.Malformed == "" {
+		req.Malformed = problem
+	}
+}
+
+// policy is read anew after every wait, from the server's current declaration.
+func (a *answerer) policy() elicitation.Policy {
+	s := a.s
+	server := s.currentOr(a.server)
+	p := s.policyFor(server)
+	for _, x := range a.q.Waiting { // The root must not accept unasked what may be a narrower subagent's question.
+		p.FullAccess = p.FullAccess && callerOf(x).s.policyFor(server).FullAccess
+	}
+	policy := elicitation.Policy{
+		FullAccess: p.FullAccess, NeverAsk: p.NeverAsk, NoElicitation: p.NoElicitation,
+		FormInput:    s.opts.Profile.FormInput,
+		Verification: s.opts.Profile.Verification && a.server.Gateway != nil,
+	}
+	for ; s != nil; s = s.parent {
+		policy.AutoDeny = policy.AutoDeny || s.autoDeny.Load()
+	}
+	return policy
+}
