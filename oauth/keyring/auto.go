@@ -55,10 +55,10 @@ func (a *auto) pick(ctx context.Context, key string) (oauth.Store, error) {
 			return nil, fmt.Errorf("keyring: %w", err)
 		}
 	}
-	if *a.absent.Load() != nil {
-		return a.files, nil
+	if hasKeyring := *a.absent.Load() == nil; hasKeyring {
+		return a.keyring, nil
 	}
-	return a.keyring, nil
+	return a.files, nil
 }
 
 func (a *auto) Load(ctx context.Context, key string) ([]byte, error) {
