@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
+	"github.com/mcpmoor/mcpmoor/oauth/internal/localstore"
 )
 
 // An entry is this process's view of one login, shared by all who use its key.
@@ -53,7 +53,7 @@ type view struct {
 
 // A localRead is how reading a local store went, and the key's stamp before it.
 type localRead struct {
-	stamp  dirlock.Stamp
+	stamp  localstore.Stamp
 	at     time.Time
 	failed bool
 }
@@ -149,7 +149,7 @@ func applyAll(edits []edit, rec *record) *record {
 
 // load reads the record, as it will be once the unsaved edits are in.
 func (s *server) load(ctx context.Context) (_ *record, err error) {
-	if local, ok := s.c.opts.Store.(dirlock.Local); ok {
+	if local, ok := s.c.opts.Store.(localstore.Store); ok {
 		stamp := local.Stamp(s.e.key)
 		defer func() {
 			if !errors.Is(err, context.Canceled) {
@@ -170,7 +170,7 @@ func (s *server) load(ctx context.Context) (_ *record, err error) {
 // sinceLastRead returns the last read of a local store, and whether the login has
 // changed since. For any other store it returns nil and false.
 func (s *server) sinceLastRead() (last *localRead, changed bool) {
-	local, ok := s.c.opts.Store.(dirlock.Local)
+	local, ok := s.c.opts.Store.(localstore.Store)
 	if !ok {
 		return nil, false
 	}

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/atomicfile"
-	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
+	"github.com/mcpmoor/mcpmoor/internal/dirlock"
+	"github.com/mcpmoor/mcpmoor/oauth/internal/localstore"
 )
 
 // A file is one line, with the format's version and the expiry in Unix
@@ -40,12 +41,12 @@ func (dir fileStore) path(key string) (string, error) {
 	return filepath.Join(string(dir), key+fileSuffix), nil
 }
 
-// Presence implements [dirlock.Local].
-func (dir fileStore) Presence() dirlock.Presence { return dirlock.Presence(dir) }
+// Presence implements [localstore.Store].
+func (dir fileStore) Presence() localstore.Presence { return localstore.Presence(dir) }
 
-// Stamp implements [dirlock.Local].
-func (dir fileStore) Stamp(key string) dirlock.Stamp {
-	return dirlock.StampOf(filepath.Join(string(dir), key+fileSuffix))
+// Stamp implements [localstore.Store].
+func (dir fileStore) Stamp(key string) localstore.Stamp {
+	return localstore.StampOf(filepath.Join(string(dir), key+fileSuffix))
 }
 
 func (dir fileStore) Load(_ context.Context, key string) ([]byte, error) {
@@ -143,12 +144,12 @@ func (dir fileStore) sweep() {
 // and then, so that the cost of a write does not grow with the number of logins.
 func (dir fileStore) namesToSweep() []string {
 	marker := filepath.Join(string(dir), sweptFile)
-	if names, all := dirlock.ListSome(string(dir)); all {
+	if names, all := localstore.ListSome(string(dir)); all {
 		return names
 	}
 	if info, err := os.Stat(marker); err == nil && time.Since(info.ModTime()).Abs() < sweepEvery {
 		return nil
 	}
 	_ = os.WriteFile(marker, []byte("\n"), 0o600) // Without it the next write sweeps again.
-	return dirlock.ListAll(string(dir))
+	return localstore.ListAll(string(dir))
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/wait"
-	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
+	"github.com/mcpmoor/mcpmoor/oauth/internal/localstore"
 )
 
 // The refresh lock is the Lease field of the record, taken by compare-and-swap.
@@ -65,8 +65,8 @@ func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error)
 	}
 }
 
-func (s *server) presence() dirlock.Presence {
-	if local, ok := s.c.opts.Store.(dirlock.Local); ok {
+func (s *server) presence() localstore.Presence {
+	if local, ok := s.c.opts.Store.(localstore.Store); ok {
 		return local.Presence()
 	}
 	return ""

@@ -173,5 +173,6 @@ func TestAccountFollowsTheFileWithoutReadingIt(t *testing.T) {
 		seen[name] = true
 	}
 	must(t, other.Logout(t.Context(), l.target))
+	equal(t, "the account in use", tr.AccountInUse(t.Context()), "")
 	equal(t, "the account", account(), "")
 }

@@ -14,22 +14,22 @@ import (
 // the limit passes in steps, and a step that ends late does not count. Afterwards
 // context.Cause is context.DeadlineExceeded.
 func withRunningTimeout(parent context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	const step, late = time.Second, 500 * time.Millisecond
+	const step, maxLateSteps = time.Second, 10 // A machine so busy that every step is late must still reach the limit.
 	ctx, cancel := context.WithCancelCause(parent)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for excused := 0; limit > 0; {
-			began, pause := time.Now(), min(step, limit)
-			if wait.Sleep(ctx, pause) != nil {
+		for lateSteps := 0; limit > 0; {
+			pause := min(step, limit)
+			due := time.Now().Add(pause)
+			switch {
+			case wait.Sleep(ctx, pause) != nil:
 				return
+			case wait.Grace(due) > 0 && lateSteps < maxLateSteps:
+				lateSteps++
+			default:
+				limit -= pause
 			}
-			// A machine so busy that every step is late must still reach the limit.
-			if time.Since(began) > pause+late && excused < 10 {
-				excused++
-				continue
-			}
-			limit -= pause
 		}
 		cancel(context.DeadlineExceeded)
 	}()

@@ -69,6 +69,13 @@ func (t *Transport) Account(ctx context.Context) (string, error) {
 	return rec.account(), err
 }
 
+// AccountInUse is [Transport.Account] for the login whose token the next request
+// would carry. It asks no Store but files or the keyring, and those only after a change.
+func (t *Transport) AccountInUse(ctx context.Context) string {
+	t.s.followLocalStore(ctx)
+	return t.s.e.current().account()
+}
+
 // RoundTrip sends req with the login's token, renewing that as needed.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	s := t.s
@@ -143,13 +150,8 @@ func (s *server) prepare(ctx context.Context) error {
 		e.touch()
 		v = e.view.Load()
 	}
-	// With a local store, another process's logout, or its login as someone else,
-	// holds from the very next request.
-	if v.rec.hasToken() {
-		if _, changed := s.sinceLastRead(); changed {
-			_, _ = s.reload(ctx) // The token in hand serves while the store is down.
-			v = e.view.Load()
-		}
+	if s.followLocalStore(ctx) {
+		v = e.view.Load()
 	}
 	rec := v.rec
 	if v.known && !rec.hasToken() && s.Config.interactive() {
@@ -176,6 +178,18 @@ func (s *server) prepare(ctx context.Context) error {
 		return nil // The request's own challenge says what to do, if it gets one.
 	}
 	return err
+}
+
+// followLocalStore reads the login in hand again if it has changed, and reports
+// whether it did. So another process's logout, or its login as someone else, holds
+// from the very next request.
+func (s *server) followLocalStore(ctx context.Context) (changed bool) {
+	if s.e.current().hasToken() {
+		if _, changed = s.sinceLastRead(); changed {
+			_, _ = s.reload(ctx) // The token in hand serves while the store is down.
+		}
+	}
+	return changed
 }
 
 func (s *server) loadInBackground() *outcome {

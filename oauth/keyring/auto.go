@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpmoor/mcpmoor/oauth"
-	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
+	"github.com/mcpmoor/mcpmoor/oauth/internal/localstore"
 )
 
 // Auto returns a store that uses the keyring if this process has one, and
@@ -32,12 +32,12 @@ type auto struct {
 	absent atomic.Pointer[error]
 }
 
-// Presence implements [dirlock.Local].
-func (a *auto) Presence() dirlock.Presence { return a.keyring.Presence() }
+// Presence implements [localstore.Store].
+func (a *auto) Presence() localstore.Presence { return a.keyring.Presence() }
 
-// Stamp implements [dirlock.Local].
-func (a *auto) Stamp(key string) dirlock.Stamp {
-	return append(a.files.(dirlock.Local).Stamp(key), a.keyring.Stamp(key)...)
+// Stamp implements [localstore.Store].
+func (a *auto) Stamp(key string) localstore.Stamp {
+	return append(a.files.(localstore.Store).Stamp(key), a.keyring.Stamp(key)...)
 }
 
 // pick returns the store that has key, or is to have it.

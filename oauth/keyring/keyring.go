@@ -14,9 +14,10 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/atomicfile"
 	"github.com/mcpmoor/mcpmoor/internal/digest"
+	"github.com/mcpmoor/mcpmoor/internal/dirlock"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/oauth"
-	"github.com/mcpmoor/mcpmoor/oauth/internal/dirlock"
+	"github.com/mcpmoor/mcpmoor/oauth/internal/localstore"
 )
 
 // ErrLocked means that there is a keyring, and it stayed locked. Its logins are
@@ -100,11 +101,11 @@ type store struct {
 	backend      backend
 }
 
-// Presence implements [dirlock.Local].
-func (s *store) Presence() dirlock.Presence { return dirlock.Presence(s.dir) }
+// Presence implements [localstore.Store].
+func (s *store) Presence() localstore.Presence { return localstore.Presence(s.dir) }
 
-// Stamp implements [dirlock.Local].
-func (s *store) Stamp(key string) dirlock.Stamp { return dirlock.StampOf(s.stampFile(key)) }
+// Stamp implements [localstore.Store].
+func (s *store) Stamp(key string) localstore.Stamp { return localstore.StampOf(s.stampFile(key)) }
 
 // stampFile is an empty file that is replaced whenever a login changes, since
 // asking the keyring at each request would be too slow.

@@ -1,4 +1,6 @@
-package dirlock
+// Package localstore has what a token store on this machine can tell beyond its
+// values: whether one has changed, and whether another process still lives.
+package localstore
 
 import (
 	"io/fs"
@@ -6,8 +8,8 @@ import (
 	"slices"
 )
 
-// A Local store is shared only by processes that see the same directory.
-type Local interface {
+// A Store is shared only by processes that see the same directory.
+type Store interface {
 	Presence() Presence
 	// Stamp returns a value that changes whenever the key's value does. It costs
 	// so little that it can be asked for at each request.

@@ -1,4 +1,4 @@
-package dirlock
+package localstore
 
 import (
 	"os"
