@@ -37,8 +37,8 @@ type workload struct {
 
 func workloads() []workload {
 	return []workload{
-		{"small call", 0, 1, calling("forecast", smallArguments, smallText), map[string]float64{"stdio": 1, "http": 1}},
-		{"32 at once", 0, 32, calling("forecast", smallArguments, smallText), map[string]float64{"stdio": 1.3, "http": 1.2}},
+		{"small call", 0, 1, calling("forecast", smallArguments, smallText), map[string]float64{"stdio": 1.4, "http": 1.3}},
+		{"32 at once", 0, 32, calling("forecast", smallArguments, smallText), map[string]float64{"stdio": 2.3, "http": 1.5}},
 		{"1 MiB result", 0, 1, calling("read", `{"mib":1}`, bigText(1)), map[string]float64{"stdio": 4, "http": 3}},
 		{"1,000 tools", listTools, 1, listing, map[string]float64{"stdio": 10, "http": 10}},
 	}

@@ -7,30 +7,40 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
-// dialFloor returns the least that a client could do: no handshake, no checks
-// and no ids, relying on the server to answer in order. It decodes the same text
+const floorMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},` +
+	`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}`
+
+// dialFloor returns the least that a real client could do. It numbers its requests,
+// sends the protocol's _meta and headers, and matches replies by id on a reading
+// goroutine. It has no handshake, timeouts or checks, and decodes the same text
 // and the same names.
 func dialFloor(_ context.Context, e *endpoint) (*contender, error) {
-	exchange, stop, err := floorTransport(e)
+	send, stop, err := floorTransport(e)
 	if err != nil {
 		return nil, err
 	}
+	var lastID atomic.Int64
+	exchange := func(method, name, params string) ([]byte, error) {
+		id := strconv.FormatInt(lastID.Add(1), 10)
+		return send(&floorRequest{id, method, name, []byte(`{"jsonrpc":"2.0","id":` + id + `,"method":"` + method + `","params":{` + params + floorMeta + "}}\n")})
+	}
 	return &contender{
 		call: func(_ context.Context, tool, arguments string) (string, error) {
-			reply, err := exchange(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + tool + `","arguments":` + arguments + "}}\n")
+			reply, err := exchange("tools/call", tool, `"name":"`+tool+`","arguments":`+arguments+",")
 			for block := range rawjson.Elements(rawjson.Get(reply, "result", "content")) {
-				text, _ := rawjson.String(rawjson.Get(block, "text"))
-				return text, err
+				return rawjson.StringAt(block, "text"), err
 			}
 			return "", err
 		},
 		list: func(context.Context) (int, error) {
-			reply, err := exchange(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}` + "\n")
+			reply, err := exchange("tools/list", "", "")
 			var tools [][2]string
 			for tool := range rawjson.Elements(rawjson.Get(reply, "result", "tools")) {
 				var fields [2]string
@@ -50,17 +60,35 @@ func dialFloor(_ context.Context, e *endpoint) (*contender, error) {
 	}, nil
 }
 
-func floorTransport(e *endpoint) (exchange func(string) ([]byte, error), stop func(), err error) {
-	if e.url != "" {
-		web := tunedHTTP()
-		return func(request string) ([]byte, error) { return post(web, e.url, request) }, web.CloseIdleConnections, nil
-	}
-	in, out, stop, err := e.start()
-	return (&floorPipe{in: in, out: out}).exchange, stop, err
+type floorRequest struct {
+	id, method, name string
+	message          []byte
 }
 
-func post(web *http.Client, url, request string) ([]byte, error) {
-	resp, err := web.Post(url, "application/json", bytes.NewReader([]byte(request)))
+func floorTransport(e *endpoint) (send func(*floorRequest) ([]byte, error), stop func(), err error) {
+	if e.url != "" {
+		web := tunedHTTP()
+		return func(r *floorRequest) ([]byte, error) { return post(web, e.url, r) }, web.CloseIdleConnections, nil
+	}
+	in, out, stop, err := e.start()
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &floorPipe{in: in, ended: make(chan struct{}), waiting: map[string]chan []byte{}}
+	go p.read(out)
+	return p.send, stop, nil
+}
+
+func post(web *http.Client, url string, r *floorRequest) ([]byte, error) {
+	req, err := http.NewRequest(http.MethodPost, url, bytes.NewReader(r.message))
+	if err != nil {
+		return nil, err
+	}
+	req.Header = http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {r.method}, "Mcp-Name": {r.name},
+	}
+	resp, err := web.Do(req)
 	if err != nil {
 		return nil, err
 	}
@@ -73,19 +101,51 @@ func post(web *http.Client, url, request string) ([]byte, error) {
 	return reply, err
 }
 
-// floorPipe lets each caller read one reply. Callers at once all ask the same
-// thing, so it does not matter whose.
 type floorPipe struct {
-	in      io.Writer
-	readers sync.Mutex
-	out     *bufio.Reader
+	in    io.Writer
+	ended chan struct{}
+
+	mu      sync.Mutex
+	waiting map[string]chan []byte
 }
 
-func (p *floorPipe) exchange(request string) ([]byte, error) {
-	if _, err := io.WriteString(p.in, request); err != nil {
+func (p *floorPipe) send(r *floorRequest) ([]byte, error) {
+	reply := make(chan []byte, 1)
+	p.mu.Lock()
+	p.waiting[r.id] = reply
+	p.mu.Unlock()
+	if _, err := p.in.Write(r.message); err != nil {
 		return nil, err
 	}
-	p.readers.Lock()
-	defer p.readers.Unlock()
-	return p.out.ReadBytes('\n')
+	select {
+	case line := <-reply:
+		return line, nil
+	case <-p.ended:
+		return nil, io.ErrUnexpectedEOF
+	}
+}
+
+func (p *floorPipe) read(out *bufio.Reader) {
+	defer close(p.ended)
+	for {
+		line, err := out.ReadBytes('\n')
+		if err != nil {
+			return
+		}
+		for key, id := range rawjson.Members(line) {
+			if key == "id" {
+				p.deliver(string(id), line)
+				break
+			}
+		}
+	}
+}
+
+func (p *floorPipe) deliver(id string, line []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if reply, ok := p.waiting[id]; ok {
+		delete(p.waiting, id)
+		reply <- line
+	}
 }

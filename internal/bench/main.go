@@ -81,7 +81,8 @@ func run(only, profile string) ([]string, error) {
 		name string
 		run  func(context.Context, *report) error
 	}{
-		{"idle sessions", idleSessions}, {"catalog size", catalogSize}, {"result size", resultSize}, {"warm cache", warmCache},
+		{"idle sessions", idleSessions}, {"tenant sessions", tenantSessions}, {"closed sessions", closedSessions},
+		{"catalog size", catalogSize}, {"result size", resultSize}, {"warm cache", warmCache},
 		{"long conversation", longConversation},
 		{"stored logins", storedLogins},
 	} {
