@@ -99,7 +99,9 @@ func TestSecretsAreMasked(t *testing.T) {
 
 // guardedServer declares a tenantServer behind an authorization server, whose
 // codes are its users' names.
-func guardedServer(t *testing.T) mcpruntime.Server {
+func guardedServer(t *testing.T) mcpruntime.Server { return guard(t, tenantServer(testserver.Legacy)) }
+
+func guard(t *testing.T, backend *testserver.Server) mcpruntime.Server {
 	mux := http.NewServeMux()
 	issuer := httptest.NewServer(mux)
 	t.Cleanup(issuer.Close)
@@ -117,7 +119,6 @@ func guardedServer(t *testing.T) mcpruntime.Server {
 		return `{"access_token":"token-of-` + r.FormValue("code") + r.FormValue("assertion") + `","token_type":"Bearer","expires_in":3600}`
 	})
 
-	backend := tenantServer(testserver.Legacy)
 	serve := backend.HTTP
 	backend.HTTP = func(x *testserver.Exchange) bool {
 		switch token := x.R.Header.Get("Authorization"); {

@@ -297,6 +297,9 @@ func (s *Session) CancelStartup() {
 // WaitForServer starts a server if need be, and waits until it is connected.
 // Otherwise it returns the reason that it is not.
 func (s *Session) WaitForServer(ctx context.Context, server string) error {
+	if b, err := s.lookUpServer(server); err == nil {
+		b.handle.FollowLogin(ctx)
+	}
 	return s.useServer(ctx, server, ongoingWork, func(context.Context, lease) error { return nil })
 }
 

@@ -3,6 +3,8 @@ package pool
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/oauth"
@@ -44,6 +46,8 @@ func loginOf(h *HTTP, auth *oauth.Transport) Login {
 type credentials struct {
 	conn *conn
 	auth *oauth.Transport // nil unless OAuth is on
+	// askAfter is when the store may be asked about a change again, after it failed.
+	askAfter atomic.Pointer[time.Time]
 }
 
 func (cr *credentials) init(c *conn) {
@@ -95,4 +99,38 @@ func (cr *credentials) readAccount(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	return callback.Value(cr.conn.pool.opts.Guard, "the token store", func() (string, error) { return cr.auth.Account(ctx) })
+}
+
+// accountAround runs a dial, and returns the login that its result belongs to. That
+// is the one from before, since another may have replaced it by the end.
+func (cr *credentials) accountAround(ctx context.Context, dial func() (ok bool)) string {
+	before, err := cr.readAccount(ctx)
+	if ok := dial(); err != nil || ok && before != "" {
+		return before
+	}
+	return cr.account(cr.conn.ctx) // The dial may have made a login, or ended one.
+}
+
+// followLogin drops what the connection has from a login that has since ended or
+// been replaced, in whichever process. Without askStore it goes by the token that
+// the next request would carry, which costs no round trip to a remote store.
+func (cr *credentials) followLogin(ctx context.Context, askStore bool) {
+	c := cr.conn
+	st := c.state()
+	if cr.auth == nil || st.List == nil {
+		return
+	}
+	account := cr.auth.AccountInUse(ctx)
+	if after := cr.askAfter.Load(); askStore && (st.account != "" || account != "") && (after == nil || time.Now().After(*after)) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout/4)
+		defer cancel()
+		if stored, err := cr.readAccount(ctx); err == nil {
+			account = stored
+		} else { // An outage is no logout, and must not hold up every reader.
+			cr.askAfter.Store(new(time.Now().Add(retryInterval)))
+		}
+	}
+	if account != st.account && c.reconnector.changeAccount(st.account, account) {
+		c.cache.forget(st.account)
+	}
 }

@@ -172,6 +172,14 @@ func (h *Handle) RetryIfStale(ctx context.Context) {
 	}
 }
 
+// FollowLogin asks the token store whether the login has ended or been replaced,
+// and if so drops what came with the old one.
+func (h *Handle) FollowLogin(ctx context.Context) {
+	if c := h.conn.Load(); c != nil {
+		c.credentials.followLogin(ctx, true)
+	}
+}
+
 // AwaitRefresh waits briefly for a change of tools that the server has announced.
 func (h *Handle) AwaitRefresh(ctx context.Context) {
 	if live := h.State().live; live != nil {
@@ -190,6 +198,7 @@ func (h *Handle) Acquire(ctx context.Context, owner Owner) (Lease, error) {
 		h.cancelled.Store(false)
 		h.subscriber.StateChanged(false)
 	}
+	c.credentials.followLogin(ctx, false)
 	live, err := c.acquire(ctx, owner)
 	if err != nil {
 		if errors.Is(err, ErrMoved) {
@@ -246,8 +255,15 @@ func (h *Handle) ChangeLogin(ctx context.Context, change LoginChange) error {
 	if err := c.admit(ctx, spec); err != nil {
 		return errkind.Errorf(errkind.Unavailable, "server %q: %w", spec.Name, err)
 	}
+	var old string
+	if change.Reconnect && c.cache.enabled() {
+		old = c.credentials.account(ctx)
+	}
 	err = h.pool.opts.Guard.Run("a login", func() error { return change.Run(ctx, h.pool.oauth, c.credentials.target(spec)) })
 	if err == nil && change.Reconnect {
+		if old != "" && old != c.credentials.auth.AccountInUse(ctx) {
+			c.cache.forget(old)
+		}
 		h.pool.loginChanged(c)
 	}
 	return err

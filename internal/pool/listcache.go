@@ -102,6 +102,24 @@ func (lc *listCache) write() {
 	}
 }
 
+// forget deletes, in the background, the list of a login that has ended. No key
+// leads to it any more, so a failure only leaves it to expire.
+func (lc *listCache) forget(account string) {
+	if account == "" || !lc.enabled() {
+		return
+	}
+	c, opts := lc.conn, &lc.conn.pool.opts
+	c.spawn(func() {
+		lc.mu.Lock()
+		defer lc.mu.Unlock()
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		if err := opts.Guard.Run("the cache", func() error { return opts.Cache.Delete(ctx, lc.key(account)) }); err != nil {
+			c.logger.Warn("an old login's tools cannot be deleted from the cache", "error", err)
+		}
+	})
+}
+
 func encodeCacheEntry(st *State) ([]byte, error) {
 	data, err := json.Marshal(cacheHeader{Info: st.Info, Problems: st.List.Problems})
 	data = append(data, "\n["...)

@@ -109,6 +109,7 @@ func (r *reconnector) start(reason startReason) bool {
 // retryIfStale starts the listing or the attempt that is due, if any.
 func (r *reconnector) retryIfStale(ctx context.Context) {
 	c := r.conn
+	c.credentials.followLogin(ctx, true)
 	switch st := r.state.Load(); {
 	case st.Phase == AuthenticationRequired:
 		if account := c.credentials.account(context.WithoutCancel(ctx)); account != st.account && account != "" {
@@ -201,11 +202,17 @@ func (r *reconnector) seed(known *State) {
 // connect dials, publishes the outcome, and then runs the client for as long as it lives.
 func (r *reconnector) connect(ctx context.Context, a *attempt) {
 	c, began := r.conn, time.Now()
-	live, list, err := dial(ctx, c, r.versionHint())
+	var live *liveClient
+	var list *ToolList
+	var err error
+	account := c.credentials.accountAround(ctx, func() bool {
+		live, list, err = dial(ctx, c, r.versionHint())
+		return err == nil
+	})
 	if live != nil {
 		c.markUsed()
 	}
-	current := r.dialled(a, dialOutcome{live, list, c.credentials.account(c.ctx), time.Since(began), err})
+	current := r.dialled(a, dialOutcome{live, list, account, time.Since(began), err})
 	switch {
 	case live == nil:
 	case current:
@@ -267,7 +274,12 @@ func (r *reconnector) startFailedLocked(cause error, account string) error {
 	if errors.Is(err, errkind.LoginRequired) {
 		phase = AuthenticationRequired
 	}
-	r.publishLocked(func(st *State) { st.Phase, st.Err, st.account, st.ListErr = phase, err, account, nil })
+	r.publishLocked(func(st *State) {
+		st.Phase, st.Err, st.ListErr = phase, err, nil
+		if st.List == nil { // A list that is kept stays its own login's.
+			st.account = account
+		}
+	})
 	if phase == Failed {
 		r.retryForSubscribersLocked()
 	}
@@ -353,7 +365,7 @@ func (r *reconnector) requestEnded(live *liveClient, answered bool, failure erro
 
 // listed publishes the outcome of a refresh, and returns its error as users see
 // it. The list is replaced only on success.
-func (r *reconnector) listed(live *liveClient, list *ToolList, account string, err error) error {
+func (r *reconnector) listed(live *liveClient, list *ToolList, err error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -370,7 +382,7 @@ func (r *reconnector) listed(live *liveClient, list *ToolList, account string, e
 	}
 	r.publishLocked(func(st *State) {
 		st.Phase, st.Err = Connected, nil
-		st.List, st.ListErr, st.account = list.orSame(st.List), nil, account
+		st.List, st.ListErr = list.orSame(st.List), nil
 	})
 	r.conn.spawn(r.conn.cache.write)
 	return nil
@@ -468,12 +480,37 @@ func (r *reconnector) restart() {
 	}
 }
 
+// changeAccount moves the connection from one login to another, or to none. It
+// reports false if someone else already has.
+func (r *reconnector) changeAccount(from, to string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	st := r.state.Load()
+	if st.account != from || st.List == nil {
+		return false
+	}
+	if from != "" || st.live == nil {
+		r.restartForLoginLocked(to)
+		return true
+	}
+	// A session that began with no login holds nobody else's data, and may go on.
+	r.publishLocked(func(st *State) { st.account, st.Epoch = to, r.conn.pool.serial.Add(1) })
+	st.live.refresher.request()
+	return true
+}
+
 // restartForLogin forgets the old login's tools, and connects again. The calls in
 // flight may finish.
 func (r *reconnector) restartForLogin() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	forget := func(st *State) { st.List, st.Epoch = nil, r.conn.pool.serial.Add(1) }
+	r.restartForLoginLocked("")
+}
+
+func (r *reconnector) restartForLoginLocked(account string) {
+	forget := func(st *State) {
+		st.List, st.Info.Instructions, st.account, st.Epoch = nil, "", account, r.conn.pool.serial.Add(1)
+	}
 	switch st := r.state.Load(); {
 	case r.closed:
 	case r.attempt == nil && st.Phase == NotStarted: // It is lazy, or idle.

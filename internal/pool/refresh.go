@@ -112,9 +112,8 @@ func (r *refresher) refresh() {
 	}
 	ctx, cancel := c.spec.Load().withStartupTimeout(live.ctx)
 	defer cancel()
-	account := c.credentials.account(ctx)
 	list, err := listTools(ctx, live)
-	r.end(c.reconnector.listed(live, list, account, err))
+	r.end(c.reconnector.listed(live, list, err))
 }
 
 func (r *refresher) begin() bool {
