@@ -93,6 +93,22 @@ func TestCachedResourcesDoNotOutliveTheirLogin(t *testing.T) {
 	})
 }
 
+func TestSearchFindsNoToolOfAnOldLogin(t *testing.T) {
+	server, _ := personalServer(t, nil)
+	tokens := oauth.NewMemoryStore()
+	there := newSession(t, replica(t, tokens, nil), trusting(asLazy(server)))
+	logInAs(t, there, "ann")
+	opts := trusting(server)
+	opts.Deferral = mcpruntime.Deferral{MaxBytes: 1}
+	here := newSession(t, replica(t, tokens, nil), opts)
+	noError(t, here.WaitForServer(soon(t), "srv"))
+	logInAs(t, there, "bob")
+	found, err := here.CallTool(soon(t), &mcpruntime.Call{Name: mcpruntime.SearchToolName, Arguments: json.RawMessage(`{"query":"tool"}`)})
+	if noError(t, err); !strings.Contains(found.Text(), "bob") || strings.Contains(found.Text(), "tool-ann") {
+		t.Errorf("the search found %s", found.Text())
+	}
+}
+
 func TestNewLoginGetsANewSessionWithTheServer(t *testing.T) {
 	tokens := oauth.NewFileStore(t.TempDir())
 	server, handshakes := personalServer(t, nil)

@@ -99,7 +99,8 @@ func (d grantDir) Save(_ context.Context, grant Grant) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return atomicfile.Write(path, append(data, '\n'), 0o600)
+	atomicfile.Sweep(filepath.Dir(path), func(target string) bool { return strings.HasSuffix(target, ".json") })
+	return atomicfile.Replace(path, append(data, '\n'), 0o600)
 }
 
 // List returns the grants that it could read, and an error for each that it could not.

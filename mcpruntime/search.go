@@ -61,6 +61,11 @@ func oneLine(text string, n int) string {
 // CallTool appends what it finds to the catalog.
 func (t searchTool) CallTool(ctx context.Context, call *Call) (*Result, error) {
 	s := t.s
+	if slices.ContainsFunc(s.bindings(), func(b *binding) bool { return b.handle.FollowLogin(ctx) }) {
+		if _, err := s.catalog.await(ctx); err != nil { // It brings the new login's tools.
+			return failure(err), nil
+		}
+	}
 	query, c := rawjson.StringAt(call.Arguments, "query"), s.catalog.snapshot()
 	limit := min(positiveOr(rawjson.IntAt(call.Arguments, "limit"), defaultSearchLimit), maxSearchLimit)
 	if most := c.view.maxTools; most > 0 { // A request also holds the host's tools and our two.

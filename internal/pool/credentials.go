@@ -114,11 +114,11 @@ func (cr *credentials) accountAround(ctx context.Context, dial func() (ok bool))
 // followLogin drops what the connection has from a login that has since ended or
 // been replaced, in whichever process. Without askStore it goes by the token that
 // the next request would carry, which costs no round trip to a remote store.
-func (cr *credentials) followLogin(ctx context.Context, askStore bool) {
+func (cr *credentials) followLogin(ctx context.Context, askStore bool) (changed bool) {
 	c := cr.conn
 	st := c.state()
 	if cr.auth == nil || st.List == nil {
-		return
+		return false
 	}
 	account := cr.auth.AccountInUse(ctx)
 	if after := cr.askAfter.Load(); askStore && (st.account != "" || account != "") && (after == nil || time.Now().After(*after)) {
@@ -133,4 +133,5 @@ func (cr *credentials) followLogin(ctx context.Context, askStore bool) {
 	if account != st.account && c.reconnector.changeAccount(st.account, account) {
 		c.cache.forget(st.account)
 	}
+	return account != st.account
 }

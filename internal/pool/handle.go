@@ -174,10 +174,9 @@ func (h *Handle) RetryIfStale(ctx context.Context) {
 
 // FollowLogin asks the token store whether the login has ended or been replaced,
 // and if so drops what came with the old one.
-func (h *Handle) FollowLogin(ctx context.Context) {
-	if c := h.conn.Load(); c != nil {
-		c.credentials.followLogin(ctx, true)
-	}
+func (h *Handle) FollowLogin(ctx context.Context) (changed bool) {
+	c := h.conn.Load()
+	return c != nil && c.credentials.followLogin(ctx, true)
 }
 
 // AwaitRefresh waits briefly for a change of tools that the server has announced.
