@@ -12,6 +12,14 @@ import (
 // maxQueuedBytes bounds the arguments, results and log text in one queue.
 const maxQueuedBytes = 32 << 20
 
+// Waking a goroutine for each event costs a fast call a fifth of its time. So once
+// events come thick and fast, the goroutine stays, and looks at the queue each interval.
+const (
+	batchInterval        = time.Millisecond
+	burstsBeforeBatching = 16
+	minBatchRoom         = 512 // a shorter queue would fill within an interval
+)
+
 // eventQueue delivers events to a sink in order. It has a goroutine only while
 // it has events. A nil queue discards them.
 type eventQueue struct {
@@ -28,6 +36,8 @@ type eventQueue struct {
 	room         chan struct{}        // non-nil while a call waits for room
 	mergeable    map[mergeKey]*queued // events that were queued over the limit
 	catalogDirty bool
+	lastBurst    time.Time // when a delivering goroutine was last started
+	closeBursts  int       // how many in a row have each come within batchInterval of the last
 }
 
 type queued struct {
@@ -94,8 +104,19 @@ func (q *eventQueue) push(e Event, bytes int) {
 	if !q.delivering {
 		q.delivering = true
 		q.busy.Add()
-		go q.deliver()
+		go q.deliver(q.shouldBatchLocked(e.Time))
 	}
+}
+
+// shouldBatchLocked notes the start of a burst, and reports whether they have been
+// coming thick and fast. A clock that stands still, as in testing/synctest, says no.
+func (q *eventQueue) shouldBatchLocked(now time.Time) bool {
+	q.closeBursts++
+	if gap := now.Sub(q.lastBurst); gap <= 0 || gap > batchInterval {
+		q.closeBursts = 0
+	}
+	q.lastBurst = now
+	return q.closeBursts >= burstsBeforeBatching && q.m.limits.QueuedEvents >= minBatchRoom
 }
 
 // admitLocked reports whether item needs a place of its own in the queue.
@@ -152,9 +173,19 @@ func (q *eventQueue) pop() (Event, bool) {
 	return item.event, true
 }
 
-func (q *eventQueue) deliver() {
+func (q *eventQueue) empty() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.head == nil
+}
+
+// deliver runs until the queue is empty or, if batching, has been for an interval.
+func (q *eventQueue) deliver(batching bool) {
 	defer q.busy.Done()
 	for {
+		if batching && q.empty() {
+			time.Sleep(batchInterval)
+		}
 		e, ok := q.pop()
 		if !ok {
 			return

@@ -9,6 +9,7 @@ package search
 
 import (
 	"encoding/json"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -27,8 +28,7 @@ type Document struct {
 
 // Index is an immutable index of documents, safe for concurrent use.
 type Index struct {
-	terms  map[string]int32
-	sorted []string // the keys of terms
+	terms []string // sorted; a term's number is its position
 	// tools holds the documents' own text, and contexts the text that they share.
 	tools, contexts corpus
 	members         [][]int32          // for each context, its documents
@@ -61,7 +61,7 @@ const (
 // New indexes docs. It keeps no reference to the slice.
 func New(docs []Document) *Index {
 	a := newAnalyzer()
-	x := &Index{terms: a.terms, names: make(map[string][]int32, len(docs)), spelled: make([]string, len(docs))}
+	x := &Index{names: make(map[string][]int32, len(docs)), spelled: make([]string, len(docs))}
 	tools := make([]entry, len(docs))
 	var contexts []entry
 	contextIDs := map[string]int{}
@@ -98,12 +98,13 @@ func New(docs []Document) *Index {
 		e[fieldName] = keep(a.addName(scratch, d.Name))
 		e[fieldOwner] = a.addName(a.addName(a.addName(nil, d.Server), d.Connector), d.Plugin)
 	}
-	x.tools, x.contexts = invert(tools, len(a.terms)), invert(contexts, len(a.terms))
-	x.sorted = make([]string, 0, len(a.terms))
-	for term := range a.terms {
-		x.sorted = append(x.sorted, term)
+	x.terms = slices.AppendSeq(make([]string, 0, len(a.terms)), maps.Keys(a.terms))
+	slices.Sort(x.terms)
+	order := make([]int32, len(x.terms))
+	for i, term := range x.terms {
+		order[i] = a.terms[term]
 	}
-	slices.Sort(x.sorted)
+	x.tools, x.contexts = invert(tools, order), invert(contexts, order)
 	return x
 }
 
@@ -113,7 +114,8 @@ type entry [fieldCount][]int32
 // corpus is an inverted index of entries. It holds counts and no scores, since
 // those depend on the other indexes that it is searched with.
 type corpus struct {
-	postings      [][]posting         // by term
+	postings      []posting           // of all terms, in order
+	starts        []int32             // where each term's begin, and where the last one's end
 	lengths       [][fieldCount]int32 // by entry
 	total, filled [fieldCount]int     // the terms in each field, and the entries that have any
 }
@@ -124,26 +126,36 @@ type posting struct {
 	counts [fieldCount]uint8
 }
 
-// invert indexes entries whose terms are numbered below count.
-func invert(entries []entry, count int) corpus {
-	c := corpus{postings: make([][]posting, count), lengths: make([][fieldCount]int32, len(entries))}
+// invert indexes entries. Order lists the analyzer's number of each term.
+func invert(entries []entry, order []int32) corpus {
+	c := corpus{starts: make([]int32, len(order)+1), lengths: make([][fieldCount]int32, len(entries))}
+	byTerm := make([][]posting, len(order))
 	for i := range entries {
 		for f, field := range entries[i] {
 			c.lengths[i][f] = int32(len(field))
 			c.total[f] += len(field)
 			c.filled[f] += min(1, len(field))
 			for _, term := range field {
-				if n := len(c.postings[term]); n == 0 || c.postings[term][n-1].entry != int32(i) {
-					c.postings[term] = append(c.postings[term], posting{entry: int32(i)})
+				if n := len(byTerm[term]); n == 0 || byTerm[term][n-1].entry != int32(i) {
+					byTerm[term] = append(byTerm[term], posting{entry: int32(i)})
 				}
-				if p := &c.postings[term][len(c.postings[term])-1]; p.counts[f] < math.MaxUint8 {
+				if p := &byTerm[term][len(byTerm[term])-1]; p.counts[f] < math.MaxUint8 {
 					p.counts[f]++
 				}
 			}
 		}
 	}
+	for i, term := range order {
+		c.starts[i+1] = c.starts[i] + int32(len(byTerm[term]))
+	}
+	c.postings = make([]posting, 0, c.starts[len(order)])
+	for _, term := range order {
+		c.postings = append(c.postings, byTerm[term]...)
+	}
 	return c
 }
+
+func (c *corpus) postingsOf(term int) []posting { return c.postings[c.starts[term]:c.starts[term+1]] }
 
 // meanLengths is the mean length of each field, where it is not empty.
 type meanLengths [fieldCount]float64
@@ -171,19 +183,21 @@ func (c *corpus) strength(p posting, mean *meanLengths) float64 {
 	return frequency / (frequency + saturation)
 }
 
+func (x *Index) find(term string) (number int, ok bool) { return slices.BinarySearch(x.terms, term) }
+
 // holders counts the documents whose own text has a term.
 func (x *Index) holders(term string) int {
-	if id, ok := x.terms[term]; ok {
-		return len(x.tools.postings[id])
+	if id, ok := x.find(term); ok {
+		return len(x.tools.postingsOf(id))
 	}
 	return 0
 }
 
 // beginning returns the indexed terms that start with prefix.
 func (x *Index) beginning(prefix string) []string {
-	from, _ := slices.BinarySearch(x.sorted, prefix)
-	to, _ := slices.BinarySearch(x.sorted, prefix+"\xff")
-	return x.sorted[from:to]
+	from, _ := slices.BinarySearch(x.terms, prefix)
+	to, _ := slices.BinarySearch(x.terms, prefix+"\xff")
+	return x.terms[from:to]
 }
 
 // promoteNames lifts the documents that the query names above the rest: first

@@ -84,15 +84,15 @@ func (r *ranking) score(term string) {
 	for _, v := range r.variants(term) {
 		worth := v.weight * min(ceiling, r.rarity(v.term))
 		for i, x := range r.indexes {
-			id, ok := x.terms[v.term]
+			id, ok := x.find(v.term)
 			if !ok {
 				continue
 			}
 			gains := r.gains[r.offsets[i]:]
-			for _, p := range x.tools.postings[id] {
+			for _, p := range x.tools.postingsOf(id) {
 				gains[p.entry] = max(gains[p.entry], worth*x.tools.strength(p, &r.toolMean))
 			}
-			for _, p := range x.contexts.postings[id] {
+			for _, p := range x.contexts.postingsOf(id) {
 				gain := contextWeight * worth * x.contexts.strength(p, &r.contextMean)
 				for _, doc := range x.members[p.entry] {
 					gains[doc] = max(gains[doc], gain)
@@ -142,7 +142,7 @@ type variant struct {
 func (r *ranking) variants(term string) []variant {
 	var found []variant
 	add := func(term string, weight float64) {
-		if len(found) < maxVariants && slices.ContainsFunc(r.indexes, func(x *Index) bool { _, ok := x.terms[term]; return ok }) {
+		if len(found) < maxVariants && slices.ContainsFunc(r.indexes, func(x *Index) bool { _, ok := x.find(term); return ok }) {
 			found = append(found, variant{term, weight})
 		}
 	}
