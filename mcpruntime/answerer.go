@@ -105,13 +105,15 @@ func (a *answerer) resolve(ctx context.Context) (*elicitation.Request, elicitati
 	if err != nil {
 		return nil, elicitation.Outcome{}, err
 	}
+	source := a.q.Tied
 	if req.Nested {
 		a.tieNested(req)
 	}
 	req.ID, req.Server, req.CallID, req.TurnID = "", a.server.Name, "", ""
+	route := questionRoute{reviewer: a.s.opts.Reviewer, prompter: a.s.opts.Prompter, policy: a.policy}
 	if tied := a.q.Tied; tied != nil {
 		if r := callerOf(tied).run; r != nil {
-			req.CallID, req.TurnID = r.info.ID, r.info.TurnID
+			req.CallID, req.TurnID, route.prompter = r.info.ID, r.info.TurnID, r.prompter()
 		}
 		if req.Nested { // It ends with the call that it names.
 			var cancel context.CancelFunc
@@ -127,14 +129,27 @@ func (a *answerer) resolve(ctx context.Context) (*elicitation.Request, elicitati
 	if req.Malformed != "" {
 		a.q.Logger().Warn("a malformed question was declined", "reason", termtext.Clip(req.Malformed, 512))
 	}
+	if a.q.CanWait {
+		callerOf(source).run.pausing.reroute(&route, req, a.q)
+	}
 	q := newQuestion(s, req)
 	resolver := elicitation.Resolver{
-		Policy: a.policy, Starting: func() bool { return s.servers.requiredStarting() != nil }, ReviewTimeout: s.opts.ReviewTimeout,
-		Reviewer: q.via(s.opts.Reviewer, true), Prompter: q.via(s.opts.Prompter, false),
+		Policy: route.policy, Starting: func() bool { return s.servers.requiredStarting() != nil }, ReviewTimeout: s.opts.ReviewTimeout,
+		Reviewer: q.via(route.reviewer, true), Prompter: q.via(route.prompter, false),
 	}
 	outcome := resolver.Resolve(ctx, req)
+	if errors.Is(outcome.Err, errWaiting) {
+		q.end(ctx, "", errWaiting)
+		return nil, outcome, errWaiting
+	}
 	q.end(ctx, outcome.Action, outcome.Err)
 	return req, outcome, nil
+}
+
+// questionRoute is who may answer a server's question, and under what policy.
+type questionRoute struct {
+	reviewer, prompter ElicitationReviewer
+	policy             func() elicitation.Policy
 }
 
 // tieNested ties a request to approve a nested action to the running call that it names.

@@ -96,6 +96,7 @@ func (a *approval) obtain(ctx context.Context, server *Server, e *entry) error {
 func (a *approval) ask(ctx context.Context, server *Server, e *entry, mode ApprovalMode, policy Policy) (elicitation.Remember, error) {
 	s := a.s
 	req := a.request(e)
+	prompter := a.call.run.approvalPrompter(req)
 	q := newQuestion(s, req)
 	var answer elicitation.Response
 	var err error
@@ -134,13 +135,15 @@ func (a *approval) ask(ctx context.Context, server *Server, e *entry, mode Appro
 			forPerson.Remember = append(forPerson.Remember, elicitation.RememberAlways)
 		}
 	}
-	answer, err = elicitation.Ask(ctx, q.via(s.opts.Prompter, false), &forPerson)
+	answer, err = elicitation.Ask(ctx, q.via(prompter, false), &forPerson)
 	return answer.Remember, a.verdict(answer, err, DeniedDeclined)
 }
 
 // verdict reads an answer: nothing but a clean acceptance lets a call run.
 func (a *approval) verdict(answer elicitation.Response, err error, declined Denial) error {
 	switch {
+	case errors.Is(err, errWaiting):
+		return err
 	case errors.Is(err, context.Canceled) || errors.Is(err, elicitation.ErrAbandoned):
 		return &DeniedError{Denial: DeniedCancelled}
 	case err != nil:

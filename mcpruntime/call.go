@@ -50,6 +50,18 @@ type Call struct {
 	Meta map[string]json.RawMessage
 	// Model describes the model that issued the call, for a [MetaFunc].
 	Model Model
+	// Pause makes the call return with [ErrPaused] wherever it would wait: for an
+	// approval, for a question of a 2026-07-28 server, or for a task. It needs
+	// [SessionOptions.Pauses]. An older server's question is asked in place.
+	Pause bool
+	// Prompter replaces the Session's for the questions that name this call. With
+	// Pause it gives the answers that are at hand, and the call pauses at those on
+	// which it abstains. Nil means the Session's, or with Pause that all of them wait.
+	Prompter ElicitationReviewer
+	// RelayRounds is for a proxy. The call pauses at each round of a 2026-07-28
+	// server, which no policy, reviewer or Sampler sees, and the host answers it
+	// whole. See [PausedCall.InputRequests]. It needs [SessionOptions.Pauses].
+	RelayRounds bool
 
 	run *run
 }
@@ -118,6 +130,10 @@ type Result struct {
 	Raw json.RawMessage
 	// Found lists the catalog names that a call of the search tool found.
 	Found []string
+	// Paused is set when Err matches [ErrPaused], in the Result that the Session returns.
+	Paused *PausedCall
+	// Call describes the call as its events do, in the Result that the Session returns.
+	Call *CallInfo
 }
 
 // Text returns the text blocks of Content, joined by newlines.

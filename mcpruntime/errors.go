@@ -39,28 +39,33 @@ var (
 	ErrOutcomeUnknown = errkind.OutcomeUnknown
 	// ErrTooLarge means that the reply was over a limit of [Limits].
 	ErrTooLarge = errkind.TooLarge
+	// ErrPaused means that the call has not ended: it waits for [Session.Resume].
+	// See [Call.Pause].
+	ErrPaused = errkind.Paused
 )
 
 // ErrClosed is returned by a closed Session or Manager.
 var ErrClosed = errkind.Closed
 
+var errorKinds = [...]struct {
+	err  error
+	name string
+}{
+	{ErrNotFound, "not_found"}, {ErrInvalidArguments, "invalid_arguments"}, {ErrDenied, "denied"},
+	{ErrTool, "tool_error"}, {ErrServer, "server_error"}, {ErrLoginRequired, "login_required"},
+	{ErrUnavailable, "unavailable"}, {ErrTimeout, "timeout"}, {ErrOutcomeUnknown, "outcome_unknown"},
+	{ErrTooLarge, "too_large"}, {ErrPaused, "paused"},
+}
+
 // ErrorKind returns a short, stable name for the kind of a failure: not_found,
 // invalid_arguments, denied, tool_error, server_error, login_required,
-// unavailable, timeout, outcome_unknown or too_large. It returns "" for nil, and
-// "other" for any other error.
+// unavailable, timeout, outcome_unknown, too_large or paused. It returns "" for
+// nil, and "other" for any other error.
 func ErrorKind(err error) string {
 	if err == nil {
 		return ""
 	}
-	for _, kind := range [...]struct {
-		err  error
-		name string
-	}{
-		{ErrNotFound, "not_found"}, {ErrInvalidArguments, "invalid_arguments"}, {ErrDenied, "denied"},
-		{ErrTool, "tool_error"}, {ErrServer, "server_error"}, {ErrLoginRequired, "login_required"},
-		{ErrUnavailable, "unavailable"}, {ErrTimeout, "timeout"}, {ErrOutcomeUnknown, "outcome_unknown"},
-		{ErrTooLarge, "too_large"},
-	} {
+	for _, kind := range errorKinds {
 		if errors.Is(err, kind.err) {
 			return kind.name
 		}
@@ -110,6 +115,7 @@ const (
 	DeniedDeclined      Denial = "declined"       // the person said no
 	DeniedCancelled     Denial = "cancelled"      // the question was dismissed
 	DeniedNobodyToAsk   Denial = "nobody_to_ask"  // approval was needed, and nobody answered
+	DeniedChanged       Denial = "changed"        // the tool, or its server's address, changed while the call was paused
 )
 
 // DeniedError is a refused call. It matches [ErrDenied].
@@ -136,6 +142,8 @@ func (e *DeniedError) Error() string {
 		message = "the user declined the call"
 	case DeniedCancelled:
 		message = "the request for approval was cancelled without a decision"
+	case DeniedChanged:
+		message = "the tool or its server's address changed while the call was paused, so the call did not go on"
 	case DeniedNobodyToAsk:
 		message = "the call needs approval, and there is nobody to ask"
 	}

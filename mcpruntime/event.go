@@ -3,7 +3,10 @@ package mcpruntime
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -41,7 +44,7 @@ const (
 	EventCallProgress    EventKind = "call_progress"    // Call, Progress
 	EventCallEnd         EventKind = "call_end"         // Call, Duration, Err; Result unless the turn was stopped
 	EventQuestionStart   EventKind = "question_start"   // Question, now with a reviewer or the person
-	EventQuestionEnd     EventKind = "question_end"     // Question, Duration; Action, and Err if it was abandoned or asking failed
+	EventQuestionEnd     EventKind = "question_end"     // Question, Duration; Action, and Err if it was abandoned or paused, or asking failed
 	EventLoginEnd        EventKind = "login_end"        // Err
 )
 
@@ -77,10 +80,13 @@ type Event struct {
 	// Call is set in all of a call's events, and Progress in EventCallProgress.
 	Call     *CallInfo
 	Progress Progress
-	// Result holds at most 1 MiB. Of a larger result it keeps only Err and the
+	// Result holds at most 1 MiB. Of a larger result it keeps only Err, Call and the
 	// text that the model got, and Truncated is set.
 	Result    *Result
 	Truncated bool
+
+	// Data is the payload of a host's own event. See [Session.Emit].
+	Data json.RawMessage
 
 	// Question is set in both of a question's events.
 	Question *elicitation.Request
@@ -125,9 +131,11 @@ const maxEventResultBytes = 1 << 20
 // resultForEvent copies a result, since its caller may change it while the sink reads.
 func resultForEvent(res *Result) (_ *Result, size int, truncated bool) {
 	if size = max(len(res.Raw), contentSize(res.Full), len(res.Structured)+len(res.Meta)); size > maxEventResultBytes {
-		text := termtext.Clip(res.Text(), maxEventResultBytes-len("…"))
+		mark := inlineMark(res)
+		text := termtext.Clip(res.Text(), maxEventResultBytes-len("…")-len(mark))
 		small := TextResult(text)
 		small.CallID, small.Name, small.Err, small.MayHaveRun = res.CallID, res.Name, res.Err, res.MayHaveRun
+		small.Call, small.Meta = res.Call, mark
 		return small, len(text), true
 	}
 	c := *res
@@ -164,4 +172,29 @@ func contentSize(blocks []mcp.Content) (size int) {
 		}
 	}
 	return size
+}
+
+// emit is Session.Emit.
+func emit(ctx context.Context, s *Session, kind EventKind, data json.RawMessage) error {
+	switch {
+	case !strings.Contains(string(kind), "/"):
+		return fmt.Errorf("mcpruntime: the kind of a host's event needs a slash, as in %q", "myhost/"+termtext.Clip(string(kind), 64))
+	case len(data) > maxEventResultBytes || len(data) > 0 && !json.Valid(data):
+		return errors.New("mcpruntime: the data of an event must be JSON of at most 1 MiB")
+	}
+	var a activity
+	ctx, err := s.life.begin(ctx, &a, ongoingWork)
+	if err != nil {
+		return err
+	}
+	defer a.end()
+	if s.events.waitForRoom(ctx) != nil {
+		return stopReason(ctx)
+	}
+	e := Event{Kind: kind, Data: slices.Clone(data), Context: context.WithoutCancel(ctx)}
+	if r := runFrom(ctx); r != nil && r.s == s {
+		e.Call = &r.info
+	}
+	s.events.push(e, len(data))
+	return nil
 }

@@ -42,6 +42,14 @@ func execute(ctx context.Context, r *run, call *Call) (res *Result, err error) {
 		}
 	}
 	x := execution{s: s, run: r, call: call, approval: approval{s: s, call: call}, uploads: uploads{s: s, call: call}}
+	if r.pausing != nil {
+		return r.pausing.execute(ctx, x)
+	}
+	return x.do(ctx)
+}
+
+func (x *execution) do(ctx context.Context) (res *Result, err error) {
+	s, call := x.s, x.call
 	if call.Server == "" {
 		err = retryMoved(ctx, "", func() (err error) {
 			res, err = x.runOnHost(ctx)
@@ -71,10 +79,16 @@ func execute(ctx context.Context, r *run, call *Call) (res *Result, err error) {
 
 func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 	e, name := x.run.entry, x.call.Tool
+	if err := x.run.pausing.beginAttempt(x, nil, e); err != nil {
+		return nil, err
+	}
 	if err := e.validate(x.call.Arguments); err != nil {
 		return nil, invalidArguments(e, err)
 	}
 	if err := x.approval.obtain(ctx, nil, e); err != nil {
+		return nil, err
+	}
+	if err := x.run.pausing.beforeHostTool(ctx); err != nil {
 		return nil, err
 	}
 	res, err := callback.Value(x.s.guard, "host tool "+name, func() (*Result, error) {
@@ -103,10 +117,17 @@ func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 	case e == nil || e.hidden && x.run.byModel:
 		return nil, noSuchTool(call.Server, call.Tool)
 	}
+	pausing := x.run.pausing
+	if err := pausing.beginAttempt(x, server, e); err != nil {
+		return nil, err
+	}
 	if err := e.validate(call.Arguments); err != nil {
 		return nil, invalidArguments(e, err)
 	}
 	if err := x.approval.obtain(ctx, server, e); err != nil {
+		return nil, err
+	}
+	if err := pausing.reserve(ctx, x, e); err != nil {
 		return nil, err
 	}
 	arguments, err := x.uploads.replacePaths(ctx, e)
@@ -123,7 +144,7 @@ func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 	if !x.stillCleared(l, e) {
 		return nil, pool.ErrMoved
 	}
-	raw, err := l.Do(ctx, &pool.Request{
+	raw, err := pausing.exchange(ctx, l, &pool.Request{
 		Request: client.Request{
 			Method: "tools/call", Name: call.Tool, Params: callParams(call.Tool, arguments), Meta: meta, Header: e.def.Headers.Header(arguments),
 		},

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcpmoor/mcpmoor/internal/digest"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
 	"github.com/mcpmoor/mcpmoor/oauth"
 	"github.com/mcpmoor/mcpmoor/toolnames"
 )
@@ -48,7 +49,7 @@ var serverFields = map[string]covers{
 
 var optionFields = map[string]covers{
 	"Policy.FullAccess": inConnection, "Prompter": inConnection, "Reviewer": inConnection, "Sampler": inConnection,
-	"Roots": inConnection, "Profile.Extensions": inConnection,
+	"Roots": inConnection, "Pauses": inConnection, "Profile.Extensions": inConnection,
 
 	"Tools": inView, "Profile.ToolKeys": inView, "Files": inView, "Names": inView, "Dialect": inView, "Deferral": inView,
 
@@ -103,7 +104,7 @@ func TestCopiesShareNothingThatCanChange(t *testing.T) {
 
 // wholes are set in one piece: another package digests the first, and only the
 // presence of the others counts.
-var wholes = []reflect.Type{reflect.TypeFor[*oauth.Config](), reflect.TypeFor[*FileOptions]()}
+var wholes = []reflect.Type{reflect.TypeFor[*oauth.Config](), reflect.TypeFor[*FileOptions](), reflect.TypeFor[*PauseOptions]()}
 
 // checkDigests sets each field of a T in turn, and sees which digests change.
 func checkDigests[T any](t *testing.T, want map[string]covers, digests func(*T) (connection, view digest.Sum)) {
@@ -179,6 +180,8 @@ func fill(t *testing.T, v reflect.Value) {
 	switch typ := v.Type(); {
 	case typ == reflect.TypeFor[json.RawMessage]():
 		v.SetBytes([]byte(`{}`))
+	case typ == reflect.TypeFor[pause.Store](): // Its List is not ApprovalStore's.
+		v.Set(reflect.ValueOf(pause.NewMemoryStore()))
 	case v.Kind() == reflect.String:
 		v.SetString(string(ApprovalPrompt)) // It is a good name, too.
 	case v.Kind() == reflect.Bool:

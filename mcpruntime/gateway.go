@@ -3,6 +3,7 @@ package mcpruntime
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -142,7 +143,8 @@ func clonePointer[T any](p *T) *T {
 
 // offerSignIn gives the person a link when a gateway's error result reports that
 // the tool's own connector needs signing in. If they accept, it changes the
-// result to tell the model to try again. Nothing in the question is the result's.
+// result to tell the model to try again. The question's link and words are
+// never the result's.
 func offerSignIn(ctx context.Context, call *Call, server *Server, connector Connector, res *Result) {
 	s := call.Session()
 	read, linkFor := s.opts.Profile.ReadSignIn, server.Gateway.SignInLink
@@ -151,11 +153,14 @@ func offerSignIn(ctx context.Context, call *Call, server *Server, connector Conn
 	}
 	var report *SignIn
 	var link Link
+	var meta map[string]json.RawMessage
 	err := s.guard.Run("ReadSignIn or SignInLink", func() (err error) {
 		shown := *res
 		shown.CallID, shown.Name = call.ID, call.Name
 		if report = read(&shown); report != nil && cmp.Or(report.ConnectorID, connector.ID) == connector.ID {
-			link, err = linkFor(ctx, clonePointer(call))
+			if link, err = linkFor(ctx, clonePointer(call)); err == nil && report.Meta != nil {
+				meta = report.Meta(connector.ID, link)
+			}
 		}
 		return err
 	})
@@ -170,7 +175,7 @@ func offerSignIn(ctx context.Context, call *Call, server *Server, connector Conn
 	name := cmp.Or(link.Name, connector.ID)
 	outcome := newQuestion(s, &elicitation.Request{
 		ID: report.QuestionID, Kind: elicitation.KindURL, URL: link.URL, Server: server.Name, CallID: call.ID, TurnID: call.TurnID,
-		Message: fmt.Sprintf("%s %s to use its tools.", cmp.Or(report.Action, "Sign in to"), name),
+		Message: fmt.Sprintf("%s %s to use its tools.", cmp.Or(report.Action, "Sign in to"), name), Meta: meta,
 	}).askPerson(ctx, server)
 	if outcome.Action != elicitation.Accept {
 		return

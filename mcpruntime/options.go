@@ -50,6 +50,8 @@ type SessionOptions struct {
 	Permission ElicitationReviewer
 	// Approvals keeps lasting approvals. With nil, "always" is not offered.
 	Approvals ApprovalStore
+	// Pauses keeps paused calls. With nil, no call can pause.
+	Pauses *PauseOptions
 
 	// Hooks wrap every call, the first outermost.
 	Hooks []Hook
@@ -121,6 +123,9 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 	if f := o.Files; f != nil && (f.Root == "" || f.Upload == nil) {
 		errs = append(errs, errors.New("the Files option needs a Root and an Upload function"))
 	}
+	if p := o.Pauses; p != nil && (p.Store == nil || p.TTL < 0 || p.MaxPerTenant < 0) {
+		errs = append(errs, errors.New("the Pauses option needs a Store, and no negative limit"))
+	}
 	if slices.ContainsFunc(o.Hooks, func(h Hook) bool { return h == nil }) || slices.ContainsFunc(o.Meta, func(f MetaFunc) bool { return f == nil }) {
 		errs = append(errs, errors.New("a hook or a Meta function is nil"))
 	}
@@ -135,6 +140,7 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 	}
 	o.Roots = slices.Clone(o.Roots)
 	o.Profile, o.Files = o.Profile.clone(), clonePointer(o.Files)
+	o.Pauses = clonePointer(o.Pauses)
 	o.ReviewTimeout = positiveOr(o.ReviewTimeout, 90*time.Second)
 	o.MaxResultBytes = positiveOr(o.MaxResultBytes, 64<<10)
 	return &o, nil

@@ -28,6 +28,7 @@ type run struct {
 	entry    *entry   // as resolved; approval and sending look the tool up again
 	call     Call
 	began    time.Time
+	pausing  *pausing // nil unless it may pause, or has been resumed
 
 	values  context.Context // for its events
 	byModel bool            // it was called by its catalog name
@@ -71,13 +72,17 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	case refusal != nil:
 		res = failure(refusal)
 	default:
+		r.pausing.begin()
 		res, err = r.runHooks(ctx, 0, &r.call)
+	}
+	if r.pausing != nil {
+		res, err = r.pausing.settle(ctx, res, err)
 	}
 	if err != nil {
 		r.finish(nil, err)
 		return nil, err
 	}
-	res.CallID, res.Name = r.info.ID, r.info.Target.Name
+	res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, clonePointer(&r.info)
 	shapeResult(s, res, r.budget())
 	r.finish(res, res.Err)
 	return res, nil
@@ -97,6 +102,9 @@ func (r *run) adopt() {
 	if c.Name == "" {
 		r.info.Target.Server, r.info.Target.Tool = c.Server, c.Tool
 	}
+	if p := r.pausing; p != nil && p.claim != nil {
+		r.info.Target = infoOf(&p.claim.Record.Call).Target
+	}
 }
 
 func cloneMeta(meta map[string]json.RawMessage) map[string]json.RawMessage {
@@ -108,6 +116,9 @@ func cloneMeta(meta map[string]json.RawMessage) map[string]json.RawMessage {
 }
 
 func (r *run) resolve(ctx context.Context) (err error) {
+	if err := r.pausing.refusal(); err != nil {
+		return err
+	}
 	if r.entry, err = resolveTool(ctx, r.s, &r.call); err == nil {
 		r.info.Target = targetOf(r.s, r.entry)
 	}
@@ -118,7 +129,7 @@ func (r *run) resolve(ctx context.Context) (err error) {
 func (r *run) restoreArguments() error {
 	c, e := &r.call, r.entry
 	arguments, err := checkArguments(c.Arguments, r.s.m.limits.JSONDepth)
-	if err == nil && r.byModel && e.restore != nil {
+	if err == nil && c.Name != "" && e.restore != nil {
 		var restored json.RawMessage
 		restored, err = callback.Value(r.s.guard, "the Dialect", func() (json.RawMessage, error) { return e.restore(arguments) })
 		if err == nil && !bytes.Equal(restored, arguments) { // Two keys may have become one.
@@ -213,6 +224,14 @@ func (r *run) passedOn(call *Call) (*Call, error) {
 	return &inner, nil
 }
 
+// prompter returns who answers the call's questions in place.
+func (r *run) prompter() ElicitationReviewer {
+	if r.call.Prompter != nil {
+		return r.call.Prompter
+	}
+	return r.s.opts.Prompter
+}
+
 func (r *run) budget() int {
 	s, t := r.s, &r.info.Target
 	var settings ToolSettings
@@ -227,7 +246,7 @@ func (r *run) budget() int {
 func (r *run) finish(res *Result, err error) {
 	s := r.s
 	s.m.calls.Add(1)
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrPaused) {
 		s.m.failedCalls.Add(1)
 	}
 	if res != nil && res.MayHaveRun && s.opts.Reviewer != nil {

@@ -85,6 +85,9 @@ type SignIn struct {
 	// Action says what the person is to do, before the app's name, such as
 	// "Reconnect". Empty means "Sign in to".
 	Action string
+	// Meta returns the question's Meta, given the tool's connector and the host's
+	// link. Nil gives none.
+	Meta func(connectorID string, link Link) map[string]json.RawMessage
 
 	_ [0]func() // Not comparable, so it can gain fields of any type.
 }

@@ -115,6 +115,9 @@ func (s *Session) newID(kind string) string {
 // to the model.
 func (s *Session) Catalog(ctx context.Context) (*Catalog, error) { return s.catalog.await(ctx) }
 
+// PeekCatalog returns the tools that are known now. It never waits, and starts no server.
+func (s *Session) PeekCatalog() *Catalog { return s.catalog.snapshot() }
+
 // Search returns the tools that best match a query, best first, without showing
 // them to the model. A limit that is not positive means 8. It waits for servers
 // as [Session.Catalog] does.
@@ -141,7 +144,59 @@ func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
 		return nil, errors.New("mcpruntime: CallTool needs a Call")
 	}
 	r := &run{s: s, call: *call, began: time.Now(), byModel: call.Name != ""}
+	if call.Pause || call.RelayRounds {
+		if s.opts.Pauses == nil {
+			return nil, errNoPauses
+		}
+		r.pausing = newPausing(r)
+	}
 	return r.do(ctx)
+}
+
+// Resume goes on with a paused call, and returns as [Session.CallTool] does. The
+// Session must have the call's tenant, and its ID if it had one. A subagent's call
+// needs a subagent.
+//
+// Filters, policy and hooks apply as they are now, and the Session's attribution
+// gains what the call's had. What is sent is what was approved, whatever hooks
+// make of the arguments this time. A tool whose definition or address has changed
+// is refused with [DeniedChanged].
+//
+// An ID works once, however many race for it: an unknown, used or expired one is
+// [ErrNotFound]. If a resumption ended after sending the call, a later one gives
+// [ErrOutcomeUnknown]. Telling those apart can take five seconds. A denial ends the
+// call, and any other failure before sending leaves it paused.
+func (s *Session) Resume(ctx context.Context, resumption *Resumption) (*Result, error) {
+	return resumeCall(ctx, s, resumption)
+}
+
+// PausedCalls lists the paused calls that have not ended, oldest first: those of
+// this conversation and its subagents, and those of no conversation. A Session
+// that was given no ID sees all of its tenant's. If the store fails, it returns
+// what it could read with the error.
+func (s *Session) PausedCalls(ctx context.Context) ([]*PausedCall, error) {
+	return listPaused(ctx, s)
+}
+
+// LookupPaused returns a call that [Session.PausedCalls] would list, or one that
+// has ended since. An unknown or expired ID is [ErrNotFound].
+func (s *Session) LookupPaused(ctx context.Context, id string) (*PausedCall, error) {
+	return lookupPaused(ctx, s, id)
+}
+
+// CancelPaused ends a call that [Session.PausedCalls] would list. It cancels its
+// task, if this Session can reach that server. A process that is running the call
+// stops it within a few seconds. One that has ended is [ErrNotFound].
+func (s *Session) CancelPaused(ctx context.Context, id string) error {
+	return cancelOwnPaused(ctx, s, id)
+}
+
+// Emit gives the sink an event of the host's own, in order with the Session's. Its
+// kind must hold a slash, as in "acme/deployed", which the Session's never do. Data
+// is JSON of at most 1 MiB, or nil. Within a host tool the event names that call.
+// Like a new call, Emit waits while the sink is far behind.
+func (s *Session) Emit(ctx context.Context, kind EventKind, data json.RawMessage) error {
+	return emit(ctx, s, kind, data)
 }
 
 // hostTool returns the host's tool, or the Session's own, with a name.

@@ -86,7 +86,7 @@ func newHandshake(opts *SessionOptions, gateway bool) (*handshake, error) {
 
 	h := &handshake{capabilities: rawjson.Set(nil, "extensions", extensions)}
 	switch {
-	case opts.Prompter != nil || opts.Reviewer != nil:
+	case opts.Prompter != nil || opts.Reviewer != nil || opts.Pauses != nil:
 		h.capabilities = rawjson.Set(h.capabilities, "elicitation", []byte(`{"form":{},"url":{}}`))
 	case opts.Policy.FullAccess: // It answers confirmations by itself.
 		h.capabilities = rawjson.Set(h.capabilities, "elicitation", []byte(`{"form":{}}`))

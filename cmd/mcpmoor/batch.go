@@ -35,6 +35,8 @@ type request struct {
 	Tool      string          `json:"tool"`
 	Arguments json.RawMessage `json:"arguments"` // any value: the Session judges it
 	Answers   []answerJSON    `json:"answers"`
+	Pause     bool            `json:"pause"`
+	ID        string          `json:"id"` // of a paused call
 }
 
 type statesJSON struct {
@@ -139,13 +141,23 @@ func (r *request) validate() error {
 		if !byName && !byServer {
 			return errors.New(`call needs either "name", or "server" and "tool"`)
 		}
-		for i, answer := range r.Answers {
-			if answer.Action != elicitation.Accept && answer.Action != elicitation.Decline && answer.Action != elicitation.Cancel {
-				return fmt.Errorf(`the "action" of answer %d must be accept, decline or cancel`, i+1)
-			}
+		return r.validateAnswers()
+	case "resume":
+		if r.ID == "" {
+			return errors.New(`resume needs "id"`)
 		}
+		return r.validateAnswers()
 	default:
-		return errors.New(`"op" must be tools, search, status or call`)
+		return errors.New(`"op" must be tools, search, status, call or resume`)
+	}
+	return nil
+}
+
+func (r *request) validateAnswers() error {
+	for i, answer := range r.Answers {
+		if answer.Action != elicitation.Accept && answer.Action != elicitation.Decline && answer.Action != elicitation.Cancel {
+			return fmt.Errorf(`the "action" of answer %d must be accept, decline or cancel`, i+1)
+		}
 	}
 	return nil
 }
@@ -168,8 +180,10 @@ func (h *host) answer(ctx context.Context, req *request) (any, error) {
 			states.Servers = append(states.Servers, stateOf(status))
 		}
 		return states, nil
+	case "resume":
+		return h.resume(ctx, req)
 	}
-	call := &mcpruntime.Call{Name: req.Name, Server: req.Server, Tool: req.Tool, Arguments: req.Arguments}
+	call := &mcpruntime.Call{Name: req.Name, Server: req.Server, Tool: req.Tool, Arguments: req.Arguments, Pause: req.Pause, Prompter: h.questions}
 	if text := new(string); json.Unmarshal(req.Arguments, text) == nil && strings.TrimSpace(*text) == "" {
 		call.Arguments = nil // A line of JSON has no other way to spell a model's blank arguments.
 	}

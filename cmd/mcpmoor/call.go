@@ -21,12 +21,15 @@ type resultJSON struct {
 	Content   []mcp.Content  `json:"content"`
 	Questions []questionJSON `json:"questions"`
 	Error     *callErrorJSON `json:"error,omitempty"`
+	Paused    *pausedJSON    `json:"paused,omitempty"`
 }
 
 type questionJSON struct {
 	Kind    elicitation.Kind `json:"kind"`
 	Message string           `json:"message"`
 }
+
+func questionOf(req *elicitation.Request) questionJSON { return questionJSON{req.Kind, req.Message} }
 
 type errorJSON struct {
 	Kind    string `json:"kind"`
@@ -56,11 +59,15 @@ func (h *host) callTool(ctx context.Context, call *mcpruntime.Call, answerer eli
 	if err != nil {
 		return nil, resultJSON{}, err
 	}
-	answer := resultJSON{Text: result.Text(), Content: orEmpty(result.Content), Questions: orEmpty(asked)}
+	return result, resultOf(result, asked), nil
+}
+
+func resultOf(result *mcpruntime.Result, asked []questionJSON) resultJSON {
+	answer := resultJSON{Text: result.Text(), Content: orEmpty(result.Content), Questions: orEmpty(asked), Paused: pausedOf(result.Paused)}
 	if result.Err != nil {
 		answer.Error = newCallErrorJSON(result.Err)
 	}
-	return result, answer, nil
+	return answer
 }
 
 func (a *app) call(ctx context.Context, operands []string) error {

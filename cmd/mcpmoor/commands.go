@@ -35,6 +35,7 @@ func commands() []*command {
 		{name: "add", operands: "NAME (--url URL | -- COMMAND...)", summary: "Add a server to the config file", fewest: 1, most: -1, flags: (*flags).forAdd, run: (*app).add},
 		{name: "remove", operands: "NAME", summary: "Remove a server from the config file", fewest: 1, most: 1, run: (*app).remove},
 		{name: "approvals", operands: "[revoke ID...]", summary: "List or revoke lasting approvals", most: -1, flags: (*flags).forApprovals, run: (*app).approvals},
+		{name: "paused", operands: "[ID... | cancel ID...]", summary: "List, look up or cancel paused calls", most: -1, flags: (*flags).forPaused, run: (*app).paused},
 		{name: "batch", summary: "Answer JSON lines with JSON lines, over one session", run: (*app).batch},
 		{name: "version", summary: "Show the version", run: (*app).showVersion},
 		{name: "help", operands: "[COMMAND]", summary: "Show this text, or a command's flags", most: 1, run: (*app).showHelp},

@@ -42,7 +42,7 @@ func repeated(set *flag.FlagSet, values *[]string, name, usage string) {
 
 func (f *flags) forAll(set *flag.FlagSet) {
 	repeated(set, &f.configs, "config", "Read servers from `FILE`, and trust it. Repeatable; later files win")
-	set.StringVar(&f.home, "home", "", "Keep the cache, tokens and lasting approvals in `DIR`")
+	set.StringVar(&f.home, "home", "", "Keep the cache, tokens, lasting approvals and paused calls in `DIR`")
 	set.BoolVar(&f.yes, "yes", false, "Full access: ask for no approval, and accept yes/no confirmations")
 	set.Func("provider", "Fit schemas and results to provider `P`", func(name string) error {
 		dialect, err := provider.Named(name)

@@ -15,6 +15,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codex"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -36,7 +37,7 @@ func userDir(locate func() (string, error)) (string, error) {
 	return filepath.Join(dir, "mcpmoor"), nil
 }
 
-// dirs returns where tokens and approvals go, and where the cache does.
+// dirs returns where tokens, approvals and paused calls go, and where the cache does.
 func (a *app) dirs() (state, cached string, err error) {
 	if a.home != "" {
 		return a.home, filepath.Join(a.home, "cache"), nil
@@ -104,6 +105,7 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		Policy:    mcpruntime.Policy{FullAccess: a.yes},
 		Prompter:  h.progress.hiddenDuring(h.questions),
 		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
+		Pauses:    &mcpruntime.PauseOptions{Store: pause.NewDirStore(filepath.Join(state, "paused"))},
 		Meta:      []mcpruntime.MetaFunc{h.questions.sending},
 		Profile:   profile(),
 		Dialect:   a.dialect,

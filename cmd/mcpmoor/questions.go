@@ -26,10 +26,16 @@ type questions struct {
 
 // begin returns the id for the next call.
 func (q *questions) begin(answerer elicitation.Reviewer) string {
+	id := "call_" + rand.Text()
+	q.beginAs(id, answerer)
+	return id
+}
+
+// beginAs is begin for a call that has an id already.
+func (q *questions) beginAs(callID string, answerer elicitation.Reviewer) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.callID, q.answerer, q.asked = "call_"+rand.Text(), answerer, nil
-	return q.callID
+	q.callID, q.answerer, q.asked = callID, answerer, nil
 }
 
 // sending is a MetaFunc, since those run just before a request is sent. It adds nothing.
@@ -55,7 +61,7 @@ func (q *questions) Review(ctx context.Context, req *elicitation.Request) (elici
 	who := q.others
 	if ctx.Err() == nil && q.fromRunningCall(req) {
 		who = q.answerer
-		q.asked = append(q.asked, questionJSON{req.Kind, req.Message})
+		q.asked = append(q.asked, questionOf(req))
 	}
 	q.mu.Unlock()
 	return who.Review(ctx, req)
@@ -77,6 +83,10 @@ type answerJSON struct {
 	Remember elicitation.Remember `json:"remember"`
 }
 
+func (a answerJSON) response() elicitation.Response {
+	return elicitation.Response{Action: a.Action, Content: a.Content, Remember: a.Remember}
+}
+
 // scripted gives its answers in order, one for each question, and then abstains.
 func scripted(answers ...answerJSON) elicitation.Reviewer {
 	left := make(chan answerJSON, len(answers))
@@ -85,7 +95,6 @@ func scripted(answers ...answerJSON) elicitation.Reviewer {
 	}
 	close(left)
 	return elicitation.ReviewerFunc(func(context.Context, *elicitation.Request) (elicitation.Response, error) {
-		answer := <-left
-		return elicitation.Response{Action: answer.Action, Content: answer.Content, Remember: answer.Remember}, nil
+		return (<-left).response(), nil
 	})
 }

@@ -19,6 +19,7 @@ var (
 	Timeout          = errors.New("timeout")
 	OutcomeUnknown   = errors.New("outcome unknown")
 	TooLarge         = errors.New("too large")
+	Paused           = errors.New("paused")
 	Closed           = errors.New("mcpruntime: closed")
 )
 

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// MaxBytes bounds a record when it is added.
-	MaxBytes = 32 << 20
+	// maxBytes bounds a record when it is added.
+	maxBytes = 32 << 20
 
 	storeTimeout = 10 * time.Second
 )
@@ -26,6 +26,12 @@ const (
 var (
 	ErrUsed    = errors.New("it has been resumed or cancelled already")
 	ErrUnknown = errors.New("the process that resumed it ended after sending it, so it may or may not have run")
+)
+
+// Why a record cannot be stored or read.
+var (
+	ErrTooLarge   = fmt.Errorf("it would take more than %d MiB to store", maxBytes>>20)
+	ErrUnreadable = errors.New("it cannot be read")
 )
 
 // Calls are one tenant's paused calls.
@@ -57,8 +63,8 @@ func (c *Calls) Add(ctx context.Context, r *Record, replaces bool) error {
 	if err != nil {
 		return err
 	}
-	if len(entry.Data) > MaxBytes {
-		return fmt.Errorf("it would take more than %d MiB to store", MaxBytes>>20)
+	if len(entry.Data) > maxBytes {
+		return ErrTooLarge
 	}
 	limit := c.Limit
 	if replaces {

@@ -50,7 +50,7 @@ func (c *Calls) Claim(ctx context.Context, id string, mine func(*Record) bool, o
 			return nil, pause.ErrNotFound
 		case state == Waiting:
 			return &Claim{Record: r, calls: c, holder: rand.Text(), onLost: onLost}, nil
-		case state == Unknown:
+		case state == Unknown || state == Ended && r.Outcome.Stopped:
 			return nil, ErrUnknown
 		case state == Ended, seen != nil && !seen.Until.Equal(r.Lease.Until), time.Since(began) > 2*leaseTime:
 			return nil, ErrUsed

@@ -16,7 +16,8 @@ const formatVersion = 1
 // A Question is stored under the names of its Go fields, which are frozen API.
 type Question struct {
 	elicitation.Request
-	// Key is its key in a server's round.
+	// Key is its key in a server's round, or its ID if a host tool waits for it. The
+	// call's own approval has none.
 	Key string
 }
 
@@ -92,7 +93,7 @@ func decode(id string, data []byte) (*Record, error) {
 		err = errors.New("it is damaged")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("paused call %s: %w", id, err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
 	return r, nil
 }

@@ -24,7 +24,7 @@ func goldenRecords() map[string]*Record {
 		},
 	}
 	ended := waiting
-	ended.Outcome = &Outcome{By: "h", Cancelled: true, Next: "pause_2", Kind: "denied", Denial: "declined", Error: "no", MayHaveRun: true, Result: raw(`{"content":[]}`)}
+	ended.Outcome = &Outcome{By: "h", Cancelled: true, Stopped: true, Next: "pause_2", Kind: "denied", Denial: "declined", Error: "no", MayHaveRun: true, Result: raw(`{"content":[]}`)}
 	waiting.Lease = &Lease{"h", at}
 	waiting.Progress = &Progress{
 		Meta: map[string]json.RawMessage{"k": raw("null")}, Model: "m", ModelSettings: map[string]json.RawMessage{"s": raw("1")},
@@ -34,11 +34,11 @@ func goldenRecords() map[string]*Record {
 			{Request: elicitation.Request{ID: "q1", Kind: elicitation.KindApproval, Approval: &elicitation.Approval{Tool: "act", Arguments: []elicitation.Argument{{Name: "x", Value: raw("null")}}}}},
 			{Key: "city", Request: elicitation.Request{ID: "q2", Kind: elicitation.KindForm, Fields: []elicitation.Field{{Name: "open"}, {Name: "bounded", Minimum: "0", Default: raw("null")}}}},
 		},
-		Answers:     map[string]Answer{"q2": {elicitation.Response{Action: elicitation.Accept}}},
-		RelayRounds: true,
-		Round:       &Round{Number: 1, Requests: raw(`{"city":{}}`), State: raw(`"s/1"`), Responses: raw(`{"roots":{}}`)},
-		Task:        &Task{ID: "t", Old: true, Answered: []string{"k"}, Rounds: 1, PollMillis: 500},
-		Suspended:   true, ToolState: []byte("\x00\xff"),
+		Answers:    map[string]Answer{"q2": {elicitation.Response{Action: elicitation.Accept}}},
+		PollMillis: 500, RelayRounds: true,
+		Round:     &Round{Number: 1, Requests: raw(`{"city":{}}`), State: raw(`"s/1"`), Responses: raw(`{"roots":{}}`)},
+		Task:      &Task{ID: "t", Old: true, Answered: []string{"k"}, Rounds: 1},
+		Suspended: true, ToolState: []byte("\x00\xff"),
 	}
 	return map[string]*Record{"waiting-v1.json": &waiting, "ended-v1.json": &ended}
 }

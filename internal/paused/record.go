@@ -63,9 +63,11 @@ type Progress struct {
 	// Approved says that somebody has said yes to this very call.
 	Approved bool `json:"approved,omitempty"`
 
-	// Questions wait for an answer. Answers were given, and have not been needed yet.
+	// Questions wait for an answer. Answers, by Key, were given and not needed yet.
 	Questions []Question        `json:"questions,omitempty"`
 	Answers   map[string]Answer `json:"answers,omitempty"`
+	// PollMillis is how long to wait for a task before the next look.
+	PollMillis int64 `json:"poll_ms,omitempty"`
 	// RelayRounds says that the host answers each round whole.
 	RelayRounds bool `json:"relay_rounds,omitempty"`
 
@@ -123,8 +125,6 @@ type Task struct {
 	Answered []string `json:"answered,omitempty"`
 	// Rounds counts the times that it has been given answers.
 	Rounds int `json:"rounds,omitempty"`
-	// PollMillis is how long the server suggests waiting before the next look.
-	PollMillis int64 `json:"poll_ms,omitempty"`
 }
 
 // A Lease says that a process is going on with the call.
@@ -140,6 +140,8 @@ type Outcome struct {
 	// By is the Holder that ended it.
 	By        string `json:"by"`
 	Cancelled bool   `json:"cancelled,omitempty"`
+	// Stopped says that its caller left after it was sent, so nobody has had its result.
+	Stopped bool `json:"stopped,omitempty"`
 	// Next is the id under which it paused again.
 	Next string `json:"next,omitempty"`
 	// Kind, Denial and Error describe a failure.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/paused"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
@@ -31,6 +32,8 @@ const (
 type Exchange struct {
 	lease Lease
 	req   *Request
+	at    *Position // the Request's, or else own
+	own   Position
 
 	ctx    context.Context // ends when the exchange ends or times out
 	cancel context.CancelCauseFunc
@@ -81,9 +84,29 @@ func (x *Exchange) run() (json.RawMessage, error) {
 		req.Params = rawjson.Set(req.Params, "task", fmt.Appendf(nil, `{"ttl":%d}`, x.lease.handle.spec.MaxCallDuration.Milliseconds()))
 	}
 	req.Progress, req.Tag = x.progressed, x
+	at, round := x.at, 0
+	switch {
+	case at.Task != nil:
+		return resumeTask(x)
+	case at.Round != nil && !info.Modern: // It would take the request for a new call.
+		return nil, x.misbehaved("no longer speaks the protocol in which it asked its question")
+	case at.Round != nil:
+		round = at.Round.Number + 1
+	}
 	first, pause := req.Params, wait.Backoff{First: 20 * time.Millisecond, Max: maxRoundPause}
 	var links linkVisits
-	for round, limit := 0, x.maxRounds(); round <= limit; round++ {
+	for limit := x.maxRounds(); round <= limit; round++ {
+		if at.Round != nil {
+			if err := x.finishRound(&pause); err != nil {
+				return nil, err
+			}
+			req.Params = rawjson.Set(rawjson.Set(first, "inputResponses", at.Round.Responses), "requestState", at.Round.State)
+		}
+		if at.BeforeSend != nil {
+			if err := at.BeforeSend(); err != nil {
+				return nil, err
+			}
+		}
 		result, err := x.lease.live.client.Call(x.ctx, req)
 		x.answered = err == nil || kindOf(err) == client.KindRPC && !needsLogin(err)
 		if rpcCode(err) == mcp.CodeURLElicitationRequired && round < limit {
@@ -111,19 +134,21 @@ func (x *Exchange) run() (json.RawMessage, error) {
 			return nil, x.misbehaved("sent a result of the unknown type %q", termtext.Clip(kind, 64))
 		}
 		x.reached = true
-		if round == limit {
-			break
-		}
-		answers, err := x.answerInputs(rawjson.Get(result, "inputRequests"), nil)
-		if err == nil && answers == nil { // It only wants to be asked again.
-			err = wait.Sleep(x.ctx, wait.Jitter(pause.Next()))
-		}
-		if err != nil {
-			return nil, err
-		}
-		req.Params = rawjson.Set(rawjson.Set(first, "inputResponses", answers), "requestState", rawjson.Get(result, "requestState"))
+		at.Round = &paused.Round{Number: round, Requests: rawjson.Get(result, "inputRequests"), State: rawjson.Get(result, "requestState")}
+		at.Answered = false
 	}
 	return nil, x.tooManyRounds()
+}
+
+// finishRound gets the round ready to be sent.
+func (x *Exchange) finishRound(pause *wait.Backoff) error {
+	if x.at.Answered {
+		return nil
+	}
+	if err := x.answerRound(); err != nil || x.at.Round.Responses != nil {
+		return err
+	}
+	return wait.Sleep(x.ctx, wait.Jitter(pause.Next())) // It only wants to be asked again.
 }
 
 // resultType avoids walking a big result that cannot hold the key.
@@ -134,43 +159,48 @@ func resultType(result json.RawMessage) string {
 	return rawjson.StringAt(result, "resultType")
 }
 
-// answerInputs answers a round's requests in order, and returns the responses by
-// key, or nil if there were none. Keys in answered are skipped, and new ones added.
-func (x *Exchange) answerInputs(requests json.RawMessage, answered map[string]bool) (json.RawMessage, error) {
-	var answers json.RawMessage
-	count := 0
-	for key, request := range rawjson.Members(requests) {
-		if answered[key] {
-			continue
-		}
+// answerRound answers, in order, the round's requests that have no response yet.
+func (x *Exchange) answerRound() (stop error) {
+	round, count := x.at.Round, 0
+	canWait := x.req.Position != nil && x.lease.Info().Modern
+	if canWait && x.at.StopAtRounds {
+		return errStopped
+	}
+	for key, request := range rawjson.Members(round.Requests) {
 		count++
 		if count > maxInputRequests {
-			return nil, x.misbehaved("asked more than %d questions at once", maxInputRequests)
+			return x.misbehaved("asked more than %d questions at once", maxInputRequests)
 		}
-		method := rawjson.StringAt(request, "method")
-		answer, err := x.answer(method, rawjson.Get(request, "params"))
+		if rawjson.Get(round.Responses, key) != nil {
+			continue
+		}
+		q := x.question(rawjson.StringAt(request, "method"), rawjson.Get(request, "params"))
+		q.CanWait, q.Key = canWait, key
+		answer, err := x.answer(q)
 		switch lost := x.lease.live.client.Err(); {
 		case x.ctx.Err() != nil:
-			return nil, x.ctx.Err()
+			return x.ctx.Err()
 		case lost != nil:
-			return nil, lost
+			return lost
+		case canWait && q.Method != MethodSample && errors.Is(err, errkind.Paused):
+			stop = errStopped
 		case err != nil:
-			return nil, x.misbehaved("needs input (%s) that this host cannot give: %v", termtext.Clip(method, 64), err)
-		case answered != nil:
-			answered[key] = true
+			return x.misbehaved("needs input (%s) that this host cannot give: %v", termtext.Clip(q.Method, 64), err)
+		default:
+			round.Responses = rawjson.Set(round.Responses, key, answer)
 		}
-		answers = rawjson.Set(answers, key, answer)
 	}
-	return answers, nil
+	x.at.Answered = stop == nil
+	return stop
 }
 
-func (x *Exchange) answer(method string, params json.RawMessage) (json.RawMessage, error) {
-	if method == MethodRoots {
+func (x *Exchange) answer(q *Question) (json.RawMessage, error) {
+	if q.Method == MethodRoots {
 		return listRoots(x.lease.handle.spec)
 	}
 	ctx, done := x.whileConnected()
 	defer done()
-	return x.question(method, params).askOf(ctx, x.req.Caller)
+	return q.askOf(ctx, x.req.Caller)
 }
 
 func (x *Exchange) question(method string, params json.RawMessage) *Question {

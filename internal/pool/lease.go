@@ -31,6 +31,8 @@ type Request struct {
 	// Cleanup counts work that outlives Do, so that the caller can give it a moment
 	// before it closes the connection.
 	Cleanup *wait.Counter
+	// Position is nil for a request that cannot stop halfway.
+	Position *Position
 }
 
 // Caller follows one Request, and answers the questions that it brings.
@@ -59,7 +61,10 @@ func (l Lease) Current() bool { return l.handle.conn.Load().state().live == l.li
 // links that must be visited first, and tasks. Its error is ErrMoved or a
 // *RequestError. A request that may have run is never sent again.
 func (l Lease) Do(ctx context.Context, req *Request) (json.RawMessage, error) {
-	x := &Exchange{lease: l, req: req}
+	x := &Exchange{lease: l, req: req, at: req.Position}
+	if x.at == nil {
+		x.at = &x.own
+	}
 	if !x.begin(ctx) {
 		return nil, ErrMoved
 	}

@@ -38,6 +38,10 @@ type Question struct {
 	// Waiting is the exchanges that may be waiting for the answer. Their clocks
 	// stand still until it is given.
 	Waiting []*Exchange
+	// CanWait says that the question is in a round, under Key, and that the exchange
+	// can stop until it is answered. See Position.
+	CanWait bool
+	Key     string
 
 	conn *conn
 }

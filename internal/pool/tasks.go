@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/paused"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
@@ -19,40 +22,45 @@ const relatedTaskKey = "io.modelcontextprotocol/related-task"
 
 // task is a call that the server finishes in the background.
 type task struct {
-	x     *Exchange
-	id    string
-	meta  map[string]json.RawMessage
-	seen  string       // the state at the last poll
-	pause wait.Backoff // between polls, when the server suggests none
-	ended bool
+	x       *Exchange
+	id      string
+	meta    map[string]json.RawMessage
+	seen    string       // the state at the last poll
+	pause   wait.Backoff // between polls, when the server suggests none
+	ended   bool
+	due     bool // the next poll is not waited for
+	resumed bool // an earlier exchange began it
 }
 
-func newTask(x *Exchange, state json.RawMessage) *task {
-	return &task{x: x, id: rawjson.StringAt(state, "taskId"), pause: wait.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}}
+func newTask(x *Exchange, state json.RawMessage, old bool) *task {
+	resumed := x.at.Task != nil
+	if !resumed {
+		x.at.Task, x.at.Round, x.at.Answered = &paused.Task{ID: rawjson.StringAt(state, "taskId"), Old: old}, nil, false
+	}
+	return &task{x: x, id: x.at.Task.ID, due: resumed, resumed: resumed, pause: wait.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}}
+}
+
+// resumeTask goes on with the task at which an earlier exchange stopped.
+func resumeTask(x *Exchange) (json.RawMessage, error) {
+	state := json.RawMessage(`{"status":"working"}`)
+	if x.at.Task.Old {
+		return followOldTask(x, state)
+	}
+	return followTask(x, state)
 }
 
 // followTask polls a task of the 2026-07-28 extension to its result.
-func followTask(x *Exchange, state json.RawMessage) (json.RawMessage, error) {
-	t := newTask(x, state)
+func followTask(x *Exchange, state json.RawMessage) (_ json.RawMessage, err error) {
+	t := newTask(x, state, false)
 	t.meta = x.req.Meta
-	defer t.cancelUnlessEnded()
-	answered := map[string]bool{}
-	for polled, rounds := false, 0; ; polled = true {
-		var err error
+	defer func() { t.leave(err) }()
+	for polled := false; ; polled = true {
 		switch status, result := rawjson.StringAt(state, "status"), rawjson.Get(state, "result"); {
 		case status == "completed" && result != nil:
 			t.ended = true
 			return result, nil
 		case status == "input_required":
-			answers, err := x.answerInputs(rawjson.Get(state, "inputRequests"), answered)
-			if err == nil && answers != nil {
-				rounds++
-				if rounds > x.maxRounds() {
-					return nil, x.tooManyRounds()
-				}
-				_, err = t.request("tasks/update", rawjson.Set(nil, "inputResponses", answers))
-			}
-			if err != nil {
+			if err := t.answer(rawjson.Get(state, "inputRequests")); err != nil {
 				return nil, err
 			}
 		case status != "working" && polled: // The first state may lack the details.
@@ -64,13 +72,50 @@ func followTask(x *Exchange, state json.RawMessage) (json.RawMessage, error) {
 	}
 }
 
+// answer sends the answers to the task's questions that it has not had yet.
+func (t *task) answer(requests json.RawMessage) error {
+	x, at := t.x, t.x.at
+	for _, key := range at.Task.Answered {
+		requests = rawjson.Set(requests, key, nil)
+	}
+	if isEmpty(requests) {
+		return nil
+	}
+	at.Round = cmp.Or(at.Round, &paused.Round{})
+	at.Round.Requests = requests
+	if !at.Answered {
+		if err := x.answerRound(); err != nil {
+			return err
+		}
+	}
+	responses := at.Round.Responses
+	at.Task.Rounds++
+	if at.Task.Rounds > x.maxRounds() {
+		return x.tooManyRounds()
+	}
+	if _, err := t.request("tasks/update", rawjson.Set(nil, "inputResponses", responses)); err != nil {
+		return err
+	}
+	for key := range rawjson.Members(responses) {
+		at.Task.Answered = append(slices.Clip(at.Task.Answered), key)
+	}
+	at.Round, at.Answered, t.due = nil, false, at.StopAtTask
+	return nil
+}
+
+func isEmpty(object json.RawMessage) bool {
+	for range rawjson.Members(object) {
+		return false
+	}
+	return true
+}
+
 // followOldTask follows a task of the 2025-11-25 form. Its questions arrive as
 // requests while tasks/result is waiting.
-func followOldTask(x *Exchange, state json.RawMessage) (json.RawMessage, error) {
-	t := newTask(x, state)
-	defer t.cancelUnlessEnded()
+func followOldTask(x *Exchange, state json.RawMessage) (_ json.RawMessage, err error) {
+	t := newTask(x, state, true)
+	defer func() { t.leave(err) }()
 	for rawjson.StringAt(state, "status") == "working" {
-		var err error
 		if state, err = t.poll(state, "pollInterval"); err != nil {
 			return nil, err
 		}
@@ -80,7 +125,7 @@ func followOldTask(x *Exchange, state json.RawMessage) (json.RawMessage, error) 
 		return nil, t.endedBadly(state)
 	}
 	result, err := t.request("tasks/result", nil)
-	t.ended = err == nil || status != "input_required"
+	t.ended = err == nil || status != "input_required" && !t.resumed
 	if status == "failed" && err == nil && !rawjson.BoolAt(result, "isError") {
 		return nil, t.endedBadly(state)
 	}
@@ -102,10 +147,18 @@ func (t *task) poll(state json.RawMessage, intervalKey string) (json.RawMessage,
 			x.progressed(client.Progress{Message: message})
 		}
 	}
-	pause := cmp.Or(rawjson.Millis(rawjson.Get(state, intervalKey)), t.pause.Next())
-	// The last bound keeps our own waiting from passing for the server's silence.
-	if err := wait.Sleep(x.ctx, min(max(pause, 10*time.Millisecond), x.lease.handle.spec.CallTimeout/2)); err != nil {
-		return nil, err
+	pause := max(cmp.Or(rawjson.Millis(rawjson.Get(state, intervalKey)), t.pause.Next()), 10*time.Millisecond)
+	switch {
+	case t.due:
+		t.due = false
+	case x.at.StopAtTask:
+		x.at.PollAfter, x.at.Round = pause, nil
+		return nil, errStopped
+	default:
+		// The bound keeps our own waiting from passing for the server's silence.
+		if err := wait.Sleep(x.ctx, min(pause, x.lease.handle.spec.CallTimeout/2)); err != nil {
+			return nil, err
+		}
 	}
 	return t.request("tasks/get", nil)
 }
@@ -129,6 +182,26 @@ func (t *task) endedBadly(state json.RawMessage) error {
 		return &client.Error{Kind: client.KindRPC, Sent: true, Err: &rpc}
 	}
 	return t.x.misbehaved("ended its task as %q without a result: %s", termtext.Clip(status, 64), termtext.Clip(rawjson.StringAt(state, "statusMessage"), 1<<10))
+}
+
+// leave cancels the task unless it has ended, or somebody may come back for it.
+func (t *task) leave(err error) {
+	if errors.Is(err, errStopped) || t.resumed && !t.ended && t.x.gaveUpWaiting(err) {
+		return
+	}
+	t.x.at.Task = nil
+	t.cancelUnlessEnded()
+}
+
+// gaveUpWaiting reports whether a failure says nothing of the task: the caller has
+// left, or the server could not be asked.
+func (x *Exchange) gaveUpWaiting(err error) bool {
+	if x.ctx.Err() != nil {
+		_, timedOut := errors.AsType[*TimeoutError](context.Cause(x.ctx))
+		return !timedOut
+	}
+	kind := kindOf(err)
+	return needsLogin(err) || kind != "" && kind != client.KindRPC && kind != client.KindTooLarge
 }
 
 // cancelUnlessEnded tells the server that nobody is waiting any more. It does

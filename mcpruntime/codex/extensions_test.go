@@ -31,8 +31,8 @@ func TestAdvertisedExtensions(t *testing.T) {
 			var hello struct {
 				Capabilities struct{ Extensions map[string]json.RawMessage }
 			}
+			hello.Capabilities.Extensions = map[string]json.RawMessage{}
 			equal(t, json.Unmarshal([]byte(server.Noted("handshakes")[0]), &hello), nil)
-			delete(hello.Capabilities.Extensions, "io.modelcontextprotocol/tasks")
 			sameJSON(t, string(must(json.Marshal(hello.Capabilities.Extensions))), want)
 		}
 	}

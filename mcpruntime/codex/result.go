@@ -1,8 +1,11 @@
 package codex
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -48,11 +51,27 @@ func readSignIn(res *mcpruntime.Result) *mcpruntime.SignIn {
 	if failure == nil {
 		return nil
 	}
-	signIn := &mcpruntime.SignIn{ConnectorID: failure.ConnectorID, QuestionID: "codex_apps_auth_" + res.CallID}
+	signIn := &mcpruntime.SignIn{ConnectorID: failure.ConnectorID, QuestionID: "codex_apps_auth_" + res.CallID, Meta: failure.questionMeta}
 	if failure.Reason == "oauth_upgrade_required" || failure.Reason == "reauthentication_required" {
 		signIn.Action = "Reconnect"
 	}
 	return signIn
+}
+
+// questionMeta is the report as Codex's front ends expect it in the question. The
+// connector, its name and its link are the host's, whatever the result said.
+func (f *AuthFailure) questionMeta(connectorID string, link mcpruntime.Link) map[string]json.RawMessage {
+	report := object{"is_auth_failure": json.RawMessage("true")}
+	for key, value := range map[string]string{
+		"connector_id": connectorID, "connector_name": cmp.Or(link.Name, connectorID), "install_url": link.URL,
+		"auth_reason": f.Reason, "link_id": f.LinkID, "error_code": f.ErrorCode, "error_action": f.ErrorAction,
+	} {
+		report.setText(key, value)
+	}
+	if f.HTTPStatus != 0 {
+		report["error_http_status_code"] = json.RawMessage(strconv.Itoa(f.HTTPStatus))
+	}
+	return object{keyApps: object{"connector_auth_failure": report.encode()}.encode()}
 }
 
 // Telemetry is what a server suggests adding to its call's span.

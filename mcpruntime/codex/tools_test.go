@@ -115,6 +115,9 @@ func TestAuthFailure(t *testing.T) {
 		equal(t, []any{len(person.Asked()) == 0, res.Text() == "original"}, []any{c.asks == "", c.asks == ""})
 		for _, q := range person.Asked() {
 			equal(t, []any{q.ID, q.Kind, q.URL, strings.HasPrefix(q.Message, c.asks)}, []any{"codex_apps_auth_call-1", elicitation.KindURL, "https://apps.example/cal", true})
+			if c.report == whole {
+				sameJSON(t, string(q.Meta["_codex_apps"]), `{"connector_auth_failure":`+strings.NewReplacer("Forged", "Calendar", "forged.example", "apps.example/cal").Replace(whole)+`}`)
+			}
 		}
 		if c.report == whole && !c.success {
 			equal(t, codex.ReadAuthFailure(res), &codex.AuthFailure{

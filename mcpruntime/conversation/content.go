@@ -29,7 +29,7 @@ type Part struct {
 	// Detail is "low", "high" or "auto" for an image, and may be empty.
 	Detail string `json:"detail,omitempty"`
 	// Data is a file's bytes, which are base64 on the wire.
-	Data []byte `json:"data,omitzero"`
+	Data []byte `json:"data,omitempty"`
 	// Name is a file's name, without a directory. It may be empty.
 	Name string `json:"name,omitempty"`
 }

@@ -98,12 +98,13 @@ func (item Item) deferrable() bool {
 	return !failed(result) && isPlainResult(result)
 }
 
-// inlineKey, in a preview's _meta, says that the whole result was not plain text.
-const inlineKey = "io.github.mcpmoor/inline"
+// InlineKey, set to true in the _meta of a shortened result, says that the whole
+// was more than plain text. [DeferOutput] then keeps it in the listing.
+const InlineKey = "io.github.mcpmoor/inline"
 
 func isPlainResult(result json.RawMessage) bool {
 	meta := rawjson.Get(result, "_meta")
-	if !absent(rawjson.Get(result, "structuredContent")) || namesWidget(meta) || rawjson.BoolAt(meta, inlineKey) {
+	if !absent(rawjson.Get(result, "structuredContent")) || namesWidget(meta) || rawjson.BoolAt(meta, InlineKey) {
 		return false
 	}
 	plain := false

@@ -51,7 +51,7 @@ func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMess
 	if failed(fields) {
 		tail = `,"isError":true`
 	} else if hasContent(fields) && !isPlainResult(fields) {
-		tail = `,"_meta":{"` + inlineKey + `":true}`
+		tail = `,"_meta":{"` + InlineKey + `":true}`
 	}
 	room := limit - len(`{"content":[]}`) - len(tail)
 

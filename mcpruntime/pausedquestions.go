@@ -1,0 +1,161 @@
+package mcpruntime
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/paused"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+)
+
+// pausedQuestions are the answers that a call was resumed with, and the questions
+// at which it pauses next. An answer is used once.
+type pausedQuestions struct {
+	// These do not change after load.
+	approvalID string
+	given      map[string]elicitation.Response // by key
+
+	mu       sync.Mutex
+	approval elicitation.Response
+	ids      map[string]string               // of the round at which it paused, by key
+	unused   map[string]elicitation.Response // of given
+	open     []paused.Question
+}
+
+// load takes the answers that are for the stored questions, and no others.
+func (q *pausedQuestions) load(was *paused.Progress, callID string, answers map[string]elicitation.Response) {
+	q.given, q.ids = map[string]elicitation.Response{}, map[string]string{}
+	for key, answer := range was.Answers {
+		q.given[key] = answer.Response
+	}
+	for _, asked := range was.Questions {
+		answer := answers[asked.ID]
+		if asked.Kind == elicitation.KindApproval && asked.Key == "" {
+			q.approvalID, q.approval = asked.ID, answer
+			continue
+		}
+		if was.Suspended && asked.CallID == callID { // A host tool's own is not asked again.
+			answer, _ = asked.Validate(answer)
+		}
+		if q.ids[asked.Key] = asked.ID; answer.Action != "" {
+			q.given[asked.Key] = answer
+		}
+	}
+	q.unused = maps.Clone(q.given)
+}
+
+// refusal returns the no that the approval was given. It stands even if no
+// approval would be needed now.
+func (q *pausedQuestions) refusal() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch q.approval.Action {
+	case elicitation.Decline:
+		return &DeniedError{Denial: DeniedDeclined, Reason: q.approval.Reason}
+	case elicitation.Cancel:
+		return &DeniedError{Denial: DeniedCancelled, Reason: q.approval.Reason}
+	default:
+		return nil
+	}
+}
+
+func (q *pausedQuestions) takeApproval() (answer elicitation.Response) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	answer, q.approval = q.approval, answer
+	return answer
+}
+
+func (q *pausedQuestions) take(key string) (id string, answer elicitation.Response) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	answer = q.unused[key]
+	delete(q.unused, key)
+	return q.ids[key], answer
+}
+
+// forgetRound is called when a round is sent: the next may use its keys again.
+func (q *pausedQuestions) forgetRound() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.ids, q.unused = nil, nil
+}
+
+func (q *pausedQuestions) leaveOpen(question paused.Question) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.open = append(q.open, question)
+}
+
+func (q *pausedQuestions) clearOpen() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.open = nil
+}
+
+func (q *pausedQuestions) unsettled() (open []paused.Question, answers map[string]paused.Answer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	answers = map[string]paused.Answer{}
+	for key, answer := range q.unused {
+		answers[key] = paused.Answer{Response: answer}
+	}
+	return slices.Clone(q.open), answers
+}
+
+// approvalPrompter returns who answers the call's approval. A question at which
+// the call has paused before gets its old ID.
+func (r *run) approvalPrompter(req *elicitation.Request) ElicitationReviewer {
+	p := r.pausing
+	if p == nil {
+		return r.prompter()
+	}
+	req.ID = p.questions.approvalID
+	return p.prompter("", p.questions.takeApproval())
+}
+
+// reroute lets a question of a server's round take the answer that it was given, or wait.
+func (p *pausing) reroute(route *questionRoute, req *elicitation.Request, q *pool.Question) {
+	id, answer := p.questions.take(q.Key)
+	if p.was.Round == nil || !rawjson.Equal(rawjson.Get(p.was.Round.Requests, q.Key, "params"), q.Params) {
+		id, answer = "", elicitation.Response{} // A task has put another question under the key.
+	}
+	req.ID, route.prompter = id, p.prompter(q.Key, answer)
+	if answer.Action == "" {
+		return
+	}
+	// The reviewer has abstained already, and full access must not turn a no into a yes.
+	policy := route.policy
+	route.reviewer, route.policy = nil, func() elicitation.Policy {
+		now := policy()
+		now.FullAccess = now.FullAccess && (answer.Action == elicitation.Accept || req.Kind != elicitation.KindConfirm)
+		return now
+	}
+}
+
+// prompter gives the answer once, if there is one. After that it asks in place, or
+// leaves the question open.
+func (p *pausing) prompter(key string, given elicitation.Response) ElicitationReviewer {
+	r := p.run
+	return elicitation.ReviewerFunc(func(ctx context.Context, req *elicitation.Request) (answer elicitation.Response, err error) {
+		answer, given = given, answer
+		who := r.call.Prompter
+		if !r.call.Pause {
+			who = r.prompter()
+		}
+		if answer.Action == "" && who != nil {
+			answer, err = who.Review(ctx, req)
+		}
+		if answer.Action != "" || err != nil || !r.call.Pause {
+			return answer, err
+		}
+		if ctx.Err() == nil {
+			p.questions.leaveOpen(paused.Question{Request: *req, Key: key})
+		}
+		return answer, errWaiting
+	})
+}

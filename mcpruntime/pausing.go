@@ -1,0 +1,326 @@
+package mcpruntime
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/paused"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
+)
+
+// errWaiting stops a call that is to be paused. It is stored once its hooks have returned.
+var errWaiting = errkind.Errorf(ErrPaused, "the call is paused, and will go on when it is resumed; do not make it again")
+
+// pausing is the part of a run that lets it pause, or go on from a pause. The
+// pipeline calls refusal, begin, execute and settle in turn, and an execution
+// beginAttempt, reserve, and exchange or beforeHostTool. Most of these do nothing
+// special for a nil receiver.
+type pausing struct {
+	run   *run
+	calls *paused.Calls
+	claim *paused.Claim    // nil unless the call was resumed
+	was   *paused.Progress // at that pause; empty for a new call
+
+	questions  pausedQuestions
+	lost       atomic.Bool // the call was cancelled or taken over meanwhile
+	inHostTool atomic.Bool
+	suspension atomic.Pointer[Suspension]
+
+	// executing guards the rest, since a hook may call next twice at once.
+	executing sync.Mutex
+	arguments json.RawMessage // before hooks
+	next      paused.Progress // what a pause now would store, but for its position and questions
+	at        pool.Position
+	waiting   bool // the execution stopped, to be paused
+	committed bool // the claim is taken for good
+	sent      bool // this run may have done what must not be done again
+}
+
+func newPausing(r *run) *pausing {
+	return &pausing{run: r, calls: pausedCallsOf(r.s), was: &paused.Progress{}}
+}
+
+// refusal ends a resumed call for which no server need be asked.
+func (p *pausing) refusal() error {
+	if p == nil || p.claim == nil {
+		return nil
+	}
+	s, server := p.run.s, p.run.call.Server
+	if s.binding(server) != nil && !hasAddress(s, server, p.was.Address) {
+		return &DeniedError{Denial: DeniedChanged}
+	}
+	return p.questions.refusal()
+}
+
+// begin notes the call as it is before hooks change it.
+func (p *pausing) begin() {
+	if p == nil {
+		return
+	}
+	c := &p.run.call
+	p.arguments, p.next.Meta = slices.Clone(c.Arguments), cloneMeta(c.Meta)
+	p.next.Model, p.next.ModelSettings, p.next.RelayRounds = c.Model.Name, cloneMeta(c.Model.Settings), c.RelayRounds
+	p.at.StopAtTask, p.at.StopAtRounds = c.Pause, c.RelayRounds
+}
+
+func (p *pausing) execute(ctx context.Context, x execution) (*Result, error) {
+	p.executing.Lock()
+	defer p.executing.Unlock()
+	switch {
+	case p.waiting:
+		return failure(errWaiting), nil
+	case p.claim == nil:
+		p.at.Round, p.at.Answered, p.sent = nil, false, false // A hook may try again.
+	case p.sent:
+		return failure(errkind.Errorf(ErrNotFound, "a resumed call runs once, and this one has")), nil
+	case p.was.Arguments != nil:
+		x.call.Arguments = slices.Clone(p.was.Arguments)
+	default:
+		x.call.Arguments = slices.Clone(p.arguments)
+	}
+	if p.next.Arguments = nil; !bytes.Equal(x.call.Arguments, p.arguments) {
+		p.next.Arguments = slices.Clone(x.call.Arguments)
+	}
+
+	res, err := x.do(ctx)
+	p.next.Approved = p.was.Approved || x.approval.accepted.grantID == p.next.Binding
+	if x.uploads.arguments != nil {
+		p.next.Uploaded = x.uploads.arguments
+	}
+	if p.inHostTool.Swap(false) { // It may also pass on the pause of a call of its own.
+		p.waiting = err == nil && p.suspension.Load() != nil && errors.Is(res.Err, errWaiting)
+	} else if p.waiting = err == nil && errors.Is(res.Err, ErrPaused); p.waiting {
+		res = failure(errWaiting)
+	}
+	return res, err
+}
+
+// beginAttempt binds the call to the live tool, or holds it to the one that it was bound to.
+func (p *pausing) beginAttempt(x *execution, server *Server, e *entry) error {
+	if p == nil {
+		return nil
+	}
+	p.questions.clearOpen()
+	if p.next.Binding = newGrant(x.s.tenant, server, e).ID; server != nil {
+		p.next.Address = server.address().String()
+	}
+	if p.claim != nil && p.next.Binding != p.was.Binding {
+		return &DeniedError{Denial: DeniedChanged}
+	}
+	if p.was.Approved {
+		x.approval.accepted = acceptance{p.was.Binding, namedFiles(e.files, x.call.Arguments)}
+	}
+	return nil
+}
+
+// reserve keeps other processes from uploading the same files, or following the same task.
+func (p *pausing) reserve(ctx context.Context, x *execution, e *entry) error {
+	if p == nil || p.claim == nil {
+		return nil
+	}
+	files := namedFiles(e.files, x.call.Arguments)
+	if len(files) == 0 && p.was.Task == nil || p.committed {
+		return nil
+	}
+	stored, err := p.claim.Reserve(ctx)
+	if err == nil && stored.Uploaded != nil {
+		x.uploads.files, x.uploads.arguments = files, stored.Uploaded
+	}
+	return pauseError(p.claim.Record.ID, err)
+}
+
+// commit takes a resumed call for good, just before it is sent.
+func (p *pausing) commit(ctx context.Context) error {
+	if p.claim == nil || p.committed {
+		return nil
+	}
+	err := ctx.Err()
+	if err == nil {
+		err = p.claim.Commit(ctx)
+	}
+	p.committed = err == nil
+	return pauseError(p.claim.Record.ID, err)
+}
+
+func (p *pausing) beforeHostTool(ctx context.Context) error {
+	if p == nil {
+		return nil
+	}
+	if err := p.commit(ctx); err != nil {
+		return err
+	}
+	p.sent = true
+	p.inHostTool.Store(true)
+	return nil
+}
+
+// exchange sends the call, or goes on from where it stopped.
+func (p *pausing) exchange(ctx context.Context, l lease, req *pool.Request) (json.RawMessage, error) {
+	if p == nil {
+		return l.Do(ctx, req)
+	}
+	following, attempted := p.at.Task != nil, false
+	req.Position, req.Acts = &p.at, !following
+	p.at.BeforeSend = func() error {
+		if err := p.commit(ctx); err != nil {
+			return err
+		}
+		attempted = true
+		p.questions.forgetRound()
+		return nil
+	}
+	raw, err := l.Do(ctx, req)
+	if failed, _ := errors.AsType[*pool.RequestError](err); following {
+		p.sent = p.at.Task == nil
+	} else {
+		p.sent = err == nil || attempted && failed != nil && failed.MayHaveRun
+	}
+	return raw, err
+}
+
+// settle stores a call that has stopped, and records what became of one that was resumed.
+func (p *pausing) settle(ctx context.Context, res *Result, err error) (*Result, error) {
+	p.executing.Lock()
+	defer p.executing.Unlock()
+	ctx = context.WithoutCancel(ctx)
+	s, begun := p.run.s, p.sent || p.was.Begun()
+	left, stored := p.record(), false
+	switch {
+	case err != nil && p.lost.Load():
+		res, err = cancelledResult(begun), nil
+	case err == nil && p.waiting && !errors.Is(res.Err, ErrDenied): // No hook can make a result of it.
+		res = p.store(ctx, left, begun)
+		stored = res.Paused != nil
+	}
+	if err == nil && (p.claim != nil || p.waiting) {
+		res.MayHaveRun = begun
+	}
+	if p.claim != nil {
+		var ended bool
+		if res, ended = p.end(ctx, res, err); !ended {
+			return res, err
+		}
+		if stored && res.Paused == nil { // It was cancelled as it paused again.
+			_ = cancelPaused(ctx, s, left.ID)
+		}
+		abandon(ctx, s, &paused.Record{Inner: p.claim.Record.Inner}, left.Inner)
+	}
+	if !stored {
+		abandon(ctx, s, left, nil)
+	}
+	return res, err
+}
+
+// record returns what a pause now would store.
+func (p *pausing) record() *paused.Record {
+	r, t, progress := p.run, &p.run.info.Target, p.next
+	record := &paused.Record{
+		ID: paused.NewID(), Sessions: sessionIDs(r.s), Progress: &progress,
+		Call: paused.Call{
+			ID: r.info.ID, TurnID: r.info.TurnID, Name: t.Name, Server: t.Server, Tool: t.Tool,
+			ConnectorID: t.Connector.ID, Widget: t.Widget, ByModel: r.byModel, Arguments: p.arguments,
+		},
+	}
+	progress.Round, progress.Task, progress.PollMillis = p.at.Round, p.at.Task, p.at.PollAfter.Milliseconds()
+	progress.Questions, progress.Answers = p.questions.unsettled()
+	if suspension := p.suspension.Load(); suspension != nil {
+		suspension.addTo(record)
+	} else if p.claim != nil {
+		record.Inner = p.claim.Record.Inner
+	}
+	return record
+}
+
+func (s *Suspension) addTo(r *paused.Record) {
+	p, questions := r.Progress, slices.Clip(s.Questions)
+	p.Suspended, p.ToolState, p.Questions, p.Answers = true, s.State, nil, nil
+	for _, inner := range s.Calls {
+		r.Inner, questions = append(r.Inner, inner.ID), append(questions, inner.Questions...)
+		if wait := inner.PollAfter.Milliseconds(); wait > 0 && (p.PollMillis == 0 || wait < p.PollMillis) {
+			p.PollMillis = wait
+		}
+	}
+	for _, q := range questions {
+		p.Questions = append(p.Questions, paused.Question{Request: *q, Key: q.ID})
+	}
+}
+
+// store returns the Result of a call that has stopped. A resumed one is taken for
+// good first, so that the old record and the new are never both waiting.
+func (p *pausing) store(ctx context.Context, record *paused.Record, begun bool) *Result {
+	s := p.run.s
+	if err := p.commit(ctx); err != nil {
+		return failure(err)
+	}
+	p.sent = p.sent || p.claim != nil
+	record.Progress.Sources = nil
+	for _, member := range lineage(s) {
+		record.Progress.Sources = append(record.Progress.Sources, paused.SourcesOf(member.history))
+	}
+	err := p.calls.Add(ctx, record, p.claim != nil)
+	if err == nil {
+		res := failure(errWaiting)
+		res.Paused = describePaused(record)
+		return res
+	}
+	s.m.logger.Warn("a call could not be paused", "server", record.Call.Server, "tool", record.Call.Tool, "error", err)
+	if errors.Is(err, pause.ErrTooMany) {
+		err = errkind.Errorf(err, "%w (%d, PauseOptions.MaxPerTenant); answer or cancel some", err, p.calls.Limit)
+	} else {
+		err = storeFailure(err)
+	}
+	if begun {
+		return failure(errkind.Errorf(ErrOutcomeUnknown, "the call had begun and could not be paused, so it was given up: %w", err))
+	}
+	return failure(errkind.Errorf(ErrUnavailable, "the call could not be paused, and did not run: %w", err))
+}
+
+// end records how a resumed call ended, or leaves it paused. Stop is the Go error
+// that ended its run, if any. It returns the Result for the caller.
+func (p *pausing) end(ctx context.Context, res *Result, stop error) (_ *Result, ended bool) {
+	id, logger := p.claim.Record.ID, p.run.s.m.logger
+	if !p.sent && (stop != nil || staysPaused(res.Err)) {
+		progress := *p.was
+		progress.Uploaded = p.next.Uploaded
+		if err := p.claim.Release(ctx, &progress); err != nil {
+			logger.Warn("a call that was not sent could not be left paused", "id", id, "error", err)
+		}
+		return res, false
+	}
+	var outcome paused.Outcome
+	switch {
+	case stop != nil:
+		unknown := failure(pauseError(id, paused.ErrUnknown))
+		outcome = outcomeOf(unknown)
+		outcome.Stopped, outcome.MayHaveRun = true, true
+	case res.Paused != nil:
+		outcome.Next = res.Paused.ID
+	default:
+		outcome = outcomeOf(res)
+	}
+	switch err := p.claim.End(ctx, outcome); {
+	case err == nil:
+	case !p.sent: // A racer has it, or it is still paused.
+		return failure(pauseError(id, err)), false
+	case !errors.Is(err, paused.ErrUsed):
+		logger.Warn("the end of a resumed call could not be recorded", "id", id, "error", err)
+	case stop == nil && res.Paused != nil:
+		return cancelledResult(res.MayHaveRun), true
+	}
+	return res, true
+}
+
+// staysPaused reports whether a resumed call that was not sent can be resumed again.
+func staysPaused(err error) bool {
+	if denied, ok := errors.AsType[*DeniedError](err); ok {
+		return denied.Denial == DeniedReviewFailed || denied.Denial == DeniedReviewTimeout
+	}
+	return err != nil
+}
