@@ -235,10 +235,16 @@ func (c *Config) Digest() string {
 		// Validate refuses the keys that cannot be marshalled.
 		public, _ = x509.MarshalPKIXPublicKey(c.PrivateKey.Public())
 	}
-	return digest(c.identity(), c.ClientSecret, c.IdentityProvider.ClientSecret, string(public), c.KeyID,
+	parts := []string{
+		c.identity(), c.ClientSecret, c.IdentityProvider.ClientSecret, string(public), c.KeyID,
 		strings.Join(slices.Sorted(slices.Values(c.Scopes)), " "), string(c.Registration), c.RedirectURL,
 		fmt.Sprint(c.RedirectPort, c.Disabled, c.OmitOfflineAccess, c.AssumePKCE),
-		c.ClientAssertionAudience, c.ClientMetadataURL, c.IssuerMetadataURL, fmt.Sprintf("%q", c.AuthorizationParams))
+	}
+	// Digests are in stored keys, so these count only where they are set.
+	if c.ClientAssertionAudience+c.ClientMetadataURL+c.IssuerMetadataURL != "" || len(c.AuthorizationParams) > 0 {
+		parts = append(parts, c.ClientAssertionAudience, c.ClientMetadataURL, c.IssuerMetadataURL, fmt.Sprintf("%q", c.AuthorizationParams))
+	}
+	return digest(parts...)
 }
 
 // identity digests the settings under which a stored token would be the wrong

@@ -57,3 +57,8 @@ func TestDigestCoversEveryField(t *testing.T) {
 		}
 	}
 }
+
+// Stored keys hold digests, so a new field must not change that of a Config without it.
+func TestDigestIsStable(t *testing.T) {
+	equal(t, "digest", (&Config{ClientID: "id", Scopes: []string{"a"}}).Digest(), "920a22c27c42bad1cbfe2004cebf5a8d637daabfbf54cd0524da40ecfaa05a39")
+}
