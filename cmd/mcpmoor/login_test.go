@@ -31,10 +31,8 @@ func callback(authorization *url.URL) string {
 	return query.Get("redirect_uri") + "?" + url.Values{"code": {"c"}, "state": {query.Get("state")}}.Encode()
 }
 
-// protectedLab has a server, s, that is its own authorization server. Another,
-// which is required and broken, must not stand in the way of logging in.
-func protectedLab(t *testing.T) (l *lab, onlyS func()) {
-	l = newLab(t, nil)
+// protectedServer runs a server that is its own authorization server, and returns its URL.
+func protectedServer(t *testing.T) string {
 	server := &testserver.Server{HTTP: func(x *testserver.Exchange) bool {
 		base := "http://" + x.R.Host
 		send := func(status int, body object) bool { return x.Send(status, "application/json", marshal(body)) }
@@ -45,6 +43,7 @@ func protectedLab(t *testing.T) (l *lab, onlyS func()) {
 			return send(http.StatusOK, object{
 				"issuer": base, "authorization_endpoint": base + "/authorize", "token_endpoint": base + "/token",
 				"response_types_supported": []string{"code"}, "code_challenge_methods_supported": []string{"S256"},
+				"client_id_metadata_document_supported": true,
 			})
 		case path == "/authorize":
 			http.Redirect(x.W, x.R, callback(x.R.URL), http.StatusFound)
@@ -57,7 +56,14 @@ func protectedLab(t *testing.T) (l *lab, onlyS func()) {
 		}
 		return false
 	}}
-	s := object{"url": server.Listen(t), "oauth": object{"client_id": "mine"}}
+	return server.Listen(t)
+}
+
+// protectedLab has a protected server, s. Another, which is required and broken,
+// must not stand in the way of logging in.
+func protectedLab(t *testing.T) (l *lab, onlyS func()) {
+	l = newLab(t, nil)
+	s := object{"url": protectedServer(t), "oauth": object{"client_id": "mine"}}
 	l.configure(object{"s": s, "gone": object{"command": "no-such-program", "required": true}})
 	return l, func() { l.configure(object{"s": s}) }
 }
@@ -131,4 +137,20 @@ func TestBrowserCommand(t *testing.T) {
 	} {
 		equal(t, browserCommand(c.setting, c.goos, address, exists), c.want)
 	}
+}
+
+func TestConfigFileChoosesTheGrantAndTheClient(t *testing.T) {
+	const document = "https://app.example/client.json"
+	l, address := newLab(t, nil), protectedServer(t)
+	l.env = []string{"BROWSER=" + self(), "SECRET=hush-secret"}
+	l.configure(object{"s": object{"url": address, "oauth": object{"grant": "client_credentials", "client_id": "job", "client_secret_env_var": "SECRET"}}})
+	l.run(0, "call", "mcp__s__echo", "--yes")
+	out, _ := l.run(0, "config")
+	contains(t, out, "client_credentials")
+	lacks(t, out, "hush")
+
+	l.configure(object{"s": object{"url": address, "oauth": object{"client_metadata_url": document, "authorization_params": object{"audience": "api"}}}})
+	_, errs := l.run(0, "login", "s")
+	contains(t, errs, "client_id="+url.QueryEscape(document), "audience=api")
+	l.run(0, "call", "mcp__s__echo", "--yes")
 }
