@@ -142,13 +142,7 @@ func (cc *catalogCache) await(ctx context.Context) (*Catalog, error) {
 	if s.life.closed.Load() {
 		return nil, ErrClosed
 	}
-	bindings := s.bindings()
-	for _, b := range bindings {
-		b.handle.RetryIfStale(ctx)
-	}
-	for _, b := range bindings {
-		b.handle.AwaitRefresh(ctx)
-	}
+	cc.refreshStale(ctx)
 	err := cmp.Or(s.waitUntil(ctx, func() bool { return !cc.anyPending() }), ctx.Err())
 	if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return nil, err
@@ -156,7 +150,19 @@ func (cc *catalogCache) await(ctx context.Context) (*Catalog, error) {
 	return cc.snapshot(), nil
 }
 
-// anyPending reports whether some server's first tool list is on its way.
+// refreshStale starts the listings that are due, and waits a bounded time for those
+// of connected servers.
+func (cc *catalogCache) refreshStale(ctx context.Context) {
+	bindings := cc.s.bindings()
+	for _, b := range bindings {
+		b.handle.RetryIfStale(ctx)
+	}
+	for _, b := range bindings {
+		b.handle.AwaitRefresh(ctx)
+	}
+}
+
+// anyPending reports whether some starting server has no tool list, or an expired one.
 func (cc *catalogCache) anyPending() bool {
 	return readBindings(cc.s, func(bindings []*binding) bool {
 		return slices.ContainsFunc(bindings, func(b *binding) bool { return b.handle.State().Pending() })

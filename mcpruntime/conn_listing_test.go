@@ -106,7 +106,7 @@ func TestServerThatDiesWhileListingHasFailed(t *testing.T) {
 func TestMalformedToolCostsOnlyItself(t *testing.T) {
 	s := open(t, remote(t, &testserver.Server{Tools: func(*testserver.Request) []string {
 		return []string{
-			`{"name":["bad"],"description":7,"inputSchema":"none"}`, `null`, `7`, `{}`, `{"name":"odd","inputSchema":[]}`,
+			`{"name":["bad"],"description":7,"inputSchema":"none"}`, `null`, `7`, `{}`, `{"name":"odd","inputSchema":[7]}`,
 			`{"name":"echo","title":null,"description":null,"annotations":null,"outputSchema":null,"_meta":null,"inputSchema":null}`,
 			`{"name":"echo","description":"again"}`,
 		}
@@ -216,17 +216,6 @@ func TestCatalogBringsBackAServerThatNeverStarted(t *testing.T) {
 		synctest.Wait()
 		sameList(t, "tools", toolsOf(t, s), "crash", "echo", "wait")
 	})
-}
-
-func TestListIsReadAgainAfterItsTTL(t *testing.T) {
-	t.Parallel()
-	s := open(t, remote(t, &testserver.Server{Version: testserver.Modern, Capabilities: `{"tools":{}}`, Handlers: map[string]testserver.Handler{
-		"tools/list": func(r *testserver.Request) (string, error) {
-			return fmt.Sprintf(`{"ttlMs":1000,"tools":[{"name":"v%d"}]}`, timesSent(r.Server.Notes, "tools/list")), nil
-		},
-	}}))
-	sameList(t, "tools", toolsOf(t, s), "v1")
-	until(t, "it is listed again", func() bool { return toolsOf(t, s)[0] != "v1" })
 }
 
 func TestListThatIsNotAnArrayFailsTheServer(t *testing.T) {

@@ -182,13 +182,14 @@ func TestMissingProgram(t *testing.T) {
 	errorSays(t, failWith(t, exec.ErrNotFound, s, "echo", "").Err, "mcpmoor-no-such-program")
 }
 
-func TestServerThatIgnoresTheProbeIsProbedOnce(t *testing.T) {
+func TestServerThatIgnoresTheProbeIsOpenedWithItOnce(t *testing.T) {
 	t.Parallel()
 	s, c := openChild(t, "fault/ignores-discover")
 	echoes(t, s, "srv")
 	noError(t, s.Reconnect(soon(t), "srv"))
-	if n := timesSent(c.Notes, "server/discover"); n != 1 {
-		t.Errorf("it was probed %d times", n)
+	c.Await(t, "methods", 7)
+	if n := timesSent(c.Notes, "server/discover"); n != 2 {
+		t.Errorf("it was probed %d times, want once at the start and once as that process was stopped", n)
 	}
 }
 

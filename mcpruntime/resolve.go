@@ -30,10 +30,15 @@ func resolveTool(ctx context.Context, s *Session, c *Call) (e *entry, err error)
 	switch b := s.binding(server); {
 	case server == "" && c.Name == "":
 	case server == "":
+		s.catalog.refreshStale(ctx)
 		err = s.waitUntil(ctx, func() bool { return find() || !s.catalog.anyPending() })
 	case c.Name == "" && b != nil && !b.server.allows(c.Tool):
 	default:
 		err = withLease(ctx, s, server, func(l lease) error {
+			if !find() { // It may be newer than the list.
+				l.binding.handle.RetryIfStale(ctx)
+				l.binding.handle.AwaitRefresh(ctx)
+			}
 			if !find() && s.binding(server) != l.binding { // A reload replaced it between its starting and our looking.
 				return pool.ErrMoved
 			}

@@ -65,7 +65,7 @@ type call struct {
 	// mu is held while a callback runs, so that none runs after the caller has left.
 	mu           sync.Mutex
 	progress     func(Progress)
-	acknowledged func()
+	acknowledged func(granted json.RawMessage)
 }
 
 func (k *call) settle(result json.RawMessage, err *Error) {
@@ -106,7 +106,7 @@ func (c *Client) Call(ctx context.Context, req *Request) (json.RawMessage, error
 	return result, nil
 }
 
-func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledged func()) (json.RawMessage, *Error) {
+func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledged func(json.RawMessage)) (json.RawMessage, *Error) {
 	if ctx.Err() != nil {
 		return nil, transport.Canceled(ctx, false)
 	}
@@ -221,8 +221,9 @@ func (c *Client) notify(ctx context.Context, method string) *Error {
 // ends. It returns nil if the server ended it in good order, and ErrSilent if its
 // HTTP stream has long brought nothing. Its notifications go to OnNotification.
 // acknowledged, if not nil, runs at most once, on a reading goroutine, when the
-// server has accepted it.
-func (c *Client) Listen(ctx context.Context, notifications json.RawMessage, acknowledged func()) error {
+// server has accepted it. It gets the filter that the server grants, or nil if the
+// server does not say.
+func (c *Client) Listen(ctx context.Context, notifications json.RawMessage, acknowledged func(granted json.RawMessage)) error {
 	if !c.info.Modern || !json.Valid(notifications) {
 		return transport.Lost(false, errors.New(methodListen+" needs a modern server and a filter that is valid JSON"))
 	}

@@ -45,7 +45,7 @@ type Config struct {
 	//	""                 with the probe, and initialize if that is refused or slow
 	//	a modern version   the same, with a longer wait for the probe
 	//	a legacy version   with initialize, since the probe went unanswered
-	//	HintSkipProbe      with initialize
+	//	hintSkipProbe      with initialize
 	Hint string
 	// LogLevel is asked of a server that has logging. Empty asks nothing.
 	LogLevel string
@@ -69,7 +69,7 @@ type Config struct {
 	OnNotification func(method string, params json.RawMessage)
 	// OnGap is called when a legacy stream has opened again, and notifications may
 	// have been lost meanwhile. It must not block, and may be nil.
-	OnGap func()
+	OnGap func(Info)
 	// OnRequest answers every request from the server but ping, on a goroutine of
 	// its own. ctx ends when the server cancels the request or the connection ends.
 	// A *jsonrpc.Error is sent as it is. Nil answers "method not found".

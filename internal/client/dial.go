@@ -112,14 +112,14 @@ func suggestsOldSSE(err *Error) bool {
 // negotiate finds the server's era, on as many connections as that takes.
 func (d *dialer) negotiate(ctx context.Context, via string) (*Client, *Error) {
 	fixed := d.cfg.Pin != "" || via == viaSSE
-	probeFirst := !fixed && !isLegacy(d.cfg.Hint) && d.cfg.Hint != HintSkipProbe
+	probeFirst := !fixed && opensWithProbe(d.cfg.Hint)
 	c, wrongEra, err := d.attempt(ctx, via, probeFirst)
 	// Over HTTP a probe leaves nothing behind that a new connection would be rid of.
 	if fixed || !wrongEra || via == viaHTTP && probeFirst {
 		return c, err
 	}
 	if c, _, err = d.attempt(ctx, via, !probeFirst); err == nil && probeFirst && !c.info.Modern {
-		c.info.Hint = HintSkipProbe
+		c.info.Hint = hintSkipProbe
 	}
 	return c, err
 }

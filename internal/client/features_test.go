@@ -261,7 +261,9 @@ func TestUnpromptedNotifications(t *testing.T) {
 		}})
 		if c.Info().Modern {
 			acknowledged := make(chan struct{})
-			go func() { _ = c.Listen(t.Context(), []byte(`{"toolsListChanged":true}`), func() { close(acknowledged) }) }()
+			go func() {
+				_ = c.Listen(t.Context(), []byte(`{"toolsListChanged":true}`), func(json.RawMessage) { close(acknowledged) })
+			}()
 			receive(t, acknowledged)
 		} else if c.Info().Transport == viaHTTP {
 			notes.Await(t, "streams", 1)

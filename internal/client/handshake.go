@@ -130,9 +130,9 @@ func (h *handshake) hint() string {
 	case h.probe.isModern():
 		return h.probe.version
 	case h.probe.err != nil && h.probe.err.Kind == KindCanceled:
-		return LatestLegacy()
+		return latestLegacy()
 	case h.probe.err != nil && transport.RefusedLocally(h.probe.err): // Each denial may cost a login.
-		return HintSkipProbe
+		return hintSkipProbe
 	}
 	return ""
 }
@@ -204,7 +204,7 @@ func (h *handshake) offer(ctx context.Context, o offer) *Error {
 	}
 	// A server that echoes its newest version here has still opened a session.
 	if isModern(version) {
-		version = LatestLegacy()
+		version = latestLegacy()
 	}
 	g.describe(&c.info, version)
 	if streamable, ok := c.conn.(*transport.Streamable); ok {

@@ -100,8 +100,8 @@ func TestVersionIsFound(t *testing.T) {
 		{"legacy", "", ts.Modern, ts.Legacy, 1, []string{d, i}},
 		{"legacy", "", "nonsense", ts.Legacy, 1, []string{d, i}},
 		{"modern", "", ts.Legacy, ts.Modern, 1, []string{i, d}},
-		{"exits on probe", "", HintSkipProbe, ts.Legacy, 1, []string{i}},
-		{"modern", "", HintSkipProbe, ts.Modern, 1, []string{i, d}},
+		{"exits on probe", "", hintSkipProbe, ts.Legacy, 1, []string{i}},
+		{"modern", "", hintSkipProbe, ts.Modern, 1, []string{i, d}},
 		{"modern, terse", "", ts.Legacy, ts.Modern, 2, []string{i, d}},
 		{"modern, exits", "", ts.Legacy, ts.Modern, 2, []string{i, d}},
 	} {

@@ -164,6 +164,6 @@ func (r receiver) Stream(event transport.StreamEvent) {
 	case event == transport.StreamSilent && idle: // A server may do one thing at a time.
 		r.checkSilence(2 * checkTimeout)
 	case event == transport.StreamReopened && r.cfg.OnGap != nil:
-		r.cfg.OnGap()
+		r.cfg.OnGap(r.info)
 	}
 }

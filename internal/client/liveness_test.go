@@ -286,7 +286,7 @@ func TestDeadIdleStreamIsFoundWithinAMinute(t *testing.T) {
 		var gaps, changes atomic.Int32
 		s := &ts.Server{Act: takesASecond}
 		n := s.ListenInMemory(t)
-		c := dialInMemory(t, n, &Config{OnGap: func() { gaps.Add(1) }, OnNotification: func(string, json.RawMessage) { changes.Add(1) }})
+		c := dialInMemory(t, n, &Config{OnGap: func(Info) { gaps.Add(1) }, OnNotification: func(string, json.RawMessage) { changes.Add(1) }})
 		fillPool(t, c)
 		n.Silence()
 		time.Sleep(time.Minute)

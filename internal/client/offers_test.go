@@ -202,7 +202,7 @@ func TestServerThatHangsOnTheProbeStartsAtOnceTheNextTime(t *testing.T) {
 
 func TestHints(t *testing.T) {
 	t.Parallel()
-	for scenario, want := range map[string]string{"legacy": "", "modern": ts.Modern, "exits on probe": HintSkipProbe} {
+	for scenario, want := range map[string]string{"legacy": "", "modern": ts.Modern, "exits on probe": hintSkipProbe} {
 		c, child := spawn(t, scenario, &Config{})
 		before := child.Noted("methods")
 		if got := c.NextHint(); got != want || !slices.Equal(child.Noted("methods"), before) {

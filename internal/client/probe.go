@@ -6,8 +6,19 @@ import (
 	"time"
 )
 
-// HintSkipProbe is the Hint of a server that the probe harms.
-const HintSkipProbe = "skip-probe"
+// hintSkipProbe is the Hint of a server that the probe harms.
+const hintSkipProbe = "skip-probe"
+
+// HintAfterTimeout returns the Hint to follow one with which a start timed out. It
+// opens the other way, since the server may hang on the probe, or have changed era.
+func HintAfterTimeout(hint string) string {
+	if opensWithProbe(hint) {
+		return latestLegacy()
+	}
+	return ""
+}
+
+func opensWithProbe(hint string) bool { return !isLegacy(hint) && hint != hintSkipProbe }
 
 // recheckTimeout is how long NextHint waits for the probe's answer.
 const recheckTimeout = 500 * time.Millisecond

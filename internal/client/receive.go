@@ -150,7 +150,7 @@ func (c *Client) receiveAcknowledged(params json.RawMessage, via *transport.Outg
 		defer k.mu.Unlock()
 		if acknowledged := k.acknowledged; acknowledged != nil {
 			k.acknowledged = nil
-			acknowledged()
+			acknowledged(rawjson.Get(params, "notifications"))
 		}
 	}
 }

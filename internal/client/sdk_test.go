@@ -130,7 +130,9 @@ func TestListenToAnSDKServer(t *testing.T) {
 	url := serve(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s }, &mcp.StreamableHTTPOptions{Stateless: true}))
 	c := dial(t, &Config{URL: url, OnNotification: func(method string, _ json.RawMessage) { methods <- method }})
 	acknowledged := make(chan struct{})
-	go func() { _ = c.Listen(t.Context(), []byte(`{"toolsListChanged":true}`), func() { close(acknowledged) }) }()
+	go func() {
+		_ = c.Listen(t.Context(), []byte(`{"toolsListChanged":true}`), func(json.RawMessage) { close(acknowledged) })
+	}()
 	receive(t, acknowledged)
 	receive(t, methods)
 	s.RemoveTools("where")

@@ -37,8 +37,8 @@ func legacyVersions() []string {
 	return versions
 }
 
-// LatestLegacy returns the newest version that opens with initialize.
-func LatestLegacy() string { return legacyVersions()[0] }
+// latestLegacy returns the newest version that opens with initialize.
+func latestLegacy() string { return legacyVersions()[0] }
 
 func ourVersions() string { return strings.Join(mcp.SupportedProtocolVersions(), ", ") }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 // clock times a request out after too much silence or too long in all. It stands
@@ -17,6 +19,7 @@ type clock struct {
 	began, heard time.Time // began moves on by the time spent paused
 	pausedAt     time.Time
 	pauses       int
+	extended     bool // its time is up, and it has been given grace
 	stopped      bool
 }
 
@@ -36,12 +39,17 @@ func (c *clock) check() {
 	if c.stopped || c.pauses > 0 {
 		return
 	}
-	switch quiet, left := c.silence-time.Since(c.heard), c.total-time.Since(c.began); {
+	quiet, left := c.silence-time.Since(c.heard), c.total-time.Since(c.began)
+	switch grace := wait.Grace(time.Now().Add(min(quiet, left))); {
+	case grace > 0 && !c.extended:
+		c.extended = true
+		c.timer.Reset(grace)
 	case quiet <= 0:
 		c.expire(&TimeoutError{Setting: "CallTimeout", After: c.silence})
 	case left <= 0:
 		c.expire(&TimeoutError{Setting: "MaxCallDuration", After: c.total})
 	default:
+		c.extended = false
 		c.timer.Reset(min(quiet, left))
 	}
 }

@@ -45,6 +45,23 @@ func (e *TimeoutError) Error() string {
 // Is matches errkind.Timeout.
 func (e *TimeoutError) Is(target error) bool { return target == errkind.Timeout }
 
+// Timeout tells the client that the request was not cancelled by choice.
+func (e *TimeoutError) Timeout() bool { return true }
+
+// diagnosed returns a timeout as it is, unless the server did answer the request
+// that failed with err. Then it names the cause, in place of advice to wait longer.
+func diagnosed(timeout *TimeoutError, err error) error {
+	failed, ok := errors.AsType[*client.Error](err)
+	if !ok || failed.Diagnosis == "" {
+		return timeout
+	}
+	cause := redact.Error(fmt.Sprintf("no usable answer within %v: %s", timeout.After, failed.Diagnosis), timeout)
+	if quoting, ok := errors.AsType[*client.StderrError](err); ok {
+		return &client.StderrError{Err: cause, Stderr: quoting.Stderr}
+	}
+	return cause
+}
+
 // RequestError is a request that failed, or whose context ended.
 type RequestError struct {
 	Err error
@@ -57,6 +74,11 @@ func (e *RequestError) Unwrap() error { return e.Err }
 
 func cancelledError(server string) error {
 	return errkind.Errorf(errkind.Unavailable, "server %q: its start-up was cancelled", server)
+}
+
+func hasDiagnosis(err error) bool {
+	e, ok := errors.AsType[*client.Error](err)
+	return ok && e.Diagnosis != ""
 }
 
 func kindOf(err error) (kind client.Kind) {
@@ -116,6 +138,9 @@ func (x *explainer) startFailure(err error) error {
 	if needsLogin(err) {
 		return x.loginFailure(err)
 	}
+	if timeout, ok := errors.AsType[*TimeoutError](err); ok && hasDiagnosis(err) {
+		err = diagnosed(timeout, err)
+	}
 	return errkind.Errorf(errkind.Unavailable, "server %q did not start: %w", x.server, x.masked(err))
 }
 
@@ -140,7 +165,7 @@ func (x *explainer) loginFailure(err error) error {
 // may change something, so that a lost reply leaves its outcome unknown.
 func (x *explainer) requestFailure(err error, acts bool) error {
 	if timeout, ok := errors.AsType[*TimeoutError](err); ok {
-		return errkind.Errorf(errkind.Timeout, "the request to server %q was cancelled: %w", x.server, timeout)
+		return errkind.Errorf(errkind.Timeout, "the request to server %q was cancelled: %w", x.server, diagnosed(timeout, err))
 	}
 	switch kind, cause := kindOf(err), x.masked(err); {
 	case needsLogin(err):

@@ -79,6 +79,9 @@ func (t headerTransport) send(req *http.Request, h *HTTP) (*http.Response, error
 
 func (t headerTransport) addHeaders(req *http.Request, h *HTTP) error {
 	secrets := t.conn.explainer.secrets
+	kept := req.Header["Cookie"] // what the server has set
+	delete(req.Header, "Cookie")
+	defer addCookies(req, kept)
 	setHeaders(req, h.Header)
 	if h.HeaderFunc != nil {
 		header, err := h.HeaderFunc(req.Context())
@@ -104,6 +107,20 @@ func (t headerTransport) addHeaders(req *http.Request, h *HTTP) error {
 		secrets.Add(token)
 	}
 	return nil
+}
+
+// addCookies adds the cookies of a Cookie header's lines, but for those whose names
+// the request already has.
+func addCookies(req *http.Request, lines []string) {
+	for _, line := range lines {
+		cookies, _ := http.ParseCookie(line) // We wrote it.
+		configured := req.Cookies()
+		for _, cookie := range cookies {
+			if !slices.ContainsFunc(configured, func(c *http.Cookie) bool { return c.Name == cookie.Name }) {
+				req.AddCookie(cookie)
+			}
+		}
+	}
 }
 
 // setHeaders leaves the protocol's own headers alone: a configured Accept or

@@ -22,10 +22,12 @@ const cacheFormat = "tools/1"
 const storeTimeout = 2 * time.Second
 
 // cacheHeader is the first line of a cache entry. The rest is the JSON array of
-// the tools, as the server sent them.
+// the tools, as the server sent them. A server that has never started in time has
+// only Info.Hint, and no array.
 type cacheHeader struct {
 	Info     client.Info `json:"info"`
 	Problems []string    `json:"problems,omitempty"`
+	Expires  time.Time   `json:"expires,omitzero"`
 }
 
 // listCache keeps a connection's tool list in the host's cache, under its login.
@@ -46,7 +48,7 @@ func (lc *listCache) key(account string) string {
 }
 
 // read returns the Info, List and account that were stored, or nil for a miss,
-// whatever its cause.
+// whatever its cause. The List is nil if only a hint was stored.
 func (lc *listCache) read(ctx context.Context) *State {
 	c, p := lc.conn, lc.conn.pool
 	account := c.credentials.account(ctx)
@@ -58,18 +60,22 @@ func (lc *listCache) read(ctx context.Context) *State {
 	}
 	line, tools, _ := bytes.Cut(data, []byte("\n"))
 	var header cacheHeader
-	if err != nil || json.Unmarshal(line, &header) != nil || header.Info.ProtocolVersion == "" || !json.Valid(tools) || !rawjson.IsArray(tools) {
+	readable := err == nil && json.Unmarshal(line, &header) == nil
+	if !readable || header.Info.ProtocolVersion == "" || !json.Valid(tools) || !rawjson.IsArray(tools) {
 		p.counters.cacheMisses.Add(1)
+		if readable && len(tools) == 0 {
+			return &State{Info: client.Info{Hint: header.Info.Hint}, account: account}
+		}
 		return nil
 	}
 	p.counters.cacheHits.Add(1)
 	b := newListBuilder(p, header.Info)
-	b.list.Problems = header.Problems
+	b.list.Problems, b.list.expires = header.Problems, header.Expires
 	b.addTools(rawjson.NewReader(tools))
 	return &State{Info: header.Info, List: b.finish(), account: account}
 }
 
-// write stores the current list. It outlasts Close, so that a short run leaves a
+// write stores the current list and hint. It outlasts Close, so that a short run leaves a
 // warm cache.
 func (lc *listCache) write() {
 	if !lc.enabled() {
@@ -79,7 +85,7 @@ func (lc *listCache) write() {
 	defer lc.mu.Unlock()
 	c, opts := lc.conn, &lc.conn.pool.opts
 	st := c.state()
-	if st.List == nil || st.List.partial || st.Phase == AuthenticationRequired {
+	if st.List == nil && st.Info.ProtocolVersion != "" || st.List != nil && st.List.partial || st.Phase == AuthenticationRequired {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
@@ -121,7 +127,10 @@ func (lc *listCache) forget(account string) {
 }
 
 func encodeCacheEntry(st *State) ([]byte, error) {
-	data, err := json.Marshal(cacheHeader{Info: st.Info, Problems: st.List.Problems})
+	if st.List == nil {
+		return json.Marshal(cacheHeader{Info: st.Info})
+	}
+	data, err := json.Marshal(cacheHeader{Info: st.Info, Problems: st.List.Problems, Expires: st.List.expires})
 	data = append(data, "\n["...)
 	for i, def := range st.List.Tools {
 		if i > 0 {

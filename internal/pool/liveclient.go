@@ -33,7 +33,7 @@ type liveClient struct {
 
 // dial connects and lists tools within the start-up timeout. On success the
 // caller owns one of the pool's slots.
-func dial(ctx context.Context, c *conn, versionHint string) (*liveClient, *ToolList, error) {
+func dial(ctx context.Context, c *conn, hint string) (*liveClient, *ToolList, error) {
 	spec := c.spec.Load()
 	ctx, cancel := spec.withStartupTimeout(ctx)
 	defer cancel()
@@ -43,9 +43,9 @@ func dial(ctx context.Context, c *conn, versionHint string) (*liveClient, *ToolL
 	if err := c.pool.takeSlot(c.key.tenant); err != nil {
 		return nil, nil, err
 	}
-	live, list, err := dialOnce(ctx, c, spec, versionHint)
+	live, list, err := dialOnce(ctx, c, spec, hint)
 	if kindOf(err) == client.KindExpired { // The server restarted between two requests.
-		live, list, err = dialOnce(ctx, c, spec, versionHint)
+		live, list, err = dialOnce(ctx, c, spec, hint)
 	}
 	if err != nil {
 		c.pool.slots.release(c.key.tenant)
@@ -56,12 +56,12 @@ func dial(ctx context.Context, c *conn, versionHint string) (*liveClient, *ToolL
 	return live, list, err
 }
 
-func dialOnce(ctx context.Context, c *conn, spec *Spec, versionHint string) (_ *liveClient, list *ToolList, err error) {
+func dialOnce(ctx context.Context, c *conn, spec *Spec, hint string) (_ *liveClient, list *ToolList, err error) {
 	l := &liveClient{conn: c}
 	l.ctx, l.stop = context.WithCancelCause(c.ctx)
 	l.refresher.init(l)
 	l.subscriber.live = l
-	if l.client, err = client.Dial(ctx, l.config(spec, versionHint)); err != nil {
+	if l.client, err = client.Dial(ctx, l.config(spec, hint)); err != nil {
 		l.stop(nil)
 		return nil, nil, err
 	}
@@ -74,14 +74,14 @@ func dialOnce(ctx context.Context, c *conn, spec *Spec, versionHint string) (_ *
 	return l, list, nil
 }
 
-func (l *liveClient) config(spec *Spec, versionHint string) *client.Config {
+func (l *liveClient) config(spec *Spec, hint string) *client.Config {
 	c, opts := l.conn, &l.conn.pool.opts
 	cfg := &client.Config{
 		Name: opts.ClientName, Version: opts.ClientVersion, Capabilities: spec.Capabilities,
-		Pin: spec.ProtocolVersion, Hint: versionHint, LogLevel: spec.LogLevel,
+		Pin: spec.ProtocolVersion, Hint: hint, LogLevel: spec.LogLevel,
 		MaxMessageBytes: opts.Limits.MessageBytes, MaxDepth: opts.Limits.JSONDepth, StderrTailBytes: opts.Limits.StderrBytes,
 		Logger: c.logger, Redact: c.explainer.secrets.Text, Background: c.spawn,
-		OnNotification: l.onNotification, OnRequest: l.onRequest,
+		OnNotification: l.onNotification, OnRequest: l.onRequest, OnGap: l.onGap,
 	}
 	switch {
 	case spec.Launch != nil:
@@ -108,6 +108,9 @@ func (l *liveClient) run() {
 	}
 	if errors.Is(context.Cause(l.ctx), errSuperseded) {
 		_ = l.requests.Wait(l.conn.ctx)
+	}
+	if hint := l.client.NextHint(); hint != l.client.Info().Hint {
+		l.conn.reconnector.setHint(hint)
 	}
 	l.close()
 }
@@ -149,6 +152,19 @@ func (l *liveClient) onNotification(method string, params json.RawMessage) {
 	}
 }
 
+// onGap says that notifications may have been lost. That happens to every quiet
+// stream once a minute, so nothing is read again until it is needed.
+func (l *liveClient) onGap(info client.Info) {
+	capabilities := info.Capabilities
+	if rawjson.BoolAt(capabilities, "tools", "listChanged") {
+		l.refresher.mayHaveMissed.Store(true)
+	}
+	if rawjson.BoolAt(capabilities, "prompts", "listChanged") || rawjson.BoolAt(capabilities, "resources", "listChanged") ||
+		rawjson.BoolAt(capabilities, "resources", "subscribe") {
+		l.conn.reconnector.newEpoch()
+	}
+}
+
 // maxLogBytes bounds the data of one log message.
 const maxLogBytes = 64 << 10
 
@@ -157,18 +173,24 @@ func readLog(params json.RawMessage, secrets *redact.Set) Log {
 		Level:  termtext.Clip(rawjson.StringAt(params, "level"), 32),
 		Logger: termtext.Clip(secrets.Text(rawjson.StringAt(params, "logger")), 256),
 	}
-	data := rawjson.Get(params, "data")
-	switch masked := secrets.Text(string(data)); {
+	switch data := rawjson.Get(params, "data"); {
 	case data == nil:
 		log.Data = json.RawMessage("null")
 	case len(data) > maxLogBytes:
-		log.Data = rawjson.Quote(termtext.Clip(masked, maxLogBytes))
-	case masked == string(data) || json.Valid([]byte(masked)):
-		log.Data = slices.Clip([]byte(masked))
+		log.Data = rawjson.Quote(termtext.Clip(secrets.Text(string(data)), maxLogBytes))
 	default:
-		log.Data = rawjson.Quote(masked)
+		log.Data = maskJSON(secrets, data)
 	}
 	return log
+}
+
+// maskJSON masks the secrets in a value. If that breaks the JSON, it becomes a string.
+func maskJSON(secrets *redact.Set, data json.RawMessage) json.RawMessage {
+	masked := secrets.Text(string(data))
+	if masked == string(data) || json.Valid([]byte(masked)) {
+		return slices.Clip([]byte(masked))
+	}
+	return rawjson.Quote(masked)
 }
 
 // onRequest answers a request that a legacy server sent on its own.

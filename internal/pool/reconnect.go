@@ -48,13 +48,12 @@ type reconnector struct {
 	conn  *conn
 	state atomic.Pointer[State] // written under mu, read freely
 
-	mu            sync.Mutex
-	closed        bool
-	attempt       *attempt
-	cacheRead     bool
-	failures      failures
-	startTimeouts int  // in a row
-	retryDue      bool // a reconnect for subscribers is scheduled
+	mu        sync.Mutex
+	closed    bool
+	attempt   *attempt
+	cacheRead bool
+	failures  failures
+	retryDue  bool // a reconnect for subscribers is scheduled
 }
 
 func (r *reconnector) init(c *conn) {
@@ -118,10 +117,10 @@ func (r *reconnector) retryIfStale(ctx context.Context) {
 			r.start(startForRetry) // The token may have been renewed.
 		}
 	case st.live != nil:
-		if st.listOutdated() {
-			st.live.refresher.requestUnlessBusy()
+		if due, worth := st.listDue(); due {
+			st.live.refresher.requestUnlessBusy(worth)
 		}
-	case st.List != nil:
+	case st.List != nil && !st.List.expired():
 	case st.Phase == NotStarted || st.Phase == Cancelled: // The reader is not who cancelled it.
 		r.start(startForList)
 	case st.Phase == Failed && time.Since(st.since) > retryInterval:
@@ -135,7 +134,7 @@ func (r *reconnector) startLocked(reason startReason) *attempt {
 	if a := r.attempt; a != nil {
 		if reason == startForUse && a.reason != startForUse {
 			a.reason = startForUse
-			r.publishLocked(func(st *State) { st.Phase, st.Err = Starting, nil })
+			r.publishLocked(func(st *State) { st.Phase, st.Err, st.relisting = Starting, nil, st.relisting && st.Phase != Failed })
 		}
 		return a
 	}
@@ -149,7 +148,7 @@ func (r *reconnector) startLocked(reason startReason) *attempt {
 	r.attempt, r.cacheRead = a, true
 	if reason != startForRetry {
 		r.publishLocked(func(st *State) {
-			st.loading = readCache
+			st.loading, st.relisting = readCache, st.Phase != Failed && st.List.expired()
 			if reason == startForUse || !readCache {
 				st.Phase, st.Err = Starting, nil
 			}
@@ -174,11 +173,12 @@ func (r *reconnector) adoptCached(a *attempt, cached *State) bool {
 	if r.attempt != a {
 		return false
 	}
-	enough := cached != nil && a.reason == startForList
+	enough := cached != nil && cached.List != nil && !cached.List.expired() && a.reason == startForList
 	r.publishLocked(func(st *State) {
 		st.loading = false
 		if cached != nil {
-			st.Info, st.List, st.account = cached.Info, cached.List, cached.account
+			st.Info, st.List, st.account = cached.Info, cmp.Or(cached.List, st.List), cached.account
+			st.relisting = st.List.expired()
 		}
 		if !enough {
 			st.Phase, st.Err = Starting, nil
@@ -206,7 +206,7 @@ func (r *reconnector) connect(ctx context.Context, a *attempt) {
 	var list *ToolList
 	var err error
 	account := c.credentials.accountAround(ctx, func() bool {
-		live, list, err = dial(ctx, c, r.versionHint())
+		live, list, err = dial(ctx, c, r.state.Load().Info.Hint)
 		return err == nil
 	})
 	if live != nil {
@@ -239,10 +239,6 @@ func (r *reconnector) dialled(a *attempt, out dialOutcome) bool {
 		return false
 	}
 	c, err := r.conn, out.err
-	r.startTimeouts++
-	if !errors.Is(err, errkind.Timeout) {
-		r.startTimeouts = 0
-	}
 	c.pool.counters.dials.Add(1)
 	if err != nil {
 		c.pool.counters.failedDials.Add(1)
@@ -280,25 +276,25 @@ func (r *reconnector) startFailedLocked(cause error, account string) error {
 			st.account = account
 		}
 	})
+	if errors.Is(cause, errkind.Timeout) && c.spec.Load().ProtocolVersion == "" {
+		r.setHintLocked(client.HintAfterTimeout(r.state.Load().Info.Hint))
+	}
 	if phase == Failed {
 		r.retryForSubscribersLocked()
 	}
 	return err
 }
 
-// versionHint is the protocol version to try first: the one that worked last
-// time. After each timeout the other way of opening is tried, since a server may
-// have changed era, or be one that the probe leaves hanging.
-func (r *reconnector) versionHint() string {
+// setHint keeps what a client that is closing has learnt of how to open the next.
+func (r *reconnector) setHint(hint string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch info := r.state.Load().Info; {
-	case r.startTimeouts%2 == 0:
-		return info.ProtocolVersion
-	case info.ProtocolVersion == "" || info.Modern:
-		return client.LatestLegacy()
-	}
-	return ""
+	r.setHintLocked(hint)
+}
+
+func (r *reconnector) setHintLocked(hint string) {
+	r.publishLocked(func(st *State) { st.Info.Hint = hint })
+	r.conn.spawn(r.conn.cache.write)
 }
 
 func (r *reconnector) attempting() bool {
@@ -351,7 +347,7 @@ func (r *reconnector) requestEnded(live *liveClient, answered bool, failure erro
 		r.failures = failures{}
 		if was.Phase != Connected {
 			r.publishLocked(func(st *State) { st.Phase, st.Err = Connected, nil })
-			live.refresher.requestUnlessBusy()
+			live.refresher.requestUnlessBusy(0)
 		}
 	case errors.Is(failure, errkind.LoginRequired):
 		if c.key.global && c.key.shared() { // The refusal may quote one tenant's call, and all see the state.
@@ -417,6 +413,7 @@ func (r *reconnector) liveLocked() *liveClient {
 	if kindOf(cause) == client.KindExpired {
 		st.live.stop(errSuperseded)
 		r.disconnectLocked(NotStarted, nil)
+		r.publishLocked(func(st *State) { st.List = st.List.expiredNow() }) // The server may be a new one.
 		return nil
 	}
 	if time.Since(st.since) > healthyUptime {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/wait"
@@ -11,13 +12,15 @@ import (
 
 const (
 	// maxRefreshWait is how long a call or a catalog waits for an announced change.
-	maxRefreshWait  = 2 * time.Second
+	maxRefreshWait = 2 * time.Second
+	// maxExpiredWait is how long they wait for a list whose ttlMs has passed.
+	maxExpiredWait  = 10 * time.Second
 	maxRefreshPause = 5 * time.Second
 )
 
 // listing is one reading of a connected server's tools.
 type listing struct {
-	deadline time.Time // until when it is worth waiting for; zero if not at all
+	deadline time.Time // until when it is worth waiting for
 	done     chan struct{}
 	err      error // set before done closes
 }
@@ -27,6 +30,8 @@ type listing struct {
 type refresher struct {
 	live      *liveClient
 	requested chan struct{}
+	// mayHaveMissed says that a change may have gone unheard since the last listing began.
+	mayHaveMissed atomic.Bool
 
 	// The pause before a listing grows while each brings another announcement. Only
 	// the goroutine that calls refresh uses these.
@@ -53,12 +58,12 @@ func (r *refresher) request() *listing {
 	return r.next
 }
 
-// requestUnlessBusy asks for a listing that nobody waits for.
-func (r *refresher) requestUnlessBusy() {
+// requestUnlessBusy asks for a listing that is worth waiting for so long, if at all.
+func (r *refresher) requestUnlessBusy(worth time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.next == nil && r.running == nil {
-		r.queueLocked(time.Time{})
+		r.queueLocked(time.Now().Add(worth))
 	}
 }
 
@@ -86,7 +91,7 @@ func (r *refresher) await(ctx context.Context, l *listing) error {
 	}
 }
 
-// awaitAnnounced waits briefly for the listing that an announced change has set off.
+// awaitAnnounced waits briefly for the listing that an announced change or an expiry has set off.
 func (r *refresher) awaitAnnounced(ctx context.Context) {
 	if l := r.worthAwaiting(); l != nil {
 		ctx, cancel := context.WithDeadline(ctx, l.deadline)
@@ -120,6 +125,9 @@ func (r *refresher) begin() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.running, r.next = r.next, nil
+	if r.running != nil {
+		r.mayHaveMissed.Store(false)
+	}
 	return r.running != nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
-	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // Phase is where a connection stands. The values are mcpruntime.State's.
@@ -35,17 +34,19 @@ type State struct {
 	// Epoch changes when what was read from the server may be out of date.
 	Epoch uint64
 
-	since   time.Time
-	loading bool        // the cache is being read
-	live    *liveClient // nil unless it is usable, and List came from it
-	account string      // the login that List and Phase belong to
+	since     time.Time
+	loading   bool        // the cache is being read
+	relisting bool        // List had expired when this start began
+	live      *liveClient // nil unless it is usable, and List came from it
+	account   string      // the login that List and Phase belong to
 }
 
 // CancelledState is the state of a server whose start-up was given up.
 func CancelledState(name string) *State { return &State{Phase: Cancelled, Err: cancelledError(name)} }
 
-// Pending reports whether a first tool list is on its way.
-func (st *State) Pending() bool { return st.List == nil && st.starting() }
+// Pending reports whether a tool list is on its way, and there is none yet or only
+// an expired one.
+func (st *State) Pending() bool { return (st.List == nil || st.relisting) && st.starting() }
 
 func (st *State) starting() bool { return st.loading || st.Phase == Starting }
 
@@ -55,18 +56,20 @@ func (st *State) Faltering() bool { return st.live != nil && st.Err != nil }
 // retryInterval spaces the retries that reading the catalog sets off.
 const retryInterval = 5 * time.Second
 
-// listOutdated reports whether a connected server's tools are due for another listing.
-func (st *State) listOutdated() bool {
+// listDue reports whether a connected server's tools are due for another listing,
+// and how long a reader should wait for it.
+func (st *State) listDue() (due bool, worth time.Duration) {
 	switch age := time.Since(st.List.fetched); {
 	case st.ListErr != nil || st.List.partial || st.Phase == Failed:
-		return age > retryInterval
-	case st.List.ttl > 0:
-		return age > max(st.List.ttl, time.Second)
+		return age > retryInterval, 0
+	case st.List.expired():
+		return true, maxExpiredWait
+	case st.live.refresher.mayHaveMissed.Load():
+		return age > minTTL, maxRefreshWait
 	default:
-		// To the letter such a list is stale at once. It is read again at most once
-		// a minute, and not at all if the server announces changes.
-		return st.Info.Modern && age > time.Minute &&
-			rawjson.Get(st.Info.Capabilities, "tools") != nil && !rawjson.BoolAt(st.Info.Capabilities, "tools", "listChanged")
+		// To the letter a page with no ttlMs is stale at once. It is read again at most
+		// once a minute, and not at all while the server announces changes.
+		return age > time.Minute && st.Info.Modern && st.List.untimed && !st.live.subscriber.announcesTools.Load(), maxRefreshWait
 	}
 }
 

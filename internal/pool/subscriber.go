@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -25,10 +26,24 @@ type listenFilter struct {
 
 func (f listenFilter) empty() bool { return !f.Tools && !f.Prompts && !f.Resources && len(f.URIs) == 0 }
 
+// granted returns the part of f that an acknowledgement grants. A server that
+// leaves its filter out is taken to grant all.
+func (f listenFilter) granted(ack json.RawMessage) listenFilter {
+	if ack == nil {
+		return f
+	}
+	var g listenFilter
+	_ = json.Unmarshal(ack, &g) // What cannot be read is not granted.
+	return listenFilter{Tools: f.Tools && g.Tools, Prompts: f.Prompts && g.Prompts, Resources: f.Resources && g.Resources, URIs: g.URIs}
+}
+
 // subscriber keeps a live client's notifications coming: the changes of its lists,
 // and the resources that the connection's users want.
 type subscriber struct {
 	live *liveClient
+	// announcesTools says that a modern server has agreed to announce changes of its
+	// tools, on a subscription that is open.
+	announcesTools atomic.Bool
 
 	mu      sync.Mutex
 	pending []pendingSubscription
@@ -115,7 +130,10 @@ func (s *subscriber) update(w *wanted) {
 	w.uris = slices.Compact(w.uris)
 }
 
-var errFilterChanged = errors.New("other resources are wanted")
+var (
+	errFilterChanged = errors.New("other resources are wanted")
+	errNotGranted    = errors.New("it did not agree to report changes of that resource")
+)
 
 // keepListening holds a modern subscription open, and opens it again when it
 // ends or the wanted resources change. Anything may have changed in between.
@@ -123,12 +141,16 @@ func (s *subscriber) keepListening(filter listenFilter, settled chan<- struct{})
 	live := s.live
 	backoff := wait.Backoff{First: 100 * time.Millisecond, Max: maxRetryDelay}
 	var w wanted
+	var silent bool // the last one was given up for its silence
 	for reopened := false; live.ctx.Err() == nil && !live.died(); reopened = true {
 		s.update(&w)
 		filter.URIs = w.uris
 		began := time.Now()
-		err := s.listen(filter, &w, func() {
-			if filter.Tools {
+		err := s.listen(filter, &w, func(granted listenFilter) {
+			s.announcesTools.Store(granted.Tools)
+			if granted.Tools && silent {
+				live.refresher.mayHaveMissed.Store(true)
+			} else if granted.Tools {
 				live.refresher.request()
 			}
 			if reopened {
@@ -136,7 +158,9 @@ func (s *subscriber) keepListening(filter listenFilter, settled chan<- struct{})
 			}
 			wait.Signal(settled)
 		})
-		if errors.Is(err, errFilterChanged) {
+		s.announcesTools.Store(false)
+		silent = errors.Is(err, client.ErrSilent)
+		if silent || errors.Is(err, errFilterChanged) {
 			continue
 		}
 		wait.Signal(settled)
@@ -154,29 +178,31 @@ func (s *subscriber) keepListening(filter listenFilter, settled chan<- struct{})
 
 // listen holds one subscription until it ends or its filter is out of date. It
 // settles the pending subscriptions once the server has accepted it.
-func (s *subscriber) listen(filter listenFilter, w *wanted, acknowledged func()) error {
+func (s *subscriber) listen(filter listenFilter, w *wanted, acknowledged func(granted listenFilter)) error {
 	ctx, cancel := context.WithCancel(s.live.ctx)
 	var listener sync.WaitGroup
 	defer listener.Wait()
 	defer cancel()
-	ended, accepted := make(chan error, 1), make(chan struct{}, 1)
+	ended, accepted := make(chan error, 1), make(chan listenFilter, 1)
 	listener.Go(func() {
 		if filter.empty() {
-			wait.Signal(accepted)
+			accepted <- filter
 			ended <- wait.For(ctx, nil)
 			return
 		}
 		notifications, _ := json.Marshal(filter) // Plain data cannot fail to encode.
-		ended <- s.live.client.Listen(ctx, notifications, func() {
-			acknowledged()
-			wait.Signal(accepted)
+		ended <- s.live.client.Listen(ctx, notifications, func(ack json.RawMessage) {
+			granted := filter.granted(ack)
+			acknowledged(granted)
+			accepted <- granted
 		})
 	})
+	var granted listenFilter
 	for open := false; ; {
 		select {
 		case err := <-ended:
 			return err
-		case <-accepted:
+		case granted = <-accepted:
 			open = true
 		case <-w.changed:
 			s.update(w)
@@ -185,7 +211,12 @@ func (s *subscriber) listen(filter listenFilter, w *wanted, acknowledged func())
 			}
 		}
 		if open {
-			w.settle(func(string) error { return nil })
+			w.settle(func(uri string) error {
+				if !slices.Contains(granted.URIs, uri) {
+					return &client.Error{Kind: client.KindRPC, Sent: true, Err: errNotGranted}
+				}
+				return nil
+			})
 		}
 	}
 }

@@ -17,7 +17,13 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/tooldef"
 )
 
-const maxListProblems = 100
+const (
+	maxListProblems = 100
+	// minTTL keeps a tiny ttlMs from costing a listing for each reader.
+	minTTL = time.Second
+	// emptyCursorTimeout bounds the page after a legacy server's empty cursor.
+	emptyCursorTimeout = 3 * time.Second
+)
 
 // ToolList is a server's tools, sorted by name. It is immutable once published.
 type ToolList struct {
@@ -28,8 +34,20 @@ type ToolList struct {
 	Problems []string
 
 	fetched time.Time
-	ttl     time.Duration
-	partial bool // a page could not be read
+	expires time.Time // when its shortest-lived page does; zero if none has a ttlMs
+	untimed bool      // some page has no ttlMs, or 0
+	partial bool      // a page could not be read
+}
+
+func (l *ToolList) expired() bool {
+	return l != nil && !l.expires.IsZero() && time.Now().After(l.expires)
+}
+
+// expiredNow returns a copy that has just expired.
+func (l *ToolList) expiredNow() *ToolList {
+	expired := *l
+	expired.expires = time.Now().Add(-time.Nanosecond)
+	return &expired
 }
 
 // orSame returns a list that has old's Serial if nothing changed, so that
@@ -62,13 +80,17 @@ func listTools(ctx context.Context, live *liveClient) (*ToolList, error) {
 	var params json.RawMessage
 	cursors, size := map[string]bool{}, 0
 	for page := 1; ; page++ {
-		result, err := callWithRetries(ctx, live.client, &client.Request{Method: "tools/list", Params: params})
+		result, err := readPage(ctx, live.client, params)
+		known := len(b.list.Tools)
+		b.again = cursors[`""`]
 		var cursor json.RawMessage
 		if err == nil {
 			cursor, err = b.addResult(result)
 		}
 		switch {
 		case err == nil:
+		case isEmptyCursor(params) && outer.Err() == nil && (!info.Modern || kindOf(err) == client.KindRPC):
+			return b.finish(), nil // The server meant it for the end.
 		case page > 1:
 			b.list.partial = true
 			b.problem("page %d of its tools could not be read: %v", page, c.explainer.masked(err))
@@ -80,9 +102,11 @@ func listTools(ctx context.Context, live *liveClient) (*ToolList, error) {
 			return nil, err
 		}
 		size += len(result)
-		switch {
-		case b.full || rawjson.IsNull(cursor) || string(cursor) == `""`:
-		case cursors[string(cursor)]:
+		atLimit := page == limits.ListPages || size >= limits.MessageBytes
+		switch empty := string(cursor) == `""`; {
+		case b.full || rawjson.IsNull(cursor) || empty && atLimit && !info.Modern:
+		case isEmptyCursor(params) && len(b.list.Tools) == known && cursors[string(cursor)]: // It led back to the first page.
+		case cursors[string(cursor)] && (!empty || len(b.list.Tools) == known):
 			b.problem("its tool list repeats a cursor, so listing stopped at page %d", page)
 		case page == limits.ListPages:
 			b.problem("only its first %d pages of tools were read; raise Limits.ListPages", page)
@@ -97,12 +121,27 @@ func listTools(ctx context.Context, live *liveClient) (*ToolList, error) {
 	}
 }
 
+func isEmptyCursor(params json.RawMessage) bool { return string(params) == `{"cursor":""}` }
+
+// readPage spends little on the page after a legacy server's empty cursor, since
+// many end their list with one.
+func readPage(ctx context.Context, cl *client.Client, params json.RawMessage) (json.RawMessage, error) {
+	req := &client.Request{Method: "tools/list", Params: params}
+	if cl.Info().Modern || !isEmptyCursor(params) {
+		return callWithRetries(ctx, cl, req)
+	}
+	ctx, cancel := context.WithTimeout(ctx, emptyCursorTimeout)
+	defer cancel()
+	return cl.Call(ctx, req)
+}
+
 // listBuilder gathers the pages of a tool list.
 type listBuilder struct {
 	list     ToolList
 	seen     map[string]struct{}
 	maxTools int
 	full     bool
+	again    bool // an empty cursor was followed, so a page may come twice
 	overHTTP bool // x-mcp-header applies
 }
 
@@ -116,6 +155,7 @@ func newListBuilder(p *Pool, info client.Info) *listBuilder {
 // addResult adds one result of tools/list, and returns its cursor.
 func (b *listBuilder) addResult(result json.RawMessage) (cursor json.RawMessage, err error) {
 	r := rawjson.NewReader(result)
+	var ttl time.Duration
 	for key := range r.Members() {
 		switch {
 		case key == "tools" && rawjson.IsArray(r.Rest()):
@@ -125,8 +165,17 @@ func (b *listBuilder) addResult(result json.RawMessage) (cursor json.RawMessage,
 		case key == "nextCursor":
 			cursor = r.Value()
 		case key == "ttlMs":
-			b.list.ttl = rawjson.Millis(r.Value())
+			ttl = rawjson.Millis(r.Value())
+		case key == "resultType":
+			if kind := r.Value(); !isComplete(kind) {
+				err = fmt.Errorf("its tool list is a result of the unknown type %.64s", kind)
+			}
 		}
+	}
+	if expires := time.Now().Add(max(ttl, minTTL)); ttl == 0 {
+		b.list.untimed = true
+	} else if b.list.expires.IsZero() || expires.Before(b.list.expires) {
+		b.list.expires = expires
 	}
 	return cursor, err
 }
@@ -157,8 +206,11 @@ func (b *listBuilder) addTools(tools *rawjson.Reader) {
 }
 
 func (b *listBuilder) problem(format string, args ...any) {
-	if len(b.list.Problems) < maxListProblems {
-		b.list.Problems = append(b.list.Problems, fmt.Sprintf(format, args...))
+	if len(b.list.Problems) >= maxListProblems {
+		return
+	}
+	if problem := fmt.Sprintf(format, args...); !b.again || !slices.Contains(b.list.Problems, problem) {
+		b.list.Problems = append(b.list.Problems, problem)
 	}
 }
 
@@ -167,4 +219,9 @@ func (b *listBuilder) finish() *ToolList {
 	list.fetched = time.Now()
 	slices.SortFunc(list.Tools, func(a, b *tooldef.Def) int { return cmp.Compare(a.Name, b.Name) })
 	return &list
+}
+
+// isComplete takes the value of resultType. Go servers write an unset one as "".
+func isComplete(kind json.RawMessage) bool {
+	return rawjson.IsNull(kind) || string(kind) == `"complete"` || string(kind) == `""`
 }

@@ -2,6 +2,7 @@
 package tooldef
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Def struct {
 	NeedsTask bool
 	// Headers is nil unless some parameter is mirrored in an HTTP header.
 	Headers *client.ParamHeaders
+
+	output *outputSchema // nil if it declares none
 
 	sumOnce sync.Once
 	sum     digest.Sum
@@ -61,6 +64,11 @@ func ForHost(name, description string, schema json.RawMessage, readOnly bool) *D
 	return def
 }
 
+// isEmptyList reports a [], which is how PHP writes an empty object.
+func isEmptyList(value json.RawMessage) bool {
+	return rawjson.IsArray(value) && string(bytes.TrimSpace(value[1:])) == "]"
+}
+
 // Parse reads one definition. A null field counts as absent. The name is set, if
 // there is a usable one, even when the tool is refused. OverHTTP says that
 // x-mcp-header applies.
@@ -75,6 +83,9 @@ func Parse(r *rawjson.Reader, overHTTP bool) (*Def, error) {
 		return s
 	}
 	object := func(key string, value json.RawMessage) json.RawMessage {
+		if isEmptyList(value) {
+			return nil
+		}
 		if !rawjson.IsObject(value) {
 			err = fmt.Errorf("its %s is not an object", key)
 		}
@@ -90,6 +101,10 @@ func Parse(r *rawjson.Reader, overHTTP bool) (*Def, error) {
 			def.Description = text(key, value)
 		case "inputSchema":
 			def.Schema = object(key, value)
+		case "outputSchema":
+			if rawjson.IsObject(value) {
+				def.output = &outputSchema{raw: value}
+			}
 		case "annotations":
 			def.Annotations = object(key, value)
 		case "_meta":
@@ -115,6 +130,8 @@ func Parse(r *rawjson.Reader, overHTTP bool) (*Def, error) {
 		return def, errors.New("it has no name")
 	case def.Schema == nil:
 		def.Schema = json.RawMessage(anyObjectSchema)
+	case bytes.Contains(def.Schema, []byte("[]")) && isEmptyList(rawjson.Get(def.Schema, "properties")):
+		def.Schema = rawjson.Set(def.Schema, "properties", []byte("{}"))
 	}
 	if def.Annotations != nil {
 		def.Hints = readHints(def.Annotations)
