@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/mcpmoor/mcpmoor/internal/panics"
 )
 
 // A Reviewer answers questions, by itself or by asking a person. It returns
@@ -40,12 +42,7 @@ func Ask(ctx context.Context, who Reviewer, req *Request) (Response, error) {
 	)
 	go func() {
 		defer close(done)
-		defer func() {
-			if v := recover(); v != nil {
-				err = fmt.Errorf("the reviewer panicked: %v", v)
-			}
-		}()
-		r, err = who.Review(ctx, &own)
+		r, err = panics.GuardValue(nil, "the reviewer", func() (Response, error) { return who.Review(ctx, &own) })
 	}()
 	select {
 	case <-done:

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
-	"runtime"
 	"slices"
 	"sync"
+
+	"github.com/mcpmoor/mcpmoor/internal/callback"
 )
 
 var (
@@ -65,6 +65,7 @@ type RouterOptions struct {
 // safe for concurrent use.
 type Router struct {
 	notify  func(Event)
+	guard   callback.Guard
 	reviews sync.WaitGroup // added to under mu, and never after closed is set
 
 	// mu guards what follows and each question's end. Whoever takes a question
@@ -86,7 +87,7 @@ type question struct {
 
 // NewRouter returns an empty Router. Nil options mean the defaults.
 func NewRouter(opts *RouterOptions) *Router {
-	r := &Router{}
+	r := &Router{guard: callback.NewGuard(nil)}
 	if opts != nil {
 		r.notify = opts.Notify
 	}
@@ -208,7 +209,7 @@ func (r *Router) Len() int {
 }
 
 // Close abandons the open questions, refuses new ones, and waits until every
-// event has been delivered. Called from a Notify function it cannot wait, and
+// event has been delivered. Called from its Notify function it cannot wait, and
 // the remaining events follow. It may be called again, and returns nil.
 func (r *Router) Close() error {
 	r.mu.Lock()
@@ -219,43 +220,16 @@ func (r *Router) Close() error {
 		}
 	}
 	r.mu.Unlock()
-	if !delivering() {
+	if !callback.Active().Has(r.guard) {
 		r.reviews.Wait()
 	}
 	return nil
 }
 
-//go:noinline
-func (r *Router) deliver(e Event) (err error) {
+func (r *Router) deliver(e Event) error {
 	if r.notify == nil {
 		return nil
 	}
-	defer func() {
-		if v := recover(); v != nil {
-			err = fmt.Errorf("the router's Notify function panicked: %v", v)
-		}
-	}()
-	own := *e.Request
-	e.Request = &own
-	r.notify(e)
-	return nil
-}
-
-// delivering reports whether the caller is inside a Notify function. Only the
-// stack can tell: a flag would also stop other goroutines from waiting.
-func delivering() bool {
-	deliver := runtime.FuncForPC(reflect.ValueOf((*Router).deliver).Pointer()).Name()
-	callers := make([]uintptr, 64)
-	for skip := 0; ; skip += len(callers) {
-		n := runtime.Callers(skip, callers)
-		for frames, more := runtime.CallersFrames(callers[:n]), n > 0; more; {
-			var frame runtime.Frame
-			if frame, more = frames.Next(); frame.Function == deliver {
-				return true
-			}
-		}
-		if n < len(callers) {
-			return false
-		}
-	}
+	e.Request = new(*e.Request)
+	return r.guard.Run("the router's Notify function", func() error { r.notify(e); return nil })
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/mcpmoor/mcpmoor/internal/callback"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 )
 
@@ -63,5 +64,5 @@ func launch(ctx context.Context, m *Manager, req *LaunchRequest) (*proc.Process,
 	if p == nil || p.Stdin == nil || p.Stdout == nil || p.Wait == nil || p.Stop == nil {
 		return nil, errors.New("the Launcher returned a Process without Stdin, Stdout, Wait or Stop")
 	}
-	return callback.Process(m.guard, proc.Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}), nil
+	return pool.GuardProcess(m.guard, proc.Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}), nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -37,7 +36,7 @@ func newSpec(m *Manager, server *Server, hello *handshake) *pool.Spec {
 		}
 	default:
 		spec.Transport = func(ctx context.Context) (mcp.Transport, error) {
-			return callback.Transport(ctx, m.guard, server.Transport)
+			return pool.GuardTransport(ctx, m.guard, server.Transport)
 		}
 	}
 	if admit := m.opts.Admit; admit != nil {

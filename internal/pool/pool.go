@@ -133,6 +133,8 @@ func (p *Pool) join(h *Handle, k key) error {
 	}
 	if old := h.conn.Load(); old != nil { // It is leaving a shared connection, and keeps its tools meanwhile.
 		c.reconnector.seed(old.state())
+	} else if current := c.spec.Load(); k.shared() && current.standsFor(h.spec) {
+		h.spec = current // Thousands of users then hold one copy. The Handle is not yet in use.
 	}
 	c.spec.Store(h.spec)
 	h.conn.Store(c)

@@ -96,6 +96,14 @@ func (h *HTTP) logsInWithAPerson() bool {
 	return h.usesOAuth() && (h.OAuth == nil || cmp.Or(h.OAuth.Grant, oauth.GrantAuthorizationCode) == oauth.GrantAuthorizationCode)
 }
 
+// standsFor reports whether s can take the place of a Spec with the same key. The
+// key does not cover timeouts, and the newest of the host's functions should be used.
+func (s *Spec) standsFor(other *Spec) bool {
+	h := other.HTTP
+	return s.StartupTimeout == other.StartupTimeout && s.CallTimeout == other.CallTimeout && s.MaxCallDuration == other.MaxCallDuration &&
+		other.Transport == nil && (h == nil || h.HeaderFunc == nil && h.Token == nil && h.RoundTripper == nil)
+}
+
 // withStartupTimeout bounds a dial or a listing.
 func (s *Spec) withStartupTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, s.StartupTimeout, &TimeoutError{Setting: "StartupTimeout", After: s.StartupTimeout})

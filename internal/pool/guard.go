@@ -1,4 +1,4 @@
-package callback
+package pool
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 )
 
@@ -17,9 +18,9 @@ import (
 
 const hostProcess, hostTransport = "the Launcher's Process", "the server's Transport"
 
-// Process guards a host's process. It leaves files as they are: they cannot panic,
+// GuardProcess guards a host's process. It leaves files as they are: they cannot panic,
 // and the transport has faster and surer ways with them.
-func Process(guard Guard, p proc.Process) *proc.Process {
+func GuardProcess(guard callback.Guard, p proc.Process) *proc.Process {
 	guarded := &proc.Process{
 		Stdin: p.Stdin, Stdout: guardReader(guard, p.Stdout), Stderr: guardReader(guard, p.Stderr),
 		Wait: func() error { return guard.Run(hostProcess, p.Wait) },
@@ -31,7 +32,7 @@ func Process(guard Guard, p proc.Process) *proc.Process {
 	return guarded
 }
 
-func guardReader(guard Guard, r io.Reader) io.Reader {
+func guardReader(guard callback.Guard, r io.Reader) io.Reader {
 	if _, ok := r.(*os.File); ok || r == nil {
 		return r
 	}
@@ -39,29 +40,29 @@ func guardReader(guard Guard, r io.Reader) io.Reader {
 }
 
 type guardedReader struct {
-	guard Guard
+	guard callback.Guard
 	r     io.Reader
 }
 
 func (g guardedReader) Read(p []byte) (int, error) {
-	return Value(g.guard, hostProcess, func() (int, error) { return g.r.Read(p) })
+	return callback.Value(g.guard, hostProcess, func() (int, error) { return g.r.Read(p) })
 }
 
 type guardedWriter struct {
-	guard Guard
+	guard callback.Guard
 	w     io.WriteCloser
 }
 
 func (g guardedWriter) Write(p []byte) (int, error) {
-	return Value(g.guard, hostProcess, func() (int, error) { return g.w.Write(p) })
+	return callback.Value(g.guard, hostProcess, func() (int, error) { return g.w.Write(p) })
 }
 
 func (g guardedWriter) Close() error { return g.guard.Run(hostProcess, g.w.Close) }
 
-// Transport gets a host's transport from open, and guards it. It leaves go-sdk's HTTP
+// GuardTransport gets a host's transport from open, and guards it. It leaves go-sdk's HTTP
 // transport recognisable, since the client puts its own in that one's place.
-func Transport(ctx context.Context, guard Guard, open func(context.Context) (mcp.Transport, error)) (mcp.Transport, error) {
-	t, err := Value(guard, "the server's Transport function", func() (mcp.Transport, error) { return open(ctx) })
+func GuardTransport(ctx context.Context, guard callback.Guard, open func(context.Context) (mcp.Transport, error)) (mcp.Transport, error) {
+	t, err := callback.Value(guard, "the server's Transport function", func() (mcp.Transport, error) { return open(ctx) })
 	if err == nil && t == nil {
 		err = errors.New("its Transport function returned nil")
 	}
@@ -72,22 +73,22 @@ func Transport(ctx context.Context, guard Guard, open func(context.Context) (mcp
 }
 
 type guardedTransport struct {
-	guard Guard
+	guard callback.Guard
 	t     mcp.Transport
 }
 
 func (g guardedTransport) Connect(ctx context.Context) (mcp.Connection, error) {
-	conn, err := Value(g.guard, hostTransport, func() (mcp.Connection, error) { return g.t.Connect(ctx) })
+	conn, err := callback.Value(g.guard, hostTransport, func() (mcp.Connection, error) { return g.t.Connect(ctx) })
 	return guardedConnection{conn, g.guard}, err
 }
 
 type guardedConnection struct {
 	mcp.Connection
-	guard Guard
+	guard callback.Guard
 }
 
 func (g guardedConnection) Read(ctx context.Context) (jsonrpc.Message, error) {
-	return Value(g.guard, hostTransport, func() (jsonrpc.Message, error) { return g.Connection.Read(ctx) })
+	return callback.Value(g.guard, hostTransport, func() (jsonrpc.Message, error) { return g.Connection.Read(ctx) })
 }
 
 func (g guardedConnection) Write(ctx context.Context, msg jsonrpc.Message) error {
