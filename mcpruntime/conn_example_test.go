@@ -58,3 +58,27 @@ func ExampleSession_SetServers() {
 	// mail disabled
 	// notes connected
 }
+
+func ExampleLimits() {
+	m := mcpruntime.NewManager(&mcpruntime.ManagerOptions{
+		Limits: mcpruntime.Limits{MessageBytes: 4 << 20, Tools: 500, TenantConnections: 8},
+	})
+	defer m.Close()
+	fmt.Println(m.Stats().Connections)
+	// Output: 0
+}
+
+func ExampleSession_BeginClose() {
+	m := mcpruntime.NewManager(nil)
+	defer m.Close()
+	s, err := m.NewSession(context.Background(), &mcpruntime.SessionOptions{
+		Sink: mcpruntime.SinkFunc(func(e mcpruntime.Event) { fmt.Println(e.Kind) }),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	closed := s.BeginClose() // Safe from any goroutine, even one that a callback waits for.
+	<-closed                 // Only here, outside the Session's callbacks.
+	// Output: startup_done
+}
