@@ -45,7 +45,11 @@ func (b *binding) running() *runningServer {
 }
 
 func (b *binding) status(st *pool.State) ServerStatus {
-	return serverStatus(b.server, st, b.handle.Login(), b.visible(st.Err))
+	status := serverStatus(b.server, st, b.handle.Login(), b.visible(st.Err))
+	for _, r := range b.handle.Refusals() {
+		status.Refusals = append(status.Refusals, Refusal(r))
+	}
+	return status
 }
 
 // visible returns an error of the connection's state as this Session may see it.
@@ -66,6 +70,11 @@ func (b *binding) StateChanged(tools bool) {
 // Logged implements pool.Subscriber.
 func (b *binding) Logged(log pool.Log) {
 	b.root.events.push(Event{Kind: EventLog, Server: b.server.Name, Log: (*LogMessage)(&log)}, len(log.Data))
+}
+
+// Refused implements pool.Subscriber.
+func (b *binding) Refused(r pool.Refusal) {
+	b.root.events.push(Event{Kind: EventConnectionRefused, Server: b.server.Name, Refusal: (*Refusal)(&r)}, 0)
 }
 
 // ResourceUpdated implements pool.Subscriber.

@@ -48,6 +48,10 @@ const (
 	EventLoginEnd        EventKind = "login_end"        // Err
 )
 
+// EventConnectionRefused is a Session's event: a server's sandbox has refused it
+// an address for the first time. Refusal is set.
+const EventConnectionRefused EventKind = "connection_refused"
+
 // A Manager's events.
 const (
 	EventDial       EventKind = "dial"        // Status, Duration, Err: one attempt to connect and list
@@ -73,6 +77,8 @@ type Event struct {
 	CatalogVersion uint64
 	Log            *LogMessage
 	URI            string
+	// Refusal is set in EventConnectionRefused.
+	Refusal *Refusal
 
 	// Context has the values of a call's context, such as its trace, and never
 	// ends. It is set at the start and the end of a call.

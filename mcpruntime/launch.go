@@ -11,7 +11,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 )
 
-// Launcher starts a stdio server. A sandbox changes the request and passes it
+// Launcher starts a stdio server. A wrapper changes the request and passes it
 // to [LaunchLocal]; a remote environment returns a Process of its own. The
 // context bounds the launch, not the process's life.
 type Launcher func(context.Context, *LaunchRequest) (*Process, error)
@@ -25,6 +25,12 @@ type LaunchRequest struct {
 	// Stdio is a copy of its declaration. Env holds only what that names;
 	// LaunchLocal adds the base environment.
 	Stdio
+
+	// Refused and StoreDirs are set for a server with a Sandbox. Refused reports
+	// a connection that the sandbox did not allow, and never blocks. StoreDirs
+	// holds the folders of tokens and approvals, which the server must not see.
+	Refused   func(Refusal)
+	StoreDirs []string
 }
 
 // Process is a running stdio server.
@@ -43,8 +49,12 @@ type Process struct {
 }
 
 // LaunchLocal starts a process on this machine, with a small base environment,
-// and owns its whole process tree. It refuses an Environment other than "local".
+// and owns its whole process tree. It refuses a Sandbox, and an Environment
+// other than "local".
 func LaunchLocal(_ context.Context, req *LaunchRequest) (*Process, error) {
+	if req.Sandbox != nil {
+		return nil, errNoSandbox
+	}
 	if req.Environment != "" && req.Environment != "local" {
 		return nil, fmt.Errorf("it is to run in the environment %q, and the host has no Launcher for that", req.Environment)
 	}
@@ -55,9 +65,17 @@ func LaunchLocal(_ context.Context, req *LaunchRequest) (*Process, error) {
 	return &Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: p.Stop}, nil
 }
 
-// launch runs the Manager's Launcher.
-func launch(ctx context.Context, m *Manager, req *LaunchRequest) (*proc.Process, error) {
-	p, err := callback.Value(m.guard, "the Launcher", func() (*Process, error) { return m.opts.Launcher(ctx, req) })
+// launch runs the Manager's launcher for the request. One that was written
+// before sandboxes would ignore a policy, so it is never given one.
+func launch(ctx context.Context, m *Manager, req *LaunchRequest, refused func(pool.Refusal)) (*proc.Process, error) {
+	launcher := m.opts.Launcher
+	if req.Sandbox != nil {
+		if launcher = m.opts.Sandbox; launcher == nil {
+			return nil, errNoSandbox
+		}
+		req.Refused, req.StoreDirs = func(r Refusal) { refused(pool.Refusal(r)) }, m.storeDirs()
+	}
+	p, err := callback.Value(m.guard, "the Launcher", func() (*Process, error) { return launcher(ctx, req) })
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,9 @@ type ManagerOptions struct {
 	OAuth *oauth.Client
 	// Launcher starts stdio servers. Nil means [LaunchLocal].
 	Launcher Launcher
+	// Sandbox starts the stdio servers that have a [SandboxPolicy], in place of
+	// Launcher, and must enforce it. Package sandbox has one. Nil fails them.
+	Sandbox Launcher
 	// RoundTripper reaches HTTP servers that have none of their own. Nil means
 	// a transport that follows Go's proxy settings.
 	RoundTripper http.RoundTripper
@@ -147,6 +150,23 @@ func (m *Manager) removeSession(s *Session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.sessions, s)
+}
+
+// storeDirs returns the folders in which tokens and approvals are kept.
+func (m *Manager) storeDirs() []string {
+	dirs := map[string]bool{}
+	if m.opts.OAuth != nil {
+		dirs[m.opts.OAuth.StoreDir()] = true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for s := range m.sessions {
+		if dir, ok := s.opts.Approvals.(grantDir); ok {
+			dirs[string(dir)] = true
+		}
+	}
+	delete(dirs, "")
+	return slices.Sorted(maps.Keys(dirs))
 }
 
 // Close closes every Session, cancelling its calls, and ends every connection

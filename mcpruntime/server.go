@@ -127,6 +127,7 @@ func (s *Server) checkTransport() error {
 		if s.Stdio.Command == "" {
 			return errors.New("its Stdio has no Command")
 		}
+		return s.Stdio.Sandbox.check()
 	case s.HTTP != nil && s.Stdio == nil && s.Transport == nil:
 		// The URL may hold a secret, so no message quotes it.
 		if u, err := url.Parse(s.HTTP.URL); err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
@@ -199,7 +200,8 @@ func (s *Server) scope() pool.Scope {
 	return pool.PerRoot
 }
 
-func (s *Server) shared() bool { return s.scope() != pool.PerRoot }
+func (s *Server) confined() bool { return s.Stdio != nil && s.Stdio.Sandbox != nil }
+func (s *Server) shared() bool   { return s.scope() != pool.PerRoot }
 
 // opaque reports whether we cannot tell this server from another with the same
 // settings, because reaching it takes functions and no Identity names them.
@@ -278,6 +280,7 @@ func (s *Server) identity(hello *handshake) digest.Sum {
 		for _, name := range slices.Sorted(maps.Keys(s.Stdio.Env)) {
 			d.Add(name, s.Stdio.Env[name])
 		}
+		s.Stdio.Sandbox.addTo(&d)
 	}
 	if h := s.HTTP; h != nil {
 		d.Add(string(h.Kind), h.OAuth.Digest())
@@ -338,12 +341,16 @@ type Stdio struct {
 	// Environment names where the process runs, for the host's [Launcher].
 	// Empty and "local" mean this machine.
 	Environment string
+	// Sandbox confines the server, which fails if the host cannot do that. Nil
+	// runs it with the host's rights.
+	Sandbox *SandboxPolicy
 }
 
 func (s *Stdio) clone() *Stdio {
 	c := clonePointer(s)
 	if c != nil {
 		c.Args, c.Env, c.Unset = slices.Clone(s.Args), maps.Clone(s.Env), slices.Clone(s.Unset)
+		c.Sandbox = s.Sandbox.clone()
 	}
 	return c
 }

@@ -26,8 +26,9 @@ func newSpec(m *Manager, server *Server, hello *handshake) *pool.Spec {
 	spec.MaxCallDuration = cmp.Or(server.MaxCallDuration, max(time.Hour, spec.CallTimeout))
 	switch h := server.HTTP; {
 	case server.Stdio != nil:
-		spec.Launch = func(ctx context.Context, tenant string) (*proc.Process, error) {
-			return launch(ctx, m, &LaunchRequest{Tenant: tenant, Server: server.Name, Stdio: *server.Stdio.clone()})
+		spec.Confined = server.confined()
+		spec.Launch = func(ctx context.Context, tenant string, refused func(pool.Refusal)) (*proc.Process, error) {
+			return launch(ctx, m, &LaunchRequest{Tenant: tenant, Server: server.Name, Stdio: *server.Stdio.clone()}, refused)
 		}
 	case h != nil:
 		spec.HTTP = &pool.HTTP{

@@ -52,6 +52,10 @@ type ServerStatus struct {
 	Origin string
 	// Login says how the server knows who is calling.
 	Login LoginState
+	// Confined says that it runs in a sandbox, or not at all. Refusals holds the
+	// first 32 addresses that the sandbox has refused it.
+	Confined bool
+	Refusals []Refusal
 
 	// ProtocolVersion, Info and Instructions are what the server last said of
 	// itself. They are zero until it has been reached or read from the cache.
@@ -71,7 +75,7 @@ type ServerStatus struct {
 func serverStatus(server *Server, st *pool.State, login pool.Login, err error) ServerStatus {
 	status := ServerStatus{
 		Name: server.Name, State: State(st.Phase), Err: err, Source: server.Source,
-		Transport: transportInUse(server, st), Origin: server.origin(), Login: LoginState(login),
+		Transport: transportInUse(server, st), Origin: server.origin(), Login: LoginState(login), Confined: server.confined(),
 		ProtocolVersion: st.Info.ProtocolVersion, Info: st.Info.Server, Instructions: st.Info.Instructions,
 		Capabilities: slices.Clone(st.Info.Capabilities), Epoch: st.Epoch,
 	}

@@ -228,3 +228,13 @@ func (c *Client) server(t Target) (*server, error) {
 	}
 	return s, s.fail(StepConfig, t.Config.Validate())
 }
+
+// StoreDir returns the folder in which tokens may lie unencrypted, so that it can
+// be hidden from servers. It is empty unless the Store has a method Dir() string,
+// as the file store and keyring.Auto do.
+func (c *Client) StoreDir() string {
+	if store, ok := c.opts.Store.(interface{ Dir() string }); ok {
+		return store.Dir()
+	}
+	return ""
+}

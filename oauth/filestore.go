@@ -31,6 +31,9 @@ func NewFileStore(dir string) Store { return fileStore(dir) }
 
 type fileStore string
 
+// Dir is for [Client.StoreDir].
+func (dir fileStore) Dir() string { return string(dir) }
+
 func (dir fileStore) path(key string) (string, error) {
 	if dir == "" {
 		return "", errors.New("the file store has no directory")

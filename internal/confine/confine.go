@@ -67,7 +67,7 @@ const (
 )
 
 // A Guard restricts a path inside a mount. It is applied again if the path is
-// replaced, or first appears, in a directory that existed at the start.
+// replaced, or first appears.
 type Guard struct {
 	Kind GuardKind
 	Path string

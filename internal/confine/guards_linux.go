@@ -54,14 +54,24 @@ func keepGuards(list []Guard) error {
 
 func (g *guards) enforce() error {
 	for _, guard := range g.list {
-		if _, err := unix.InotifyAddWatch(g.inotify, filepath.Dir(guard.Path), unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR); err != nil && !absent(err) {
-			g.unwatched = true
-		}
+		g.watch(guard.Path)
 		if err := g.apply(guard); err != nil && !absent(err) {
 			return fmt.Errorf("guard %q in the sandbox: %w", guard.Path, err)
 		}
 	}
 	return nil
+}
+
+// watch watches the nearest directory above path that exists.
+func (g *guards) watch(path string) {
+	dir := filepath.Dir(path)
+	_, err := unix.InotifyAddWatch(g.inotify, dir, unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR)
+	if absent(err) {
+		g.watch(dir)
+		// It may have been made before its parent was watched.
+		_, err = unix.InotifyAddWatch(g.inotify, dir, unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR)
+	}
+	g.unwatched = g.unwatched || err != nil && !absent(err)
 }
 
 // absent reports whether a path is gone, or now leads through a link.

@@ -31,6 +31,7 @@ type conn struct {
 	credentials credentials
 	cache       listCache
 	explainer   explainer
+	refusals    refusalList
 
 	mu       sync.Mutex
 	retired  bool // out of the pool; it closes with its last lease

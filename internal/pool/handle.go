@@ -121,6 +121,14 @@ func (h *Handle) Login() Login {
 	return loginOf(h.spec.HTTP, nil)
 }
 
+// Refusals lists what the server's sandbox has refused, if this user may see its logs.
+func (h *Handle) Refusals() []Refusal {
+	if c := h.conn.Load(); c != nil && c.mayShowLogsTo(h.tenant) {
+		return c.refusals.all()
+	}
+	return nil
+}
+
 // usableConn returns the connection, or why there is none.
 func (h *Handle) usableConn() (*conn, error) {
 	switch {

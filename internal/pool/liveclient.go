@@ -52,6 +52,9 @@ func dial(ctx context.Context, c *conn, hint string) (*liveClient, *ToolList, er
 		if ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)) {
 			err = errors.Join(context.Cause(ctx), err)
 		}
+		if spec.Confined {
+			err = withSandboxAdvice(c, err)
+		}
 	}
 	return live, list, err
 }
@@ -85,7 +88,9 @@ func (l *liveClient) config(spec *Spec, hint string) *client.Config {
 	}
 	switch {
 	case spec.Launch != nil:
-		cfg.Launch = func(ctx context.Context) (*proc.Process, error) { return spec.Launch(ctx, c.key.tenant) }
+		cfg.Launch = func(ctx context.Context) (*proc.Process, error) {
+			return spec.Launch(ctx, c.key.tenant, func(r Refusal) { reportRefusal(c, r) })
+		}
 	case spec.HTTP != nil:
 		cfg.URL, cfg.HTTPKind, cfg.RoundTripper = spec.HTTP.URL, spec.HTTP.Kind, c.credentials.roundTripper()
 	default:

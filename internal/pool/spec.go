@@ -28,9 +28,11 @@ type Spec struct {
 	Err      error
 
 	// One of Launch, HTTP and Transport is set. Tenant is empty for a Global server.
-	Launch    func(ctx context.Context, tenant string) (*proc.Process, error)
+	Launch    func(ctx context.Context, tenant string, refused func(Refusal)) (*proc.Process, error)
 	HTTP      *HTTP
 	Transport func(context.Context) (mcp.Transport, error)
+	// Confined says that Launch runs the server in a sandbox.
+	Confined bool
 	// Admit, if set, is asked before each dial and login.
 	Admit func(ctx context.Context, tenant string) error
 	// Dialled, if set, is told of each attempt to connect, under the connection's locks.
@@ -125,6 +127,7 @@ type Subscriber interface {
 	// or the server's instructions may.
 	StateChanged(tools bool)
 	Logged(Log)
+	Refused(Refusal)
 	// ResourceUpdated is called for each Owner that has subscribed to uri.
 	ResourceUpdated(owner Owner, uri string)
 	LoginEnded(err error)

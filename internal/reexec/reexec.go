@@ -14,6 +14,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 )
@@ -22,7 +23,7 @@ import (
 // process under that name. Otherwise it returns.
 func Handle(name string, helper func() int) {
 	if len(os.Args) == 1 && os.Args[0] == name {
-		os.Exit(helper())
+		syscall.Exit(helper()) // os.Exit would wait a second under the race detector.
 	}
 }
 

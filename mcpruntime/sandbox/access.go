@@ -59,7 +59,7 @@ func (l *launcher) accessOf(s *server, registries *registries) (*access, error) 
 	a.implied = append(a.implied, resolveAll(s.dir, registries.readable...)...)
 	a.implied = append(a.implied, programPaths(s, a, workspace)...)
 
-	hidden := resolveAll(hostDir, append(slices.Clone(l.Hide), s.stateDir)...)
+	hidden := resolveAll(hostDir, slices.Concat(l.Hide, s.StoreDirs, []string{s.stateDir})...)
 	for _, r := range hidden {
 		if within(workspace.path, r.path) {
 			return nil, fmt.Errorf("its workspace lies in %q, which the host hides from every sandbox; run it in another folder", r.path)
@@ -69,7 +69,7 @@ func (l *launcher) accessOf(s *server, registries *registries) (*access, error) 
 		}
 	}
 	a.denyRead = slices.Concat(a.denyRead, hidden, resolveAll("/", systemSecrets()...))
-	a.denyWrite = slices.Concat(a.denyWrite, resolveAll(hostDir, l.Protect...), escapeRoutes(workspace, a.write))
+	a.denyWrite = slices.Concat(a.denyWrite, resolveAll(hostDir, slices.Concat(l.Protect, policy.ConfigFiles)...), escapeRoutes(workspace, a.write))
 	return a, a.makeWritable()
 }
 

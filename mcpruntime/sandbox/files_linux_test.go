@@ -58,6 +58,9 @@ func TestTheHostsStoreIsHiddenWhereverItIs(t *testing.T) {
 	p := l.start(&policy{AllowWrite: []string{l.root}, AllowRead: []string{l.Hide[0] + "/token"}})
 	p.stopped("read", l.file("me/app/state/store/token", "t"))
 	p.stopped("sh", "cat cache/homes/*/secret", "echo x >state/store/approval", "mv state moved")
+	req := l.request(&policy{})
+	req.StoreDirs = []string{l.path("me/app/tokens")}
+	l.startAs(req).stopped("read", l.file("me/app/tokens/a", "t"))
 	l.refuses(l.request(&policy{Workspace: l.Dir}), "which the host hides")
 }
 
@@ -140,7 +143,7 @@ func TestItCannotChangeWhatWouldLetItOut(t *testing.T) {
 	l.link("me/app/.git/hooks/pre-push", "../../scripts/push")
 	l.link("me/app/linked.json", "real.json")
 	l.Protect = []string{l.path("me/app/tools.lock")}
-	p := l.start(&policy{AllowWrite: []string{".", ".git/hooks"}, DenyWrite: []string{"conf/deep/servers.toml", "linked.json"}, DenyRead: []string{"secrets/key"}})
+	p := l.start(&policy{AllowWrite: []string{".", ".git/hooks"}, ConfigFiles: []string{l.path("me/app/conf/deep/servers.toml")}, DenyWrite: []string{"linked.json"}, DenyRead: []string{"secrets/key"}})
 	p.can("sh", "cat .git/config && touch .git/index conf/deep/other .vscode/launch.json && mv main.go conf/ && mv conf/main.go .")
 	p.stopped("sh", append(changes, attempts...)...)
 }
@@ -149,12 +152,13 @@ func TestAGuardOutlastsTheHostsEdits(t *testing.T) {
 	l := newLab(t)
 	l.file("me/app/.mcp.json", "{}")
 	l.file("me/app/.env", "old")
-	p := l.start(&policy{AllowWrite: []string{"."}, DenyRead: []string{".env", "later"}})
-	for _, name := range []string{".mcp.json", ".env", "later"} {
+	p := l.start(&policy{AllowWrite: []string{"."}, DenyRead: []string{".env", "a/b/later"}})
+	l.file("me/app/a/b/other", "")
+	for _, name := range []string{".mcp.json", ".env", "a/b/later"} {
 		l.must(os.Rename(l.file("saved", "new"), l.path("me/app/"+name)))
 	}
-	l.eventually("the guards are back", func() bool { return !p.try("sh", "test -w .mcp.json || cat .env || cat later").Did })
-	p.stopped("read", ".env", "later")
+	l.eventually("the guards are back", func() bool { return !p.try("sh", "test -w .mcp.json || cat .env || cat a/b/later").Did })
+	p.stopped("read", ".env", "a/b/later")
 	p.stopped("write", ".mcp.json")
 }
 

@@ -19,13 +19,18 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/sandbox/internal/egress"
 )
 
+type (
+	policy  = mcpruntime.SandboxPolicy
+	request = mcpruntime.LaunchRequest
+)
+
 // A lab is a made-up user, whose home is "me" and whose workspace is "me/app".
 // For its launcher every name under .test is at 127.0.0.1, and no other is known.
 type lab struct {
 	*testing.T
 	*launcher
 	root    string
-	refused chan egress.Refusal
+	refused chan mcpruntime.Refusal
 }
 
 func newLab(t *testing.T) *lab { return newLabIn(t, "") }
@@ -38,7 +43,7 @@ func newLabIn(t *testing.T, parent string) *lab {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(root) })
-	l := &lab{T: t, root: resolve(root).path, refused: make(chan egress.Refusal, 100)}
+	l := &lab{T: t, root: resolve(root).path, refused: make(chan mcpruntime.Refusal, 100)}
 	l.file("me/app/main.go", "source")
 	t.Setenv("HOME", l.path("me"))
 	for _, entry := range os.Environ() {
@@ -87,7 +92,7 @@ func (l *lab) link(name, target string) string {
 func (l *lab) request(p *policy) *request {
 	program, err := os.Executable()
 	l.must(err)
-	req := &request{Sandbox: p, Refused: func(r egress.Refusal) { l.refused <- r }}
+	req := &request{Stdio: mcpruntime.Stdio{Sandbox: p}, Refused: func(r mcpruntime.Refusal) { l.refused <- r }}
 	req.Server, req.Command, req.Dir = "s", program, l.path("me/app")
 	req.Env = map[string]string{probeVariable: "1", "GOCOVERDIR": "/dev/shm", "PATH": "/usr/bin:/bin"}
 	return req
@@ -97,7 +102,7 @@ func (l *lab) run(req *request) (*mcpruntime.Process, error) {
 	var p *mcpruntime.Process
 	var err error
 	if req.Sandbox == nil {
-		p, err = mcpruntime.LaunchLocal(l.Context(), &req.LaunchRequest)
+		p, err = mcpruntime.LaunchLocal(l.Context(), req)
 	} else {
 		p, err = l.launch(l.Context(), req)
 	}

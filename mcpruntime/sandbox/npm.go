@@ -40,14 +40,14 @@ func (r *registries) addNpm(s *server, standard func() string) {
 	}
 	for key, address := range effective {
 		if isNpmRegistry(key) {
-			r.chosen = append(r.chosen, address)
+			r.urls = append(r.urls, address)
 		}
 	}
 	if effective["registry"] == "" {
-		r.standard = append(r.standard, standard())
+		r.urls = append(r.urls, standard())
 	}
 	for key, value := range user {
-		if s.Sandbox.RegistryCredentials && isCredentialFor(key, slices.Concat(r.chosen, r.standard)) {
+		if s.Sandbox.RegistryCredentials && isCredentialFor(key, r.urls) {
 			passed[key] = value
 		}
 	}
@@ -117,19 +117,18 @@ func npmVariables(environ []string) map[string]string {
 func (l *launcher) npmDefault(ctx context.Context, s *server) string {
 	const keptFor = 30 * 24 * time.Hour
 	npm := cmp.Or(s.lookPath(filepath.Dir(s.program)+"/npm"), s.lookPath("npm"))
-	if npm == "" {
+	// The answer opens an address, so it must not come from a file that the server can write.
+	if npm == "" || withinAny(npm, resolveAll(s.workspace(), s.Sandbox.AllowWrite...)) {
 		return ""
 	}
 	kept := filepath.Join(s.stateDir, "npm-"+digest.Of([]byte(npm)).String()[:16]+".url")
 	if info, err := os.Stat(kept); err == nil && info.Size() > 0 && time.Since(info.ModTime()) < keptFor {
 		return head(kept, 4096)
 	}
-	query, err := l.newServer(&request{
-		LaunchRequest: mcpruntime.LaunchRequest{Tenant: s.Tenant, Server: "npm", Stdio: mcpruntime.Stdio{
-			Command: npm, Args: []string{"config", "get", "registry", "--no-update-notifier"}, Dir: "/", Env: map[string]string{"PATH": s.env["PATH"]},
-		}},
-		Sandbox: &policy{},
-	})
+	query, err := l.newServer(&mcpruntime.LaunchRequest{Tenant: s.Tenant, Server: "npm", StoreDirs: s.StoreDirs, Stdio: mcpruntime.Stdio{
+		Command: npm, Args: []string{"config", "get", "registry", "--no-update-notifier"},
+		Dir: "/", Env: map[string]string{"PATH": s.env["PATH"]}, Sandbox: &mcpruntime.SandboxPolicy{},
+	}})
 	if err != nil {
 		return ""
 	}

@@ -113,9 +113,9 @@ func fetch(address string) (string, error) {
 
 // hostAnother makes the probe the host of a confined shell, and returns once that has written a line.
 func hostAnother(script string) error {
-	req := &request{Sandbox: &policy{AllowWrite: []string{"."}}}
-	req.Command, req.Args = "sh", []string{"-c", script}
-	p, err := newLauncher(nil).launch(context.Background(), req)
+	req := &request{}
+	req.Command, req.Args, req.Sandbox = "sh", []string{"-c", script}, &policy{AllowWrite: []string{"."}}
+	p, err := Launcher(nil)(context.Background(), req)
 	if err == nil {
 		_, err = fmt.Fscanln(p.Stdout, new(string))
 	}

@@ -15,7 +15,7 @@ var (
 	// runtimes are found on the PATH for every server, since a wrapper may start any of them.
 	runtimes = []string{"node", "npm", "npx", "python3", "python", "uv", "uvx"}
 	// interpreter matches the programs that take the server's own as an argument.
-	interpreter = regexp.MustCompile(`^(node(js)?|bun|deno|tsx|python[0-9.]*|ruby|perl|php|java|dotnet|(ba|da|z)?sh)$`)
+	interpreter = regexp.MustCompile(`^(node(js)?|bun|deno|tsx|(python|pypy)[0-9.]*t?|ruby|perl|php|java|dotnet|(ba|da|z)?sh)$`)
 	// installParts is what an installation keeps beside its bin. Its etc may hold credentials.
 	installParts = []string{"bin", "lib", "lib64", "libexec", "share", "include", "ssl", "conf", "pyvenv.cfg"}
 )
@@ -23,21 +23,20 @@ var (
 // A programFinder gathers the files that a program needs in order to run.
 type programFinder struct {
 	*server
-	homes []resolved
-	seen  map[string]bool
-	found []resolved
+	access *access
+	seen   map[string]bool
+	found  []resolved
 }
 
 // programPaths returns the server's own program, with its runtime.
 func programPaths(s *server, a *access, workspace resolved) []resolved {
-	f := &programFinder{server: s, homes: a.homes, seen: map[string]bool{}}
-	f.addProgram(s.program)
+	f := &programFinder{server: s, access: a, seen: map[string]bool{}}
+	f.addProgram(s.program, false)
 	for _, name := range runtimes {
-		f.addCommand(name)
+		f.addCommand(name, false)
 	}
-	if pythons := uvPythonDir(); usesTool(s, uvTools) && exists(pythons) {
-		f.add(pythons)
-		s.env.setDefault("UV_PYTHON_INSTALL_DIR", pythons)
+	if usesTool(s, uvTools) {
+		f.addForUv(workspace)
 	}
 	own := s.program
 	if interpreter.MatchString(filepath.Base(s.Command)) {
@@ -68,9 +67,9 @@ func scriptOf(s *server) string {
 
 func (f *programFinder) add(path string) { f.found = append(f.found, resolve(path)) }
 
-func (f *programFinder) addCommand(name string) {
+func (f *programFinder) addCommand(name string, serversChoice bool) {
 	if path := f.lookPath(name); path != "" {
-		f.addProgram(path)
+		f.addProgram(path, serversChoice)
 	}
 }
 
@@ -80,13 +79,16 @@ func (s *server) lookPath(name string) string {
 }
 
 // addProgram adds an executable file, the installation that each of its names
-// belongs to, and its interpreter.
-func (f *programFinder) addProgram(path string) {
-	if f.seen[path] {
+// belongs to, and its interpreter. Where an earlier run could have chosen the
+// file, through a link or a #! line, it gets nothing but an interpreter.
+func (f *programFinder) addProgram(path string, serversChoice bool) {
+	r := resolve(path)
+	writable := withinAny(r.path, f.access.write)
+	serversChoice = serversChoice || slices.ContainsFunc(r.steps, func(s step) bool { return s.link != "" && withinAny(s.path, f.access.write) })
+	if f.seen[path] || serversChoice && !writable && !interpreter.MatchString(filepath.Base(r.path)) {
 		return
 	}
 	f.seen[path] = true
-	r := resolve(path)
 	f.found = append(f.found, r)
 	for _, step := range r.steps {
 		if step.path == r.path || step.link != "" && isFile(step.path) {
@@ -100,7 +102,7 @@ func (f *programFinder) addProgram(path string) {
 			words = words[1:]
 		}
 		if len(words) > 0 {
-			f.addCommand(words[0])
+			f.addCommand(words[0], writable)
 		}
 	}
 }
@@ -134,7 +136,7 @@ func (f *programFinder) addInstallation(file string) {
 		}
 		for _, setting := range settings(prefix + "/pyvenv.cfg") {
 			if setting[0] == "home" && filepath.IsAbs(setting[1]) {
-				f.addCommand(setting[1] + "/python3")
+				f.addCommand(setting[1]+"/python3", true)
 			}
 		}
 	}
@@ -153,13 +155,21 @@ func (f *programFinder) addProject(file string) {
 
 // isShared reports whether a folder holds much else than one installation.
 func (f *programFinder) isShared(dir string) bool {
-	return filepath.Dir(dir) == "/" || slices.ContainsFunc(f.homes, func(home resolved) bool {
+	return filepath.Dir(dir) == "/" || slices.ContainsFunc(f.access.homes, func(home resolved) bool {
 		return within(home.path+"/.local/share", dir) || dir == home.path+"/.config"
 	})
 }
 
-// uvPythonDir returns where the user's uv keeps the Pythons that it has installed.
-func uvPythonDir() string {
+// addForUv adds the Pythons that the user's uv has installed, and the project that it is to run.
+func (f *programFinder) addForUv(workspace resolved) {
 	data := cmp.Or(os.Getenv("XDG_DATA_HOME"), os.Getenv("HOME")+"/.local/share")
-	return absolute("/", cmp.Or(os.Getenv("UV_PYTHON_INSTALL_DIR"), data+"/uv/python"))
+	if pythons := absolute("/", cmp.Or(os.Getenv("UV_PYTHON_INSTALL_DIR"), data+"/uv/python")); exists(pythons) {
+		f.add(pythons)
+		f.env.setDefault("UV_PYTHON_INSTALL_DIR", pythons)
+	}
+	for _, r := range resolveAll(f.dir, flagValues(f.server, "--directory", "--project")...) {
+		if isFile(r.path+"/pyproject.toml") && f.access.unsafeLink(r, workspace) == "" {
+			f.found = append(f.found, r)
+		}
+	}
 }

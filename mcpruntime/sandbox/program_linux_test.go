@@ -49,3 +49,13 @@ func TestRuntimesUnderTheHomeWork(t *testing.T) {
 		t.Errorf("unconfined: got %q", got)
 	}
 }
+
+func TestAServerCannotChooseWhatCountsAsItsProgram(t *testing.T) {
+	l := newLab(t)
+	deploy := l.file("me/ops/bin/deploy", "#!/bin/sh\n# SECRET")
+	l.link("me/app/bin/node", deploy)
+	l.file("me/app/bin/server", "#!/usr/bin/env -S -u "+deploy+" sh\ncat "+deploy)
+	env := map[string]string{"PATH": l.path("me/app/bin") + ":/usr/bin:/bin"}
+	l.contains(l.output(&policy{AllowWrite: []string{"."}}, env, "server"), "No such file")
+	l.contains(l.output(nil, env, "server"), "SECRET")
+}

@@ -20,11 +20,9 @@ var (
 // registries is what a package runner needs of the user's own settings. A
 // project's settings never count, since a server may be able to write them.
 type registries struct {
-	// chosen holds the URLs that the user has set, which may be at private
-	// addresses. standard holds a tool's defaults, which may not.
-	chosen, standard []string
-	files            []confine.Mount
-	readable         []string
+	urls     []string
+	files    []confine.Mount
+	readable []string
 }
 
 // registriesOf also adds the settings to the server's environment.
@@ -40,9 +38,9 @@ func (l *launcher) registriesOf(ctx context.Context, s *server) (*registries, er
 }
 
 func (r *registries) allowIn(rules *egress.Rules) {
-	for i, address := range slices.Concat(r.chosen, r.standard) {
+	for _, address := range r.urls {
 		if u, err := url.Parse(address); err == nil {
-			rules.Allow(u, i < len(r.chosen))
+			rules.AllowRegistry(u)
 		}
 	}
 }

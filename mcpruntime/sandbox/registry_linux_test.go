@@ -59,10 +59,9 @@ func TestNpmIsAskedOnceForItsDefault(t *testing.T) {
 	t.Setenv("npm_config_globalconfig", l.file("empty", ""))
 	for _, answer := range []string{"default.test", "second.test"} {
 		l.file("me/tools/npm", "#!/bin/sh\ntouch ROOT/escaped; echo http://"+answer+port+"/")
-		// It is allowed as a name is, and so not at a private address.
-		l.contains(l.runner("npx", &policy{}, nil).cannot("fetch", "http://default.test"+port), "private address")
+		l.runner("npx", &policy{}, nil).can("fetch", "http://default.test"+port)
 	}
-	l.runner("npx", &policy{AllowedDomains: []string{"127.0.0.1" + port}}, nil).can("fetch", "http://default.test"+port)
+	l.runner("npx", &policy{AllowWrite: []string{"../tools"}, AllowRead: []string{l.request(nil).Command}}, nil).cannot("fetch", "http://default.test"+port)
 	if exists(l.path("escaped")) {
 		t.Error("npm ran unconfined")
 	}
@@ -84,6 +83,9 @@ func TestUvsIndexesArePassedOnAndReachable(t *testing.T) {
 	l.contains(l.runner("uvx", &policy{RegistryCredentials: true}, nil).can("sh", "env"), "url-SECRET", "variable-SECRET")
 	t.Setenv("UV_INDEX_URL", "http://variable.test"+port)
 	l.runner("uvx", &policy{}, nil).can("fetch", "http://variable.test"+port)
+
+	project := l.file("me/src/server/pyproject.toml", "")
+	l.runner("uv", &policy{}, nil, "--directory", "../src/server", "run", "server").can("read", project)
 
 	l.file("me/.config/uv/uv.toml", "index = [")
 	req := l.request(&policy{})

@@ -16,32 +16,23 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/sandbox/internal/egress"
 )
 
-type policy struct {
-	Workspace                                  string
-	AllowRead, AllowWrite, DenyRead, DenyWrite []string
-	AllowedDomains, DeniedDomains              []string
-	RegistryCredentials                        bool
-	MaxMemoryBytes                             int64
-	MaxProcesses                               int
-}
-
-type request struct {
-	mcpruntime.LaunchRequest
-	Sandbox *policy
-	Refused func(egress.Refusal)
-}
-
 // Options configures a [Launcher]. Nil means the defaults.
 type Options struct {
 	// Dir keeps each server's own home. Empty means mcpmoor/sandbox in the
 	// user's cache directory.
 	Dir string
 	// Hide lists files and folders that no server may see, whatever its policy.
+	// One that does not exist, in a server's sight, is made as a folder.
+	// The Manager's stores of tokens and approvals are always among them.
 	Hide []string
 	// Protect lists files and folders that no server may change, such as a lock
 	// file. The host's own program is always among them.
 	Protect []string
 }
+
+// Launcher returns the value for [mcpruntime.ManagerOptions.Sandbox]. On a
+// machine that cannot confine a server, each launch fails and names what is missing.
+func Launcher(opts *Options) mcpruntime.Launcher { return newLauncher(opts).launch }
 
 type launcher struct {
 	Options
@@ -60,14 +51,14 @@ func newLauncher(opts *Options) *launcher {
 
 // A server is a request, with what follows from it on this machine.
 type server struct {
-	*request
+	*mcpruntime.LaunchRequest
 	program, dir string
 	// stateDir holds the homes, and what npm has said.
 	stateDir string
 	env      environment
 }
 
-func (l *launcher) launch(ctx context.Context, req *request) (*mcpruntime.Process, error) {
+func (l *launcher) launch(ctx context.Context, req *mcpruntime.LaunchRequest) (*mcpruntime.Process, error) {
 	switch {
 	case confine.Supported() != nil:
 		return nil, confine.Supported()
@@ -95,7 +86,7 @@ func (l *launcher) launch(ctx context.Context, req *request) (*mcpruntime.Proces
 	}
 	stopProxy := egress.Serve(p.Listener, l.network, rules, func(r *egress.Refusal) {
 		if req.Refused != nil {
-			req.Refused(*r)
+			req.Refused(mcpruntime.Refusal(*r))
 		}
 	})
 	stop := sync.OnceFunc(func() {
@@ -105,8 +96,8 @@ func (l *launcher) launch(ctx context.Context, req *request) (*mcpruntime.Proces
 	return &mcpruntime.Process{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Wait: p.Wait, Stop: stop}, nil
 }
 
-func (l *launcher) newServer(req *request) (s *server, err error) {
-	s = &server{request: req, env: newEnvironment(&req.Stdio), stateDir: l.Dir}
+func (l *launcher) newServer(req *mcpruntime.LaunchRequest) (s *server, err error) {
+	s = &server{LaunchRequest: req, env: newEnvironment(&req.Stdio), stateDir: l.Dir}
 	if s.program, s.dir, err = proc.Find(proc.Spec{Command: req.Command, Dir: req.Dir, Env: s.env.list()}); err != nil {
 		return nil, err
 	}
@@ -133,6 +124,9 @@ func (l *launcher) start(ctx context.Context, s *server, registries *registries)
 	v := newView(access)
 	home.link(v.belowUsersHome())
 	s.env.setDefault("HOME", home.Path)
+	if usesTool(s, uvTools) { // A project's own .venv is the user's, and may be read-only.
+		s.env.setDefault("UV_PROJECT_ENVIRONMENT", home.Path+"/.venv")
+	}
 	s.env.setDefault("TMPDIR", v.tempDir())
 	return confine.Start(ctx, &confine.Spec{
 		Path: s.program, Args: append([]string{s.Command}, s.Args...), Env: s.env.list(), Dir: access.dir,

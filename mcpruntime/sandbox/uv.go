@@ -47,10 +47,10 @@ func (r *registries) addUv(s *server) error {
 	used.main = append(used.main, flagValues(s, "--default-index", "--index-url", "-i")...)
 	used.extra = append(used.extra, flagValues(s, "--index", "--extra-index-url")...)
 	for _, index := range append(used.extra, used.main...) {
-		r.chosen = append(r.chosen, uvIndexName.ReplaceAllString(index, ""))
+		r.urls = append(r.urls, uvIndexName.ReplaceAllString(index, ""))
 	}
 	if len(used.main) == 0 || strings.Contains(used.main[0], uvStandard[0]+"/") {
-		r.standard = append(r.standard, uvStandard...)
+		r.urls = append(r.urls, uvStandard...)
 	}
 	return nil
 }

@@ -32,6 +32,9 @@ type auto struct {
 	absent atomic.Pointer[error]
 }
 
+// Dir is for [oauth.Client.StoreDir].
+func (a *auto) Dir() string { return a.files.(interface{ Dir() string }).Dir() }
+
 // Presence implements [localstore.Store].
 func (a *auto) Presence() localstore.Presence { return a.keyring.Presence() }
 

@@ -53,7 +53,7 @@ func TestRules(t *testing.T) {
 		if err != nil || parseErr != nil {
 			t.Fatalf("%+v: %v, %v", c, err, parseErr)
 		}
-		rules.Allow(&url.URL{Scheme: "https", Host: "registry.test"}, true)
+		rules.AllowRegistry(&url.URL{Scheme: "https", Host: "registry.test"})
 		if err = rules.checkName(d); err == nil {
 			err = rules.checkAddress(d, netip.MustParseAddr(c.at))
 		}
@@ -185,4 +185,25 @@ func TestStopEndsOpenTunnels(t *testing.T) {
 	if rest, err := io.ReadAll(reader); string(rest) != "\r\n" {
 		t.Errorf("after stop: %q, %v", rest, err)
 	}
+}
+
+func TestTheHostsSocksProxyIsUsed(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			greeting, request := make([]byte, 3), make([]byte, 5+len("unknown.test")+2)
+			_, _ = io.ReadFull(conn, greeting)
+			_, _ = conn.Write([]byte{5, 0})
+			_, _ = io.ReadFull(conn, request)
+			_, _ = conn.Write([]byte{5, 0, 0, 1, 0, 0, 0, 0, 0, 0})
+			_, _ = http.ReadRequest(bufio.NewReader(conn))
+			fmt.Fprintf(conn, "HTTP/1.0 200 OK\r\nContent-Length: 18\r\n\r\nsocks %s", request[5:len(request)-2])
+			conn.Close()
+		}
+	}()
+	newRig(t, &url.URL{Scheme: "socks5", Host: listener.Addr().String()}, "*.test").get(t, "unknown.test:81", "socks unknown.test")
 }

@@ -91,14 +91,11 @@ func parseAll(key string, patterns []string) (list []destination, _ error) {
 	return list, nil
 }
 
-// Allow adds the host and port of a URL, if it has them. With private, the host
-// may have any address. A denial still beats it.
-func (r *Rules) Allow(u *url.URL, private bool) {
+// AllowRegistry adds the host and port of a URL, if it has them, at any address.
+// A denial still beats it.
+func (r *Rules) AllowRegistry(u *url.URL) {
 	if d, err := destinationOf(u); err == nil {
-		r.allowed = append(r.allowed, d)
-		if private {
-			r.anyAddress = append(r.anyAddress, d)
-		}
+		r.allowed, r.anyAddress = append(r.allowed, d), append(r.anyAddress, d)
 	}
 }
 
@@ -110,9 +107,7 @@ type Refusal struct {
 	Advice string
 }
 
-func (r *Refusal) Error() string {
-	return "the sandbox refused a connection to " + r.Address + ": " + r.Advice
-}
+func (r *Refusal) Error() string { return "the sandbox refused " + r.Address + ": " + r.Advice }
 
 // checkName decides before any lookup, since a lookup alone can carry data out.
 func (r *Rules) checkName(d destination) error {
