@@ -176,7 +176,7 @@ func offerSignIn(ctx context.Context, call *Call, server *Server, connector Conn
 	outcome := newQuestion(s, &elicitation.Request{
 		ID: report.QuestionID, Kind: elicitation.KindURL, URL: link.URL, Server: server.Name, CallID: call.ID, TurnID: call.TurnID,
 		Message: fmt.Sprintf("%s %s to use its tools.", cmp.Or(report.Action, "Sign in to"), name), Meta: meta,
-	}).askPerson(ctx, server)
+	}).askPerson(ctx, call.run.prompter(), server)
 	if outcome.Action != elicitation.Accept {
 		return
 	}

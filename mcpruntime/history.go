@@ -142,8 +142,9 @@ func resultJSON(r *Result, blocks []mcp.Content) json.RawMessage {
 }
 
 // inlineMark returns the Meta for a copy of a result that keeps only its text.
+// Any _meta counts, since it may name a widget.
 func inlineMark(r *Result) json.RawMessage {
-	rich := r.Structured != nil || slices.ContainsFunc(r.Full, func(block mcp.Content) bool {
+	rich := r.Structured != nil || r.Meta != nil || slices.ContainsFunc(r.Full, func(block mcp.Content) bool {
 		text, ok := block.(*mcp.TextContent)
 		return !ok || text.Annotations != nil
 	})

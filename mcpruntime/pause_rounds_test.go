@@ -220,3 +220,10 @@ func TestAnOlderServersTaskPauses(t *testing.T) {
 	}
 	r.wantActs("act")
 }
+
+func TestACallSentOnASessionsApprovalIsNotAskedAboutHalfway(t *testing.T) {
+	store := sharedPauses()
+	r := newRig(t, &testserver.Server{Version: testserver.Modern, Act: askArguments}, store)
+	r.resume(r.pause(elicit(formParams), elicitation.KindApproval), saySession)
+	wantDenial(t, r.sibling(store).resume(r.pause(elicit(formParams), elicitation.KindForm), sayOslo), "")
+}

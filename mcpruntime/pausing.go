@@ -76,8 +76,8 @@ func (p *pausing) execute(ctx context.Context, x execution) (*Result, error) {
 	switch {
 	case p.waiting:
 		return failure(errWaiting), nil
-	case p.claim == nil:
-		p.at.Round, p.at.Answered, p.sent = nil, false, false // A hook may try again.
+	case p.claim == nil: // A hook may try again, with other arguments.
+		p.at.Round, p.at.Answered, p.next.Uploaded = nil, false, nil
 	case p.sent:
 		return failure(errkind.Errorf(ErrNotFound, "a resumed call runs once, and this one has")), nil
 	case p.was.Arguments != nil:
@@ -90,7 +90,7 @@ func (p *pausing) execute(ctx context.Context, x execution) (*Result, error) {
 	}
 
 	res, err := x.do(ctx)
-	p.next.Approved = p.was.Approved || x.approval.accepted.grantID == p.next.Binding
+	p.next.Approved = p.was.Approved || x.approval.accepted.grantID == p.next.Binding || p.sent && p.approvedForSession()
 	if x.uploads.arguments != nil {
 		p.next.Uploaded = x.uploads.arguments
 	}
@@ -100,6 +100,12 @@ func (p *pausing) execute(ctx context.Context, x execution) (*Result, error) {
 		res = failure(errWaiting)
 	}
 	return res, err
+}
+
+// approvedForSession reports whether an approval covers the call that only this
+// process knows of. A call that was sent on it must not be asked about halfway.
+func (p *pausing) approvedForSession() bool {
+	return slices.ContainsFunc(lineage(p.run.s), func(s *Session) bool { return s.grants.hasOwn(p.next.Binding) })
 }
 
 // beginAttempt binds the call to the live tool, or holds it to the one that it was bound to.
@@ -114,8 +120,12 @@ func (p *pausing) beginAttempt(x *execution, server *Server, e *entry) error {
 	if p.claim != nil && p.next.Binding != p.was.Binding {
 		return &DeniedError{Denial: DeniedChanged}
 	}
+	files := namedFiles(e.files, x.call.Arguments)
 	if p.was.Approved {
-		x.approval.accepted = acceptance{p.was.Binding, namedFiles(e.files, x.call.Arguments)}
+		x.approval.accepted = acceptance{p.was.Binding, files}
+	}
+	if x.uploads.arguments == nil || !slices.Equal(x.uploads.files, files) {
+		x.uploads.files, x.uploads.arguments = files, p.next.Uploaded
 	}
 	return nil
 }
@@ -180,7 +190,7 @@ func (p *pausing) exchange(ctx context.Context, l lease, req *pool.Request) (jso
 	if failed, _ := errors.AsType[*pool.RequestError](err); following {
 		p.sent = p.at.Task == nil
 	} else {
-		p.sent = err == nil || attempted && failed != nil && failed.MayHaveRun
+		p.sent = p.sent || err == nil || attempted && failed != nil && failed.MayHaveRun
 	}
 	return raw, err
 }

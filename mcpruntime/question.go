@@ -31,13 +31,13 @@ func newQuestion(s *Session, req *elicitation.Request) *question {
 
 // askPerson asks a question that no server wrote, so only NeverAsk can stop it.
 // Server is the one that it is about, or nil.
-func (q *question) askPerson(ctx context.Context, server *Server) elicitation.Outcome {
+func (q *question) askPerson(ctx context.Context, prompter ElicitationReviewer, server *Server) elicitation.Outcome {
 	s := q.s
 	resolver := elicitation.Resolver{
 		Policy: func() elicitation.Policy {
 			return elicitation.Policy{NeverAsk: s.policyFor(s.currentOr(server)).NeverAsk}
 		},
-		Prompter: q.via(s.opts.Prompter, false),
+		Prompter: q.via(prompter, false),
 	}
 	outcome := resolver.Resolve(ctx, q.req)
 	q.end(ctx, outcome.Action, outcome.Err)

@@ -120,7 +120,7 @@ type Resumed struct {
 // was given has Pause set. When the call is resumed, the tool is called again, and
 // [Call.Resumed] is not nil.
 func (c *Call) Suspend(suspension *Suspension) *Result {
-	if suspension == nil || c.run == nil || !c.run.call.Pause || !c.run.pausing.inHostTool.Load() {
+	if suspension == nil || c.run == nil || c.run.pausing == nil || !c.run.call.Pause || !c.run.pausing.inHostTool.Load() {
 		return failure(errkind.Errorf(ErrTool, "the tool tried to pause a call that cannot be paused"))
 	}
 	own := &Suspension{State: slices.Clone(suspension.State), Calls: slices.Clone(suspension.Calls)}

@@ -298,7 +298,7 @@ func (s *Session) Ask(ctx context.Context, req *elicitation.Request) (elicitatio
 		return elicitation.Response{}, err
 	}
 	defer a.end()
-	outcome := newQuestion(s, clonePointer(req)).askPerson(ctx, nil)
+	outcome := newQuestion(s, clonePointer(req)).askPerson(ctx, s.opts.Prompter, nil)
 	if ctx.Err() != nil {
 		return elicitation.Response{}, stopReason(ctx)
 	}

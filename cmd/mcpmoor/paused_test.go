@@ -78,3 +78,26 @@ func TestBatchUsesItsAnswersBeforeItPauses(t *testing.T) {
 		equal(t, line("%s", bad).Error.Kind, "bad_request")
 	}
 }
+
+func TestAResumptionThatIsKilledAfterSendingIsNeverSentAgain(t *testing.T) {
+	arrived := make(chan struct{}, 2)
+	server := &testserver.Server{Act: func(r *testserver.Request) (string, error) {
+		arrived <- struct{}{}
+		<-r.Context.Done()
+		return "", testserver.ErrSilent
+	}}
+	l := newLab(t, object{"s": object{"url": server.Listen(t)}})
+	out, _ := l.feed(`{"op":"call","name":"mcp__s__act","pause":true}`, 0, "batch")
+	resume := fmt.Sprintf(`{"op":"resume","id":%q,"answers":[{"action":"accept"}]}`, decode[pauseReply](t, out).Paused.ID)
+	doomed := l.command("batch")
+	doomed.Stdin = strings.NewReader(resume)
+	must(t, doomed.Start())
+	<-arrived
+	must(t, doomed.Process.Kill())
+	_ = doomed.Wait()
+
+	equal(t, l.batch("", resume)[0].Error.Kind, "outcome_unknown")
+	if out, _ := l.run(0, "paused"); !strings.Contains(out, "outcome_unknown") || len(server.Noted("acts")) != 1 {
+		t.Errorf("after %d runs, the list is:\n%s", len(server.Noted("acts")), out)
+	}
+}
