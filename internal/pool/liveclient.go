@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
@@ -33,10 +34,24 @@ type liveClient struct {
 
 // dial connects and lists tools within the start-up timeout. On success the
 // caller owns one of the pool's slots.
+//
+// A timer that fires long after it was due shows that this process was stopped,
+// perhaps with the server's answer waiting, so the server gets one more try.
 func dial(ctx context.Context, c *conn, hint string) (*liveClient, *ToolList, error) {
 	spec := c.spec.Load()
-	ctx, cancel := spec.withStartupTimeout(ctx)
-	defer cancel()
+	for again := false; ; again = true {
+		timed, cancel := spec.withStartupTimeout(ctx)
+		stopped := make(chan bool, 1)
+		context.AfterFunc(timed, func() { stopped <- wait.GraceAfter(timed) >= time.Second })
+		live, list, err := admitAndDial(timed, c, spec, hint)
+		cancel()
+		if err == nil || again || !<-stopped {
+			return live, list, err
+		}
+	}
+}
+
+func admitAndDial(ctx context.Context, c *conn, spec *Spec, hint string) (*liveClient, *ToolList, error) {
 	if err := c.admit(ctx, spec); err != nil {
 		return nil, nil, err
 	}
