@@ -11,6 +11,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
@@ -52,6 +53,9 @@ func (a *answerer) sample(ctx context.Context) (json.RawMessage, error) {
 	if sampler == nil {
 		return nil, pool.MethodNotFound()
 	}
+	if usesTools(a.q.Params) {
+		return nil, undeclared("the use of tools in sampling")
+	}
 	result, err := callback.Value(a.s.guard, "the Sampler", func() (json.RawMessage, error) { return sampler(ctx, a.serverQuestion()) })
 	if err == nil && !json.Valid(result) {
 		err = errors.New("the Sampler's result is not valid JSON")
@@ -59,7 +63,24 @@ func (a *answerer) sample(ctx context.Context) (json.RawMessage, error) {
 	return result, err
 }
 
+// usesTools reports whether a request to sample needs the capability sampling.tools.
+func usesTools(params json.RawMessage) bool {
+	for range rawjson.Elements(rawjson.Get(params, "tools")) {
+		return true
+	}
+	return rawjson.Get(params, "toolChoice") != nil
+}
+
+// undeclared is the answer to a request for something that the handshake did not offer.
+func undeclared(what string) error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the client has not declared " + what}
+}
+
 func (a *answerer) elicit(ctx context.Context) (json.RawMessage, error) {
+	if a.q.Method == pool.MethodElicit && rawjson.StringAt(a.q.Params, "mode") == "url" && a.s.opts.Prompter == nil &&
+		rawjson.Get(a.s.servers.handshakeFor(a.server).capabilities, "elicitation", "url") == nil {
+		return nil, undeclared(`the elicitation mode "url"`)
+	}
 	req, outcome, err := a.resolve(ctx)
 	if err != nil {
 		return nil, err
@@ -83,6 +104,11 @@ func (a *answerer) read() (req *elicitation.Request, err error) {
 	if req == nil && err == nil {
 		if a.q.Method != pool.MethodElicit {
 			return nil, pool.MethodNotFound()
+		}
+		switch mode := rawjson.Get(a.q.Params, "mode"); string(mode) {
+		case "", `""`, `"form"`, `"url"`:
+		default:
+			return nil, undeclared("the elicitation mode " + termtext.Clip(string(mode), 64))
 		}
 		req, err = elicitation.Parse(a.q.Params)
 	}

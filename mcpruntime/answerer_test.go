@@ -33,7 +33,6 @@ func TestFormsConfirmationsAndLinks(t *testing.T) {
 		for _, step := range [][2]string{
 			{formParams, `{"action":"accept","content":{"city":"Oslo","days":3}}`},
 			{strings.Replace(linkParams, "https://pay.example.com/x", "javascript:alert(1)", 1), declined},
-			{`{"mode":"telepathy"}`, declined},
 			{confirmParams, accepted},
 			{linkParams, `{"action":"accept"}`},
 			{formParams, cancelled},

@@ -128,8 +128,8 @@ func TestALinkThatIsStillRequiredIsAskedAboutAgain(t *testing.T) {
 		}, unapproved, withPrompter(person))
 		began := time.Now()
 		wantDenial(t, r.call("act", ""), mcpruntime.DeniedDeclined)
-		if asked, took := person.Asked(), time.Since(began); len(asked) != 2 || took != 3750*time.Millisecond {
-			t.Errorf("asked %d times in %v, want twice in 3.75s", len(asked), took)
+		if asked, took := person.Asked(), time.Since(began); len(asked) != 2 || took.Truncate(time.Minute) != 10*time.Minute {
+			t.Errorf("asked %d times in %v, want twice in 10 minutes", len(asked), took)
 		}
 	})
 }

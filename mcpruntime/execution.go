@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/content"
@@ -177,6 +179,10 @@ func (x *execution) received(ctx context.Context, server *Server, e *entry, raw 
 	d := content.Decode(raw)
 	res := &Result{Content: d.Blocks, Structured: d.Structured, Meta: d.Meta, Raw: raw, MayHaveRun: true}
 	if !d.IsError {
+		if err := e.def.CheckOutput(d.Structured); err != nil {
+			note := "[Note: this result does not match the tool's own output schema, so use it with care: " + termtext.Clip(err.Error(), 1<<10) + "]"
+			res.Content = append(res.Content, &mcp.TextContent{Text: note})
+		}
 		recordOrigin(x.s, e, x.call)
 		return res
 	}

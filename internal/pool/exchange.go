@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
-	"github.com/mcpmoor/mcpmoor/internal/paused"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
@@ -84,24 +82,21 @@ func (x *Exchange) run() (json.RawMessage, error) {
 		req.Params = rawjson.Set(req.Params, "task", fmt.Appendf(nil, `{"ttl":%d}`, x.lease.handle.spec.MaxCallDuration.Milliseconds()))
 	}
 	req.Progress, req.Tag = x.progressed, x
-	at, round := x.at, 0
+	if info.Streamable && !info.Modern {
+		req.Polled = x.clock.progress
+	}
+	at, r := x.at, rounds{x: x, first: req.Params, backoff: wait.Backoff{First: 20 * time.Millisecond, Max: maxRoundPause}}
 	switch {
 	case at.Task != nil:
 		return resumeTask(x)
 	case at.Round != nil && !info.Modern: // It would take the request for a new call.
 		return nil, x.misbehaved("no longer speaks the protocol in which it asked its question")
 	case at.Round != nil:
-		round = at.Round.Number + 1
-	}
-	first, pause := req.Params, wait.Backoff{First: 20 * time.Millisecond, Max: maxRoundPause}
-	var links linkVisits
-	for limit := x.maxRounds(); round <= limit; round++ {
-		if at.Round != nil {
-			if err := x.finishRound(&pause); err != nil {
-				return nil, err
-			}
-			req.Params = rawjson.Set(rawjson.Set(first, "inputResponses", at.Round.Responses), "requestState", at.Round.State)
+		if err := r.finish(); err != nil {
+			return nil, err
 		}
+	}
+	for {
 		if at.BeforeSend != nil {
 			if err := at.BeforeSend(); err != nil {
 				return nil, err
@@ -109,8 +104,8 @@ func (x *Exchange) run() (json.RawMessage, error) {
 		}
 		result, err := x.lease.live.client.Call(x.ctx, req)
 		x.answered = err == nil || kindOf(err) == client.KindRPC && !needsLogin(err)
-		if rpcCode(err) == mcp.CodeURLElicitationRequired && round < limit {
-			if err := links.visit(x, err); err != nil {
+		if rpcCode(err) == mcp.CodeURLElicitationRequired {
+			if err := r.afterRefusal(err); err != nil {
 				return nil, err
 			}
 			continue
@@ -125,38 +120,40 @@ func (x *Exchange) run() (json.RawMessage, error) {
 		case oldTask && rawjson.IsObject(rawjson.Get(result, "task")):
 			x.reached = true
 			return followOldTask(x, rawjson.Get(result, "task"))
-		case kind == "" || kind == "complete":
-			if !x.req.Acts && round > 0 && rawjson.Get(result, "ttlMs") != nil { // It depends on the answers.
+		case kind == "complete":
+			if !x.req.Acts && r.count > 0 && rawjson.Get(result, "ttlMs") != nil { // It depends on the answers.
 				result = rawjson.Set(result, "ttlMs", []byte("0"))
 			}
 			return result, nil
 		case kind != "input_required":
-			return nil, x.misbehaved("sent a result of the unknown type %q", termtext.Clip(kind, 64))
+			return nil, x.unknownResultType(kind)
 		}
 		x.reached = true
-		at.Round = &paused.Round{Number: round, Requests: rawjson.Get(result, "inputRequests"), State: rawjson.Get(result, "requestState")}
-		at.Answered = false
+		if err := r.afterInputRequired(result); err != nil {
+			return nil, err
+		}
 	}
-	return nil, x.tooManyRounds()
 }
 
-// finishRound gets the round ready to be sent.
-func (x *Exchange) finishRound(pause *wait.Backoff) error {
-	if x.at.Answered {
-		return nil
-	}
-	if err := x.answerRound(); err != nil || x.at.Round.Responses != nil {
-		return err
-	}
-	return wait.Sleep(x.ctx, wait.Jitter(pause.Next())) // It only wants to be asked again.
-}
-
-// resultType avoids walking a big result that cannot hold the key.
+// resultType returns a result's type. One that is not a string comes as its JSON.
 func resultType(result json.RawMessage) string {
-	if len(result) > 4<<10 && !bytes.Contains(result, []byte(`"input_required"`)) && !bytes.Contains(result, []byte(`"task"`)) {
-		return ""
+	kind := rawjson.Get(result, "resultType")
+	if isComplete(kind) {
+		return "complete"
 	}
-	return rawjson.StringAt(result, "resultType")
+	if text, ok := rawjson.String(kind); ok {
+		return text
+	}
+	return string(kind)
+}
+
+// isComplete takes the value of resultType. Go servers write an unset one as "".
+func isComplete(kind json.RawMessage) bool {
+	return rawjson.IsNull(kind) || string(kind) == `"complete"` || string(kind) == `""`
+}
+
+func (x *Exchange) unknownResultType(kind string) error {
+	return x.misbehaved("sent a result of the unknown type %q", termtext.Clip(kind, 64))
 }
 
 // answerRound answers, in order, the round's requests that have no response yet.
@@ -259,7 +256,7 @@ func (x *Exchange) failure(err error) error {
 		return err
 	}
 	if timeout, ok := errors.AsType[*TimeoutError](context.Cause(x.ctx)); ok {
-		err = timeout
+		err = errors.Join(timeout, err)
 	}
 	explainer := &x.conn().explainer
 	x.failed = explainer.requestFailure(err, x.req.Acts)

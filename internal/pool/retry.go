@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -95,6 +96,23 @@ func (f failedSend) safeToResend() bool {
 		return transient || f.clientDied
 	}
 	return false
+}
+
+// isOutage reports whether a request about a task failed on its way to a server
+// that may still be working on it. ended is why the client has ended, or nil.
+func isOutage(err, ended error, modern bool) bool {
+	failed, ok := errors.AsType[*client.Error](err)
+	if !ok || ended != nil && kindOf(ended) != client.KindExpired || needsLogin(err) {
+		return false
+	}
+	switch _, transient := client.IsTransient(err); failed.Kind {
+	case client.KindCanceled, client.KindUnreachable:
+		return true
+	case client.KindHTTP: // A gateway with no backend may say 404.
+		return transient || modern && failed.Status == http.StatusNotFound
+	default:
+		return transient
+	}
 }
 
 // callWithRetries sends a request that is safe to repeat, and retries transient errors.

@@ -20,6 +20,8 @@ import (
 // relatedTaskKey ties a request, and its answer, to a task of the 2025-11-25 form.
 const relatedTaskKey = "io.modelcontextprotocol/related-task"
 
+const maxTaskRetryDelay = 2 * time.Second
+
 // task is a call that the server finishes in the background.
 type task struct {
 	x       *Exchange
@@ -58,6 +60,9 @@ func followTask(x *Exchange, state json.RawMessage) (_ json.RawMessage, err erro
 		switch status, result := rawjson.StringAt(state, "status"), rawjson.Get(state, "result"); {
 		case status == "completed" && result != nil:
 			t.ended = true
+			if kind := resultType(result); kind != "complete" {
+				return nil, x.unknownResultType(kind)
+			}
 			return result, nil
 		case status == "input_required":
 			if err := t.answer(rawjson.Get(state, "inputRequests")); err != nil {
@@ -132,17 +137,17 @@ func followOldTask(x *Exchange, state json.RawMessage) (_ json.RawMessage, err e
 	return result, err
 }
 
-// poll waits as the server suggests, and returns the task's next state. A state
-// that has changed counts as progress; the same one again is silence.
+// poll waits as the server suggests, and returns the task's next state. The
+// state that it is given was a sign of life, changed or not.
 func (t *task) poll(state json.RawMessage, intervalKey string) (json.RawMessage, error) {
 	x := t.x
 	if t.id == "" {
 		return nil, x.misbehaved("started a task and gave it no id")
 	}
+	x.clock.progress()
 	message := rawjson.StringAt(state, "statusMessage")
 	if seen := rawjson.StringAt(state, "status") + "\x00" + rawjson.StringAt(state, "lastUpdatedAt") + "\x00" + message; seen != t.seen {
 		t.seen = seen
-		x.clock.progress()
 		if message != "" {
 			x.progressed(client.Progress{Message: message})
 		}
@@ -164,14 +169,38 @@ func (t *task) poll(state json.RawMessage, intervalKey string) (json.RawMessage,
 }
 
 func (t *task) newRequest(method string, params json.RawMessage) *client.Request {
-	return &client.Request{Method: method, Name: t.id, Params: rawjson.Set(params, "taskId", rawjson.Quote(t.id)), Meta: t.meta}
+	return &client.Request{Method: method, Name: t.id, Params: rawjson.Set(params, "taskId", rawjson.Quote(t.id)), Meta: t.meta, FollowsUp: true}
 }
 
-// request sends a request about the task. All of them are safe to repeat.
+// request sends a request about the task. All of them are safe to repeat, so it
+// waits out an outage until the call's own clock runs out.
 func (t *task) request(method string, params json.RawMessage) (json.RawMessage, error) {
-	req := t.newRequest(method, params)
-	req.Tag = t.x
-	return callWithRetries(t.x.ctx, t.x.lease.live.client, req)
+	x, req := t.x, t.newRequest(method, params)
+	req.Tag = x
+	backoff := wait.Backoff{First: 100 * time.Millisecond, Max: maxTaskRetryDelay}
+	// An HTTP poll can be lost in a connection that has gone silent.
+	limit := wait.Backoff{First: min(max(x.lease.handle.spec.CallTimeout/3, 3*time.Second), 30*time.Second), Max: time.Hour}
+	for {
+		result, err := t.try(req, &limit)
+		if err == nil || x.ctx.Err() != nil || !isOutage(err, x.lease.live.client.Err(), x.lease.Info().Modern) {
+			return result, err
+		}
+		retryAfter, _ := client.IsTransient(err)
+		if wait.Sleep(x.ctx, max(retryAfter, wait.Jitter(backoff.Next()))) != nil {
+			return nil, err
+		}
+	}
+}
+
+// try sends a request, and repeats it a few times if the server itself fails.
+func (t *task) try(req *client.Request, limit *wait.Backoff) (json.RawMessage, error) {
+	ctx := t.x.ctx
+	if req.Method == "tasks/get" && t.x.lease.Info().Streamable {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit.Next())
+		defer cancel()
+	}
+	return callWithRetries(ctx, t.x.lease.live.client, req)
 }
 
 func (t *task) endedBadly(state json.RawMessage) error {
@@ -179,6 +208,8 @@ func (t *task) endedBadly(state json.RawMessage) error {
 	t.ended = status == "failed" || status == "cancelled" || status == "completed"
 	var rpc jsonrpc.Error
 	if raw := rawjson.Get(state, "error"); raw != nil && json.Unmarshal(raw, &rpc) == nil {
+		secrets := t.x.conn().explainer.secrets
+		rpc.Message, rpc.Data = secrets.Text(rpc.Message), maskJSON(secrets, rpc.Data)
 		return &client.Error{Kind: client.KindRPC, Sent: true, Err: &rpc}
 	}
 	return t.x.misbehaved("ended its task as %q without a result: %s", termtext.Clip(status, 64), termtext.Clip(rawjson.StringAt(state, "statusMessage"), 1<<10))

@@ -220,8 +220,3 @@ func (b *listBuilder) finish() *ToolList {
 	slices.SortFunc(list.Tools, func(a, b *tooldef.Def) int { return cmp.Compare(a.Name, b.Name) })
 	return &list
 }
-
-// isComplete takes the value of resultType. Go servers write an unset one as "".
-func isComplete(kind json.RawMessage) bool {
-	return rawjson.IsNull(kind) || string(kind) == `"complete"` || string(kind) == `""`
-}
