@@ -74,11 +74,13 @@ func (f *filter) allowOnly(call, argument, mask uint32, values ...uint32) {
 }
 
 // install applies the filter to the calling thread, and to all that it starts.
-func (f filter) install() error {
-	f = append(f, finish(unix.SECCOMP_RET_ALLOW))
+func (f filter) install() error { return append(f, finish(unix.SECCOMP_RET_ALLOW)).installWith(0) }
+
+// installWith applies a filter that has its own last rule.
+func (f filter) installWith(flags uintptr) error {
 	program := unix.SockFprog{Len: uint16(len(f)), Filter: &f[0]}
 	// Without this flag, some kernels slow a filtered program down to stop it speculating on its own memory.
-	const flags = unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
+	flags |= unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return fmt.Errorf("%w: install a seccomp filter: %w; use a kernel built with CONFIG_SECCOMP_FILTER", ErrUnavailable, errno)
 	}

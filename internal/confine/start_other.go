@@ -16,3 +16,6 @@ func Supported() error {
 
 // Start refuses.
 func Start(context.Context, *Spec) (*Process, error) { return nil, Supported() }
+
+// ToComputing refuses.
+func ToComputing() error { return Supported() }

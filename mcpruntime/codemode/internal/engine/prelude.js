@@ -1,0 +1,202 @@
+// What a script sees. This runs in each new engine, and its value is the function
+// to which the worker gives the host's events. A script that tampers with the
+// built-ins that it uses can harm only itself.
+(function () {
+  'use strict';
+  const {hostSend: send, hostRandom, hostLoad} = globalThis;
+  // The last two would show when garbage is collected, which a replay need not repeat.
+  for (const name of ['hostSend', 'hostRandom', 'hostLoad', 'WeakRef', 'FinalizationRegistry']) delete globalThis[name];
+  const {parse, stringify, rawJSON} = JSON;
+  const evaluate = eval;
+
+  // The kinds of package wire.
+  const START = 1, FAILURE = 3, TICK = 4;
+  const CALL = 11, SEARCH = 12, DESCRIBE = 13, LOG = 14, IMAGE = 15, UNAWAITED = 16, IDLE = 17, RETURN = 18, THROW = 19;
+
+  // The clock is the time of the latest event. Each reading adds a microsecond, so
+  // that a loop which waits for it ends.
+  let clock = 0, began = 0;
+  const now = () => (clock += 1 / 1024);
+  Date.now = () => Math.floor(now());
+  globalThis.Date = Date.prototype.constructor = new Proxy(Date, {
+    construct: (date, args, target) => Reflect.construct(date, args.length ? args : [now()], target),
+    apply: date => new date(now()).toString(),
+  });
+  Math.random = hostRandom;
+
+  // JSON, with large integers as BigInts.
+  BigInt.prototype.toJSON = function () { return rawJSON(String(this)); };
+  const reviveInteger = (_, value, {source}) =>
+    typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+
+  // Output.
+  function show(value) {
+    if (value instanceof Error || value === null || typeof value !== 'object') return String(value);
+    const path = [];
+    return stringify(value, function (_, v) {
+      if (v === null || typeof v !== 'object') return v;
+      if (v.type === 'image' && typeof v.data === 'string' && typeof v.mimeType === 'string') {
+        send(IMAGE, 0, v.mimeType + ',' + v.data);
+        return '[image]';
+      }
+      while (path.length && path.at(-1)[1] !== this) path.pop();
+      if (path.some(([original]) => original === v)) return '[circular]';
+      if (v instanceof Promise) return '[a promise that was not awaited]';
+      if (v instanceof Error) return v.kind ? {kind: v.kind, message: v.message} : String(v);
+      const shown = v instanceof Map ? Object.fromEntries(v) : v instanceof Set || ArrayBuffer.isView(v) ? Array.from(v) : v;
+      path.push([v, shown]);
+      return shown;
+    }) ?? 'undefined';
+  }
+  function log(...values) {
+    if (typeof values[0] === 'string' && values.length > 1) {
+      values[0] = values[0].replace(/%[sdifjoO]/g, verb => values.length > 1 ? show(values.splice(1, 1)[0]) : verb);
+    }
+    send(LOG, 0, values.map(show).join(' '));
+  }
+
+  // Requests to the host.
+  const waiting = new Map(), unawaited = new Set();
+  let lastRequest = 0;
+  // Awaiting a subclass calls its then, which awaiting a plain promise does not.
+  class Request extends Promise {
+    static get [Symbol.species]() { return Promise; }
+    #id = lastRequest;
+    then(...handlers) {
+      unawaited.delete(this.#id);
+      return super.then(...handlers);
+    }
+  }
+  function request(kind, body) {
+    const id = ++lastRequest, error = new Error(); // Its stack has the line of the call.
+    send(kind, id, body);
+    unawaited.add(id);
+    return new Request((resolve, reject) => waiting.set(id, {resolve, reject, error}));
+  }
+  function settle(id, failed, json) {
+    const {resolve, reject, error} = waiting.get(id);
+    waiting.delete(id);
+    try {
+      if (failed) reject(Object.assign(error, parse(json)));
+      else resolve(/[:,[\s]-?\d{16}|^-?\d{16}/.test(json) ? parse(json, reviveInteger) : parse(json));
+    } catch (e) {
+      reject(e);
+    }
+  }
+
+  // The host resolves a tool's name, so that a server which is still starting can be
+  // called. The names that it gave at the start are only for listing.
+  let names;
+  function namesUnder(path) {
+    if (typeof names === 'string') names = Object.setPrototypeOf(parse(names), null);
+    if (path.length) return path.length === 1 && names[path[0]] || [];
+    return [...new Set([...Object.keys(names).filter(Boolean), ...names[''] ?? []])];
+  }
+  function namespace(path) {
+    const call = (args, options) => request(CALL, stringify({path, full: !!options?.full, arguments: args}));
+    const children = new Map();
+    const has = (_, name) => namesUnder(path).includes(name);
+    function get(_, name) {
+      if (typeof name !== 'string' || path.length === 2) return call[name];
+      // The language itself looks for these.
+      if ((name === 'then' || name === 'toJSON' || name === 'toString' || name === 'valueOf') && !has(_, name)) return call[name];
+      if (!children.has(name)) children.set(name, namespace([...path, name]));
+      return children.get(name);
+    }
+    return new Proxy(path.length ? call : {}, {
+      get, has,
+      ownKeys: () => namesUnder(path),
+      getOwnPropertyDescriptor: (_, name) => has(_, name) ? {value: get(_, name), enumerable: true, configurable: true} : undefined,
+    });
+  }
+
+  // Timers. The host is told when the first is due.
+  const timers = new Map();
+  let lastTimer = 0, firstDue = Infinity;
+  function announce(due) {
+    firstDue = due;
+    send(IDLE, 0, due === Infinity ? '0' : String(Math.ceil(due)));
+  }
+  function firstTimer() {
+    let first;
+    for (const timer of timers.values()) if (!first || timer.due < first.due) first = timer;
+    return first;
+  }
+  const addTimer = repeats => (callback, delay, ...args) => {
+    if (typeof callback !== 'function') throw new TypeError('a timer needs a function');
+    delay = Math.min(Math.max(Number(delay) || 0, 0), 2 ** 31);
+    const timer = {id: ++lastTimer, due: Math.floor(clock) + delay, callback, args, repeats, delay};
+    timers.set(timer.id, timer);
+    if (timer.due < firstDue) announce(timer.due);
+    return timer.id;
+  };
+  function clearTimer(id) {
+    const due = timers.get(id)?.due;
+    if (timers.delete(id) && due === firstDue) announce(firstTimer()?.due ?? Infinity);
+  }
+  function tick() {
+    const timer = firstTimer();
+    if (timer.repeats) timer.due = clock + Math.max(timer.delay, 1);
+    else timers.delete(timer.id);
+    announce(firstTimer()?.due ?? Infinity);
+    timer.callback(...timer.args);
+  }
+
+  Object.assign(globalThis, {
+    tools: namespace([]),
+    searchTools: query => request(SEARCH, String(query)),
+    describeTool: name => request(DESCRIBE, String(name)),
+    console: {log, info: log, warn: log, error: log, debug: log, dir: log, table: log},
+    performance: {now: () => now() - began},
+    setTimeout: addTimer(false), setInterval: addTimer(true), clearTimeout: clearTimer, clearInterval: clearTimer,
+    queueMicrotask: callback => void Promise.resolve().then(callback).catch(fail),
+  });
+
+  // Most scripts use none of these, so each group is loaded at its first use.
+  function lazily(group, ...places) {
+    const load = () => {
+      for (const [owner, name] of places) if (Object.getOwnPropertyDescriptor(owner, name)?.get) delete owner[name];
+      hostLoad(group);
+    };
+    for (const [owner, name] of places) {
+      Object.defineProperty(owner, name, {
+        configurable: true,
+        get: () => (load(), owner[name]),
+        set(value) { Object.defineProperty(this, name, {value, writable: true, configurable: true}); },
+      });
+    }
+  }
+  lazily('web', ...['URL', 'URLSearchParams', 'TextEncoder', 'TextDecoder', 'atob', 'btoa', 'structuredClone', 'crypto'].map(name => [globalThis, name]));
+  lazily('intl', [globalThis, 'Intl'], [Number.prototype, 'toLocaleString'], [BigInt.prototype, 'toLocaleString'],
+    ...['', 'Date', 'Time'].map(part => [Date.prototype, `toLocale${part}String`]));
+
+  function end(kind, text, stack) {
+    for (const id of unawaited) send(UNAWAITED, id, '');
+    send(kind, 0, text, stack);
+  }
+  function fail(error) {
+    let text = 'a value that cannot be shown', stack = '';
+    try {
+      stack = String(error?.stack);
+      text = error instanceof Error && error.kind ? `${error.tool ?? 'a call'} failed (${error.kind}): ${error.message}` : show(error);
+    } catch {}
+    end(THROW, text, stack);
+  }
+
+  return function deliver(kind, id, time, body, toolNames) {
+    clock = Math.max(clock, time);
+    try {
+      if (kind === START) {
+        began = time;
+        names = toolNames;
+        evaluate(body)().then(value => end(RETURN, value === undefined ? '' : show(value))).catch(fail);
+      } else if (kind === TICK) {
+        tick();
+      } else {
+        settle(id, kind === FAILURE, body);
+      }
+    } catch (error) {
+      fail(error);
+    }
+  };
+})();

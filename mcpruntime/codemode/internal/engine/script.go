@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"bufio"
+	_ "embed" // for the JavaScript
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"modernc.org/quickjs"
+
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
+)
+
+//go:embed prelude.js
+var preludeSource string
+
+var preludeBytecode = compileOnce(preludeSource)
+
+func compileOnce(source string) func() ([]byte, error) {
+	return sync.OnceValues(func() ([]byte, error) {
+		vm, err := quickjs.NewVM()
+		if err != nil {
+			return nil, err
+		}
+		defer vm.Close()
+		return vm.Compile(source, quickjs.EvalGlobal)
+	})
+}
+
+const (
+	maxErrorBytes = 4 << 10
+	// lastWords is how long an interrupted script gets to say where it was.
+	lastWords = 5 * time.Millisecond
+)
+
+// script is one engine, which is thrown away after one script.
+type script struct {
+	vm       *quickjs.VM
+	deliver  quickjs.Value // the prelude's function that takes an event
+	out      *bufio.Writer
+	random   *rand.Rand
+	deadline time.Time
+
+	nextTimer int64
+	end       *wire.Message // nil until the script has returned or thrown
+}
+
+func newScript(out *bufio.Writer) (_ *script, err error) {
+	s := &script{out: out}
+	if s.vm, err = quickjs.NewVM(); err != nil {
+		return nil, err
+	}
+	prelude, err := preludeBytecode()
+	// The prelude takes these out of the global object.
+	err = errors.Join(err,
+		s.vm.RegisterHostFunc("hostSend", s.send),
+		s.vm.RegisterFunc("hostRandom", func() float64 { return s.random.Float64() }, false),
+		s.vm.RegisterHostFunc("hostLoad", s.load))
+	if err == nil {
+		s.deliver, err = s.vm.EvalBytecodeValue(prelude)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("prepare an engine: %w", err)
+	}
+	return s, nil
+}
+
+func (s *script) close() {
+	s.deliver.Free()
+	_ = s.vm.Close()
+}
+
+// turn gives the script an event, and returns the message that ends the turn.
+func (s *script) turn(event wire.Message) wire.Message {
+	s.deadline = time.Now().Add(event.Budget)
+	err := s.run(event)
+	switch {
+	case s.expired():
+		if s.end == nil {
+			_ = s.vm.SetEvalTimeout(lastWords)
+			_, _ = s.vm.ExecutePendingJobs()
+		}
+		timeout := wire.Message{Kind: wire.OutOfTime}
+		if s.end != nil {
+			timeout.ID = s.end.ID
+		}
+		return timeout
+	case s.end != nil:
+		return *s.end
+	case err != nil:
+		return thrown(err.Error(), "")
+	}
+	return wire.Message{Kind: wire.Idle, Time: s.nextTimer}
+}
+
+func (s *script) expired() bool { return !time.Now().Before(s.deadline) }
+
+// run delivers an event, and runs all the promise reactions that follow from it.
+func (s *script) run(event wire.Message) (err error) {
+	body, names := string(event.Body), ""
+	if event.Kind == wire.Start {
+		var p wire.Program
+		if err := json.Unmarshal(event.Body, &p); err != nil {
+			return err
+		}
+		var seed [32]byte
+		copy(seed[:], p.Seed)
+		s.random = rand.New(rand.NewChaCha8(seed))
+		s.vm.SetMemoryLimit(uintptr(p.MemoryBytes))
+		body, names = asFunction(p.Code, s.compiles), string(p.Names)
+	}
+	_ = s.vm.SetEvalTimeout(event.Budget)
+	_, err = s.deliver.Call(quickjs.UndefinedValue, int(event.Kind), event.ID, float64(event.Time), body, names)
+	for err == nil && !s.expired() {
+		_ = s.vm.SetEvalTimeout(max(time.Until(s.deadline), 1))
+		_, err = s.vm.ExecutePendingJobs()
+		if _, inScript := errors.AsType[*quickjs.Error](err); err == nil || inScript || s.end != nil {
+			break
+		}
+		err = nil // The engine gives up after a million reactions, which a script may well need.
+	}
+	return err
+}
+
+func (s *script) compiles(source string) bool {
+	if s.expired() {
+		return false
+	}
+	_, err := s.vm.Compile(source, quickjs.EvalGlobal)
+	return err == nil
+}
+
+// send is the prelude's send(kind, number, body, stack).
+func (s *script) send(args []any) (any, error) {
+	kind, number, body := wire.Kind(argument[int](args, 0)), argument[int](args, 1), argument[string](args, 2)
+	switch {
+	case s.end != nil:
+	case kind == wire.Throw:
+		s.end = new(thrown(body, argument[string](args, 3)))
+		s.vm.Interrupt()
+	case kind == wire.Return:
+		s.end = &wire.Message{Kind: kind, Body: []byte(body)}
+		s.vm.Interrupt()
+	case kind == wire.Idle:
+		s.nextTimer, _ = strconv.ParseInt(body, 10, 64)
+	case !s.expired():
+		wire.Write(s.out, wire.Message{Kind: kind, ID: number, Body: []byte(body)})
+		if kind == wire.Log { // The host may have to kill us before the turn ends.
+			_ = s.out.Flush()
+		}
+	}
+	return nil, nil
+}
+
+// argument returns an argument of a call from JavaScript, or zero if it is of another type.
+func argument[T any](args []any, i int) (value T) {
+	if i < len(args) {
+		value, _ = args[i].(T)
+	}
+	return value
+}
+
+// scriptLine finds a line of the script in a stack. The engine calls the source of an
+// indirect eval <input>, and ours <eval>.
+var scriptLine = regexp.MustCompile(`<input>:(\d+)`)
+
+func thrown(text, stack string) wire.Message {
+	m := wire.Message{Kind: wire.Throw, Body: []byte(termtext.Clip(text, maxErrorBytes))}
+	if line := scriptLine.FindStringSubmatch(stack); line != nil {
+		m.ID, _ = strconv.Atoi(line[1])
+	}
+	// The engine throws null when it has no room even for an error.
+	if text == "null" || strings.HasPrefix(text, "InternalError: out of memory") {
+		m.Kind, m.Body = wire.OutOfMemory, nil
+	}
+	return m
+}

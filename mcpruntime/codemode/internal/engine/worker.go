@@ -1,0 +1,66 @@
+// Package engine is the worker process: it runs one script after another, each on
+// a new JavaScript engine, and speaks package wire on its standard streams.
+//
+// It enforces only the limits that the engine can: memory, and most of time. The
+// host trusts it with neither, and enforces the rest as it reads.
+package engine
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/confine"
+	"github.com/mcpmoor/mcpmoor/internal/reexec"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
+)
+
+// HelperName is the name under which the host's program runs as a worker.
+const HelperName = "mcpmoor-script-worker"
+
+func init() { reexec.Handle(HelperName, run) }
+
+func run() int {
+	runtime.GOMAXPROCS(1) // A script takes one core, however much garbage it makes.
+	time.Local = time.UTC
+	_ = confine.ToComputing() // Where the kernel cannot, the engine alone holds the script.
+	if err := serve(os.Stdin, os.Stdout); !errors.Is(err, io.EOF) {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+func serve(input io.Reader, output io.Writer) error {
+	in, out := bufio.NewReader(input), bufio.NewWriter(output)
+	_, _ = out.WriteString("\n" + wire.Greeting)
+	for {
+		if err := serveScript(in, out); err != nil {
+			return err
+		}
+	}
+}
+
+func serveScript(in *bufio.Reader, out *bufio.Writer) error {
+	s, err := newScript(out)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	for reply := (wire.Message{Kind: wire.Ready}); ; {
+		wire.Write(out, reply)
+		if err := out.Flush(); err != nil || reply.Kind != wire.Ready && reply.Kind != wire.Idle {
+			return err
+		}
+		event, err := wire.Read(in, func(wire.Kind) int { return math.MaxInt32 })
+		if err != nil || event.Kind == wire.Stop {
+			return err
+		}
+		reply = s.turn(event)
+	}
+}

@@ -1,0 +1,149 @@
+package workers
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/proc"
+	"github.com/mcpmoor/mcpmoor/internal/reexec"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/engine"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
+)
+
+const (
+	// readyTimeout bounds a worker's start, and its clearing up after a script.
+	readyTimeout = 30 * time.Second
+	// killGrace is how long past its budget a worker has to stop a script by itself.
+	killGrace = 500 * time.Millisecond
+)
+
+// worker is one process. Only the holder of its lease talks to it.
+type worker struct {
+	tenant  string
+	process *proc.Process
+	cmd     *exec.Cmd
+	in      *bufio.Writer
+	out     *bufio.Reader
+	greeted bool
+	killed  atomic.Bool
+
+	exited chan struct{} // closed once stderr is set
+	stderr string
+}
+
+// startWorker returns a process whose owner must call its watch method.
+func startWorker(tenant string) (_ *worker, err error) {
+	w := &worker{tenant: tenant, exited: make(chan struct{})}
+	w.process, err = reexec.Start(engine.HelperName, func(cmd *exec.Cmd) {
+		w.cmd, cmd.Env = cmd, []string{"TZ=UTC"} // A replay on another machine reads the same hour.
+	})
+	if err != nil {
+		return nil, err
+	}
+	w.in, w.out = bufio.NewWriter(w.process.Stdin), bufio.NewReader(w.process.Stdout)
+	return w, nil
+}
+
+// watch returns when the process has ended.
+func (w *worker) watch() {
+	said, _ := io.ReadAll(io.LimitReader(w.process.Stderr, 512))
+	_, _ = io.Copy(io.Discard, w.process.Stderr)
+	w.stderr, _, _ = strings.Cut(strings.TrimSpace(string(said)), "\n")
+	_ = w.process.Wait()
+	close(w.exited)
+}
+
+func (w *worker) kill() {
+	w.killed.Store(true)
+	_ = w.cmd.Process.Kill()
+}
+
+func (w *worker) alive() bool {
+	select {
+	case <-w.exited:
+		return false
+	default:
+		return !w.killed.Load()
+	}
+}
+
+// broken ends a worker that cannot be talked to, and says what became of it.
+func (w *worker) broken() error {
+	w.kill()
+	<-w.exited
+	return errors.New(strings.TrimSuffix(fmt.Sprintf("the worker ended (%v): %s", w.process.Wait(), termtext.Line(w.stderr)), ": "))
+}
+
+// awaitReady waits until the worker has a new engine.
+func (w *worker) awaitReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, w.kill)()
+	for !w.greeted {
+		line, err := w.out.ReadSlice('\n')
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return w.broken()
+		}
+		w.greeted = string(line) == wire.Greeting
+	}
+	if m, err := wire.Read(w.out, func(wire.Kind) int { return 0 }); err != nil || m.Kind != wire.Ready {
+		return w.broken()
+	}
+	return nil
+}
+
+// A Listener takes what a script sends in its turn.
+type Listener interface {
+	// MaxBytes is the largest body that the next message of a kind may have.
+	MaxBytes(wire.Kind) int
+	// Take is given each message but the last. An error ends the script.
+	Take(wire.Message) error
+}
+
+// turn sends an event and returns the message that ends the worker's turn. After an
+// error the worker is dead.
+func (w *worker) turn(event wire.Message, l Listener) (wire.Message, error) {
+	// Some of the engine's loops never look at the time.
+	overdue := time.AfterFunc(event.Budget+killGrace, w.kill)
+	defer overdue.Stop()
+	wire.Write(w.in, event)
+	err := w.in.Flush()
+	for err == nil {
+		var m wire.Message
+		if m, err = wire.Read(w.out, l.MaxBytes); err != nil {
+			break
+		}
+		if m.Kind.EndsTurn() {
+			return m, nil
+		}
+		if err := l.Take(m); err != nil {
+			w.kill()
+			return wire.Message{}, err
+		}
+	}
+	if _, tooLarge := errors.AsType[*wire.TooLargeError](err); tooLarge {
+		w.kill()
+		return wire.Message{}, err
+	}
+	if !overdue.Stop() {
+		w.kill()
+		return wire.Message{Kind: wire.OutOfTime}, nil
+	}
+	return wire.Message{}, w.broken()
+}
+
+// stopScript makes the worker forget a script that is waiting.
+func (w *worker) stopScript() {
+	wire.Write(w.in, wire.Message{Kind: wire.Stop})
+	if w.in.Flush() != nil {
+		w.kill()
+	}
+}
