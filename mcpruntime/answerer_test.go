@@ -212,7 +212,7 @@ func TestOnlyWhatCanBeServedIsAdvertised(t *testing.T) {
 		o.Profile = &mcpruntime.Profile{Extensions: []mcpruntime.Extension{
 			{ID: "acme/form", Settings: json.RawMessage(`{"v":1}`), GatewaySettings: json.RawMessage(`{"v":2}`)}, {ID: "acme/private"},
 		}}
-	}), `{"extensions":{"acme/form":{"v":1}},"elicitation":{"form":{},"url":{}},"roots":{},"sampling":{}}`)
+	}), `{"extensions":{"acme/form":{"v":1}},"elicitation":{"form":{},"url":{}},"roots":{"listChanged":true},"sampling":{}}`)
 }
 
 // literalProfile reads the parameters of acme/ask as a Request, and tells the

@@ -20,6 +20,7 @@ type approval struct {
 
 	granted  bool // this attempt needed approval, and has it
 	accepted acceptance
+	endTurn  func() // set while it holds the person's attention
 }
 
 // acceptance is a yes that was given to one call. It holds when the call starts
@@ -72,7 +73,9 @@ func (a *approval) obtain(ctx context.Context, server *Server, e *entry) error {
 		withdraw()
 		watched <- sawChange
 	}()
+	a.endTurn = func() {}
 	remember, err := a.ask(asking, server, e, mode, policy)
+	defer a.endTurn() // after the answer is remembered, for the next call in line
 	withdraw()
 	withdrawn := <-watched // The policy may have changed back since.
 
@@ -127,6 +130,15 @@ func (a *approval) ask(ctx context.Context, server *Server, e *entry, mode Appro
 		}
 	}
 
+	if prompter != nil {
+		if ctx, a.endTurn, err = s.prompts.wait(ctx, s.events); err != nil {
+			return "", a.verdict(answer, err, DeniedDeclined)
+		}
+		if s.prompts.queueing() && mode == ApprovalAuto && s.grants.has(ctx, newGrant(s.tenant, server, e).ID) {
+			answer.Action = elicitation.Accept // The answer to an earlier call covers this one.
+			return "", nil
+		}
+	}
 	forPerson := *req
 	if mode == ApprovalAuto {
 		forPerson.Remember = []elicitation.Remember{elicitation.RememberSession}

@@ -50,6 +50,10 @@ type Call struct {
 	Meta map[string]json.RawMessage
 	// Model describes the model that issued the call, for a [MetaFunc].
 	Model Model
+	// Incomplete, if set, is why the reply that made the call did not end
+	// normally, such as "max_tokens". Its arguments may then be only a part of
+	// what the model meant, so the call is refused with [ErrIncomplete].
+	Incomplete string
 	// Pause makes the call return with [ErrPaused] wherever it would wait: for an
 	// approval, for a question of a 2026-07-28 server, or for a task. It needs
 	// [SessionOptions.Pauses]. An older server's question is asked in place.

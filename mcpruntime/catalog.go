@@ -16,8 +16,10 @@ import (
 // every call is checked against the Session as it is then. Its methods return
 // copies.
 type Catalog struct {
+	settings   *viewSettings
 	view       *view
 	appended   []*entry // found by search, and the paging tool
+	removed    []Tool   // only their names
 	version    uint64
 	generation uint64
 	bindings   *[]*binding // what it was built from
@@ -65,6 +67,22 @@ func (c *Catalog) Lookup(name string) (Tool, bool) {
 	}
 	return copyTools([]*entry{e})[0], true
 }
+
+// Removed returns stand-ins for tools that are gone but may still have to be
+// declared, because some providers refuse a history without them: each tool that a
+// search found, marked Deferred, or else one if the model had tools and now has
+// none. A call of one fails like that of any unknown tool.
+func (c *Catalog) Removed() []Tool {
+	tools := slices.Clone(c.removed)
+	for i := range tools {
+		tools[i].Description = "This tool is no longer available."
+		tools[i].InputSchema = []byte(`{"type":"object","properties":{}}`)
+	}
+	return tools
+}
+
+// Dialect returns the dialect that the tools were adapted to, or nil.
+func (c *Catalog) Dialect() Dialect { return c.settings.opts.Dialect }
 
 // Version changes when, and only when, the model would see a difference. It
 // counts within one Session.
@@ -125,15 +143,54 @@ func copyTools(groups ...[]*entry) []Tool {
 // catalogCache keeps a Session's Catalog, and builds the next when it is out of date.
 type catalogCache struct {
 	s         *Session
-	settings  viewSettings
 	current   atomic.Pointer[Catalog]
 	announced uint64 // the last version in an event; used by the event queue's goroutine alone
 
-	mu sync.Mutex // held while a catalog is built
+	mu        sync.Mutex // held while a catalog is built; a subagent's comes before its parent's
+	own       ownSettings
+	inherited *viewSettings // the parent's, when settings were made
+	settings  *viewSettings // nil when they must be made again
 }
 
 func (cc *catalogCache) init(s *Session) {
-	cc.s, cc.settings = s, newViewSettings(s.opts, s.narrowing)
+	cc.s = s
+	if s.parent == nil {
+		cc.own, cc.settings = ownSettings{s.opts.Tools, s.opts.Dialect}, new(newViewSettings(s.opts, nil))
+	}
+}
+
+// setOwn is for a subagent that nobody uses yet.
+func (cc *catalogCache) setOwn(tools []HostTool, dialect Dialect) {
+	cc.own = ownSettings{tools, dialect}
+}
+
+func (cc *catalogCache) change(apply func(*ownSettings)) error {
+	if cc.s.life.closed.Load() {
+		return ErrClosed
+	}
+	cc.mu.Lock()
+	apply(&cc.own)
+	cc.settings = nil
+	cc.mu.Unlock()
+	cc.invalidate()
+	return nil
+}
+
+func (cc *catalogCache) currentSettings() *viewSettings {
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	return cc.settingsLocked()
+}
+
+func (cc *catalogCache) settingsLocked() *viewSettings {
+	var inherited *viewSettings
+	if parent := cc.s.parent; parent != nil {
+		inherited = parent.catalog.currentSettings()
+	}
+	if cc.settings == nil || cc.inherited != inherited {
+		cc.inherited, cc.settings = inherited, new(newViewSettings(cc.own.over(*cc.s.opts, inherited), cc.s.narrowing))
+	}
+	return cc.settings
 }
 
 // await is Session.Catalog.
@@ -182,6 +239,7 @@ func (cc *catalogCache) snapshot() *Catalog {
 	}
 	s := cc.s
 	c := &Catalog{generation: s.servers.generation.Load(), bindings: s.servers.bindings.Load(), version: 1}
+	c.settings = cc.settingsLocked()
 	var lists []listed
 	for _, b := range *c.bindings {
 		st := b.handle.State()
@@ -192,8 +250,9 @@ func (cc *catalogCache) snapshot() *Catalog {
 			lists = append(lists, listed{b.server, b.viewSum, st.List, st.Info.Instructions})
 		}
 	}
-	c.view = s.m.views.get(&cc.settings, s.guard, lists)
-	c.appended = cc.appendedTools(c.view, old)
+	c.view = s.m.views.get(c.settings, s.guard, lists)
+	c.appended = cc.appendedTools(c, old)
+	c.removed = removedTools(c.view, old, s.history.Found(), s.opts.Names)
 	if old != nil {
 		c.version = old.version
 		if c.view.fingerprint != old.view.fingerprint ||
@@ -218,8 +277,8 @@ func (cc *catalogCache) upToDate(c *Catalog) bool {
 
 // appendedTools returns the tools that joined the catalog during the
 // conversation. The paging tool keeps the place at which it first appeared.
-func (cc *catalogCache) appendedTools(v *view, old *Catalog) []*entry {
-	s := cc.s
+func (cc *catalogCache) appendedTools(c, old *Catalog) []*entry {
+	s, v := cc.s, c.view
 	var found []*entry
 	if v.deferred {
 		for _, id := range s.history.Found() {
@@ -227,7 +286,7 @@ func (cc *catalogCache) appendedTools(v *view, old *Catalog) []*entry {
 				found = append(found, e)
 			}
 		}
-		if room := v.maxTools - len(s.opts.Tools) - 2; v.maxTools > 0 && len(found) > room {
+		if room := v.maxTools - len(c.settings.opts.Tools) - 2; v.maxTools > 0 && len(found) > room {
 			found = found[len(found)-max(room, 0):]
 		}
 	}

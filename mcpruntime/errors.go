@@ -42,6 +42,12 @@ var (
 	// ErrPaused means that the call has not ended: it waits for [Session.Resume].
 	// See [Call.Pause].
 	ErrPaused = errkind.Paused
+	// ErrIncomplete means that the model's reply was cut off or refused, so the
+	// call did not run. See [Call.Incomplete].
+	ErrIncomplete = errors.New("incomplete call")
+	// ErrStopped means that the turn stopped before the call had an outcome. It
+	// wraps the cause, and Result.MayHaveRun says whether the call had begun.
+	ErrStopped = errors.New("stopped")
 )
 
 // ErrClosed is returned by a closed Session or Manager.
@@ -51,6 +57,7 @@ var errorKinds = [...]struct {
 	err  error
 	name string
 }{
+	{ErrStopped, "stopped"}, {ErrIncomplete, "incomplete"}, // The first may wrap any other.
 	{ErrNotFound, "not_found"}, {ErrInvalidArguments, "invalid_arguments"}, {ErrDenied, "denied"},
 	{ErrTool, "tool_error"}, {ErrServer, "server_error"}, {ErrLoginRequired, "login_required"},
 	{ErrUnavailable, "unavailable"}, {ErrTimeout, "timeout"}, {ErrOutcomeUnknown, "outcome_unknown"},
@@ -59,8 +66,8 @@ var errorKinds = [...]struct {
 
 // ErrorKind returns a short, stable name for the kind of a failure: not_found,
 // invalid_arguments, denied, tool_error, server_error, login_required,
-// unavailable, timeout, outcome_unknown, too_large or paused. It returns "" for
-// nil, and "other" for any other error.
+// unavailable, timeout, outcome_unknown, too_large, paused, incomplete or stopped.
+// It returns "" for nil, and "other" for any other error.
 func ErrorKind(err error) string {
 	if err == nil {
 		return ""

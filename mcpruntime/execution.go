@@ -80,7 +80,11 @@ func (x *execution) do(ctx context.Context) (res *Result, err error) {
 }
 
 func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
-	e, name := x.run.entry, x.call.Tool
+	catalog, name := x.s.catalog.snapshot(), x.call.Tool
+	e := catalog.view.tool("", name)
+	if e == nil {
+		return nil, errkind.Errorf(ErrNotFound, "the tool %q has been removed", name)
+	}
 	if err := x.run.pausing.beginAttempt(x, nil, e); err != nil {
 		return nil, err
 	}
@@ -90,11 +94,16 @@ func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 	if err := x.approval.obtain(ctx, nil, e); err != nil {
 		return nil, err
 	}
+	tool := x.s.hostTool(name)
+	if x.s.catalog.snapshot().settings != catalog.settings { // It may not be the tool that was approved.
+		return nil, pool.ErrMoved
+	}
 	if err := x.run.pausing.beforeHostTool(ctx); err != nil {
 		return nil, err
 	}
+	x.run.sends.Add(1)
 	res, err := callback.Value(x.s.guard, "host tool "+name, func() (*Result, error) {
-		return x.s.hostTool(name).Executor.CallTool(context.WithValue(ctx, runKey{}, x.run), x.call)
+		return tool.Executor.CallTool(context.WithValue(ctx, runKey{}, x.run), x.call)
 	})
 	if err == nil && res == nil {
 		err = fmt.Errorf("mcpruntime: host tool %s returned neither a Result nor an error", name)
@@ -146,6 +155,7 @@ func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 	if !x.stillCleared(l, e) {
 		return nil, pool.ErrMoved
 	}
+	x.run.sends.Add(1)
 	raw, err := pausing.exchange(ctx, l, &pool.Request{
 		Request: client.Request{
 			Method: "tools/call", Name: call.Tool, Params: callParams(call.Tool, arguments), Meta: meta, Header: e.def.Headers.Header(arguments),
@@ -154,6 +164,9 @@ func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 		Caller: &caller{s: s, server: server, run: x.run, entry: e},
 	})
 	if err != nil {
+		if sent, ok := errors.AsType[*pool.RequestError](err); !ok || !sent.MayHaveRun {
+			x.run.sends.Add(-1)
+		}
 		return nil, err
 	}
 	return x.received(ctx, server, e, raw), nil

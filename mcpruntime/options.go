@@ -134,16 +134,21 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 	}
 
 	o.Servers = nil
-	o.Tools, o.Hooks, o.Meta = slices.Clone(o.Tools), slices.Clone(o.Hooks), slices.Clone(o.Meta)
-	for i := range o.Tools {
-		o.Tools[i].InputSchema = slices.Clone(o.Tools[i].InputSchema)
-	}
+	o.Tools, o.Hooks, o.Meta = cloneHostTools(o.Tools), slices.Clone(o.Hooks), slices.Clone(o.Meta)
 	o.Roots = slices.Clone(o.Roots)
 	o.Profile, o.Files = o.Profile.clone(), clonePointer(o.Files)
 	o.Pauses = clonePointer(o.Pauses)
 	o.ReviewTimeout = positiveOr(o.ReviewTimeout, 90*time.Second)
 	o.MaxResultBytes = positiveOr(o.MaxResultBytes, 64<<10)
 	return &o, nil
+}
+
+func cloneHostTools(tools []HostTool) []HostTool {
+	tools = slices.Clone(tools)
+	for i := range tools {
+		tools[i].InputSchema = slices.Clone(tools[i].InputSchema)
+	}
+	return tools
 }
 
 func checkHostTools(tools []HostTool) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/content"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -29,8 +30,30 @@ func shapeResult(s *Session, res *Result, budget int) {
 	if res.Err != nil && !slices.ContainsFunc(res.Content, hasText) {
 		res.Content = append(slices.Clip(res.Content), &mcp.TextContent{Text: res.Err.Error()})
 	}
+	dialect := s.catalog.snapshot().Dialect()
+	res.Full, res.Content = res.Content, content.Shape(fitMedia(s, dialect, res.Content), shapeOptions(s, dialect, budget))
+}
+
+// shapeMessages is Session.ShapeMessages.
+func shapeMessages(s *Session, messages []*mcp.PromptMessage) []*mcp.PromptMessage {
+	dialect := s.Dialect()
+	messages = slices.DeleteFunc(slices.Clone(messages), func(m *mcp.PromptMessage) bool { return m == nil || isNilBlock(m.Content) })
+	fit := func(blocks []mcp.Content) []mcp.Content { return fitMedia(s, dialect, blocks) }
+	return content.ShapeMessages(messages, fit, shapeOptions(s, dialect, s.opts.MaxResultBytes))
+}
+
+func fitMedia(s *Session, dialect Dialect, blocks []mcp.Content) []mcp.Content {
+	if fitter, ok := dialect.(MediaFitter); ok {
+		if fitted, err := callback.Value(s.guard, "the Dialect", func() ([]mcp.Content, error) { return fitter.Fit(blocks), nil }); err == nil {
+			return fitted
+		}
+	}
+	return blocks
+}
+
+func shapeOptions(s *Session, dialect Dialect, budget int) content.Options {
 	options := content.Options{MaxBytes: budget, Keep: func(whole string) string { return pageTool{s}.keep(whole, budget) }}
-	if dialect := s.opts.Dialect; dialect != nil {
+	if dialect != nil {
 		options.Accepts = func(mimeType string, data []byte) (accepted bool) {
 			_ = s.guard.Run("the Dialect", func() error {
 				accepted = dialect.Accepts(Media{MIMEType: mimeType, Data: data})
@@ -39,7 +62,7 @@ func shapeResult(s *Session, res *Result, budget int) {
 			return accepted
 		}
 	}
-	res.Full, res.Content = res.Content, content.Shape(res.Content, options)
+	return options
 }
 
 // isNilBlock finds what a hook or a host tool may leave in its content.

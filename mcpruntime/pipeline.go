@@ -28,7 +28,8 @@ type run struct {
 	entry    *entry   // as resolved; approval and sending look the tool up again
 	call     Call
 	began    time.Time
-	pausing  *pausing // nil unless it may pause, or has been resumed
+	pausing  *pausing     // nil unless it may pause, or has been resumed
+	sends    atomic.Int32 // that are under way, or may have run
 
 	values  context.Context // for its events
 	byModel bool            // it was called by its catalog name
@@ -46,7 +47,7 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	s := r.s
 	ctx, err := s.life.begin(ctx, &r.activity, newWork)
 	if err != nil {
-		return nil, err
+		return stoppedResult(&r.call, err, false), err
 	}
 	defer r.activity.end()
 	r.adopt()
@@ -60,6 +61,10 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	if s.events != nil {
 		r.values = context.WithoutCancel(ctx)
 		s.events.push(Event{Kind: EventCallStart, Server: r.info.Target.Server, Context: r.values, Call: &r.info}, len(r.info.Arguments))
+	}
+	if why := r.call.Incomplete; why != "" {
+		refusal = errkind.Errorf(ErrIncomplete, "the call was not run: the reply that made it did not end normally (%s), "+
+			"so its arguments may be incomplete; if it is still needed, make it again in full", termtext.Clip(why, 256))
 	}
 	if refusal == nil {
 		refusal = r.restoreArguments()
@@ -80,7 +85,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	}
 	if err != nil {
 		r.finish(nil, err)
-		return nil, err
+		res = stoppedResult(nil, err, r.sends.Load() > 0 || r.pausing != nil && r.pausing.was.Begun())
+		res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, clonePointer(&r.info)
+		return res, err
 	}
 	res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, clonePointer(&r.info)
 	shapeResult(s, res, r.budget())

@@ -51,6 +51,14 @@ func (q *question) via(who ElicitationReviewer, automatic bool) ElicitationRevie
 		return nil
 	}
 	return elicitation.ReviewerFunc(func(ctx context.Context, req *elicitation.Request) (response elicitation.Response, err error) {
+		if !automatic {
+			var endTurn func()
+			ctx, endTurn, err = q.s.prompts.wait(ctx, q.s.events)
+			defer endTurn()
+			if err != nil {
+				return response, err
+			}
+		}
 		if !q.open() {
 			return response, elicitation.ErrAbandoned
 		}

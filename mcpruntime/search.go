@@ -69,7 +69,7 @@ func (t searchTool) CallTool(ctx context.Context, call *Call) (*Result, error) {
 	query, c := rawjson.StringAt(call.Arguments, "query"), s.catalog.snapshot()
 	limit := min(positiveOr(rawjson.IntAt(call.Arguments, "limit"), defaultSearchLimit), maxSearchLimit)
 	if most := c.view.maxTools; most > 0 { // A request also holds the host's tools and our two.
-		limit = min(limit, max(most-len(s.opts.Tools)-2, 1))
+		limit = min(limit, max(most-len(c.settings.opts.Tools)-2, 1))
 	}
 	found, err := t.rank(ctx, c, query, limit)
 	if err != nil {

@@ -73,7 +73,7 @@ type Server struct {
 	// all; an empty list allows none.
 	AllowTools []string
 	// BlockTools lists tools that are never usable, by the server's own names or
-	// by catalog name. It beats AllowTools.
+	// by catalog name, with "*", "?" and "[a-z]" as in a shell. It beats AllowTools.
 	BlockTools []string
 	// ParallelCalls marks every tool as safe to run beside other calls. Without
 	// it only read-only tools are.
@@ -211,7 +211,7 @@ func (s *Server) opaque() bool {
 }
 
 func (s *Server) allows(tool string) bool {
-	return (s.AllowTools == nil || slices.Contains(s.AllowTools, tool)) && !slices.Contains(s.BlockTools, tool)
+	return (s.AllowTools == nil || slices.Contains(s.AllowTools, tool)) && !blocks(s.BlockTools, tool)
 }
 
 func (s *Server) transportKind() TransportKind {
@@ -274,7 +274,10 @@ func (s *Server) address() digest.Sum {
 func (s *Server) identity(hello *handshake) digest.Sum {
 	d := make(digest.Builder, 0, 512)
 	address := s.address()
-	d.Add(string(address[:]), s.Name, s.Identity, s.ProtocolVersion, s.LogLevel, string(hello.capabilities), string(hello.roots))
+	d.Add(string(address[:]), s.Name, s.Identity, s.ProtocolVersion, s.LogLevel, string(hello.capabilities))
+	if s.scope() != pool.PerRoot { // A private connection's roots can change.
+		d.Add(string(hello.roots))
+	}
 	if s.Stdio != nil {
 		d.AddList(s.Stdio.Unset)
 		for _, name := range slices.Sorted(maps.Keys(s.Stdio.Env)) {

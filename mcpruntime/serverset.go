@@ -15,7 +15,7 @@ import (
 // serverSet is the servers that a root Session has declared, and shares with its subagents.
 type serverSet struct {
 	root                *Session
-	hello, gatewayHello *handshake
+	hello, gatewayHello *handshake // guarded by mu
 
 	bindings   atomic.Pointer[[]*binding] // by name; written under mu
 	generation atomic.Uint64              // grows whenever a catalog of the family may have changed
@@ -28,10 +28,30 @@ type serverSet struct {
 func newServerSet(root *Session) (set *serverSet, err error) {
 	set = &serverSet{root: root, announcer: announcer{root: root, summaryDue: true}}
 	set.bindings.Store(new([]*binding))
-	if set.hello, err = newHandshake(root.opts, false); err == nil {
-		set.gatewayHello, err = newHandshake(root.opts, true)
+	return set, set.makeHandshakes(root.opts)
+}
+
+func (set *serverSet) makeHandshakes(opts *SessionOptions) (err error) {
+	if set.hello, err = newHandshake(opts, false); err == nil {
+		set.gatewayHello, err = newHandshake(opts, true)
 	}
-	return set, err
+	return err
+}
+
+// setRoots declares the same servers again, with other roots.
+func (set *serverSet) setRoots(roots []Root) error {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	opts := *set.root.opts
+	opts.Roots = roots
+	if err := set.makeHandshakes(&opts); err != nil {
+		return err
+	}
+	var servers []Server
+	for _, b := range *set.bindings.Load() {
+		servers = append(servers, *b.server)
+	}
+	return set.replaceLocked(servers)
 }
 
 func (set *serverSet) handshakeFor(server *Server) *handshake {
@@ -41,11 +61,15 @@ func (set *serverSet) handshakeFor(server *Server) *handshake {
 	return set.hello
 }
 
-// replace attaches the new bindings before it detaches the old, so that a
-// connection which both use is never without a user.
 func (set *serverSet) replace(servers []Server) error {
 	set.mu.Lock()
 	defer set.mu.Unlock()
+	return set.replaceLocked(servers)
+}
+
+// replaceLocked attaches the new bindings before it detaches the old, so that a
+// connection which both use is never without a user.
+func (set *serverSet) replaceLocked(servers []Server) error {
 	if set.root.life.closed.Load() {
 		return ErrClosed
 	}

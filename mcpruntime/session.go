@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
@@ -38,7 +40,8 @@ type Session struct {
 	narrowing  *narrowing      // nil for a root
 	guard      callback.Guard  // for its hooks, reviewers and tools
 
-	servers  *serverSet // the root's, which its whole family shares
+	servers  *serverSet   // the root's, which its whole family shares
+	prompts  *promptQueue // the root's too
 	events   *eventQueue
 	history  *history.Recorder
 	life     lifecycle
@@ -61,7 +64,9 @@ func newSession(m *Manager, opts *SessionOptions, parent *Session, n *narrowing)
 	s.owner.ID = m.lastSession.Add(1)
 	s.owner.Root = s.owner.ID
 	if parent != nil {
-		s.owner.Root, s.servers = parent.owner.Root, parent.servers
+		s.owner.Root, s.servers, s.prompts = parent.owner.Root, parent.servers, parent.prompts
+	} else {
+		s.prompts = &promptQueue{turn: make(chan struct{}, 1)}
 	}
 	s.events = newEventQueue(m, s, opts.Sink)
 	s.life.s, s.grants.s = s, s
@@ -86,11 +91,12 @@ func (s *Session) Subagent(opts *SubagentOptions) (*Session, error) {
 	if opts == nil {
 		opts = &SubagentOptions{}
 	}
-	inherited, err := opts.inherit(*s.opts)
+	inherited, err := opts.inherit(*s.catalog.currentSettings().opts)
 	if err != nil {
 		return nil, err
 	}
 	child := newSession(s.m, inherited, s, opts.narrow(s.narrowing))
+	child.catalog.setOwn(inherited.Tools[len(inherited.Tools)-len(opts.Tools):], opts.Dialect)
 	child.policy.Store(clonePointer(opts.Policy))
 	if !s.life.addChild(child) {
 		return nil, ErrClosed
@@ -137,20 +143,65 @@ func (s *Session) Search(ctx context.Context, query string, limit int) ([]Tool, 
 //
 // Whatever the model should hear is a Result, with Err set if the call failed.
 // A Go error means that the turn should stop: ctx ended, the Session closed, or
-// a hook, a MetaFunc or a host tool failed. A call that may have run is never
-// sent again.
+// a hook, a MetaFunc or a host tool failed. Even then there is a Result, which
+// matches [ErrStopped] and says whether the call may have run. A call that may
+// have run is never sent again.
 func (s *Session) CallTool(ctx context.Context, call *Call) (*Result, error) {
 	if call == nil {
-		return nil, errors.New("mcpruntime: CallTool needs a Call")
+		err := errors.New("mcpruntime: CallTool needs a Call")
+		return stoppedResult(nil, err, false), err
 	}
 	r := &run{s: s, call: *call, began: time.Now(), byModel: call.Name != ""}
 	if call.Pause || call.RelayRounds {
 		if s.opts.Pauses == nil {
-			return nil, errNoPauses
+			return stoppedResult(call, errNoPauses, false), errNoPauses
 		}
 		r.pausing = newPausing(r)
 	}
 	return r.do(ctx)
+}
+
+// CallTools runs the calls of one reply of the model. Neighbours whose
+// [Tool.Parallel] is set run together; any other call starts when all before it
+// have ended, and runs alone. Meanwhile the Prompter gets one question at a time.
+//
+// It returns one Result for each call, in order, even with an error. The error is
+// the first of [Session.CallTool], and means that the turn should stop. Calls that
+// are running by then are waited for, and the rest do not start: their Results
+// match [ErrStopped]. Give the model all the Results before acting on the error.
+func (s *Session) CallTools(ctx context.Context, calls []*Call, opts *CallOptions) ([]*Result, error) {
+	b := batch{s: s, calls: calls, results: make([]*Result, len(calls))}
+	return b.run(ctx, cmp.Or(opts, &CallOptions{}))
+}
+
+// ShapeMessages fits a prompt, or a resource, to the model as if its messages were
+// one result: they share the text budget, what is cut can be paged through, and
+// media follows the Dialect. Package provider uses it to write them as messages.
+func (s *Session) ShapeMessages(messages []*mcp.PromptMessage) []*mcp.PromptMessage {
+	return shapeMessages(s, messages)
+}
+
+// SetTools replaces the host's tools. A call that is running finishes, and one
+// that waits for approval is checked again against the new tool. Subagents follow,
+// and keep their own. If a tool is invalid, nothing changes.
+func (s *Session) SetTools(tools []HostTool) error {
+	if s.parent != nil {
+		return errors.New("mcpruntime: a subagent's host tools follow its parent's; call SetTools on the root Session")
+	}
+	if err := checkHostTools(tools); err != nil {
+		return fmt.Errorf("mcpruntime: %w", err)
+	}
+	return s.catalog.change(func(own *ownSettings) { own.tools = cloneHostTools(tools) })
+}
+
+// Dialect returns the current dialect, or nil.
+func (s *Session) Dialect() Dialect { return s.catalog.currentSettings().opts.Dialect }
+
+// SetDialect fits later catalogs and results to another provider, and keeps all
+// connections. Nil means none, or for a subagent its parent's. Call it between
+// turns, since a call's arguments are read by the current dialect's schema.
+func (s *Session) SetDialect(dialect Dialect) error {
+	return s.catalog.change(func(own *ownSettings) { own.dialect = dialect })
 }
 
 // Resume goes on with a paused call, and returns as [Session.CallTool] does. The
@@ -207,8 +258,9 @@ func (s *Session) hostTool(name string) HostTool {
 	case PageToolName:
 		return HostTool{Executor: pageTool{s}}
 	}
-	if i := slices.IndexFunc(s.opts.Tools, func(t HostTool) bool { return t.Name == name }); i >= 0 {
-		return s.opts.Tools[i]
+	tools := s.catalog.snapshot().settings.opts.Tools
+	if i := slices.IndexFunc(tools, func(t HostTool) bool { return t.Name == name }); i >= 0 {
+		return tools[i]
 	}
 	return HostTool{}
 }
@@ -324,6 +376,17 @@ func (s *Session) SetServers(servers []Server) error {
 		return fmt.Errorf("mcpruntime: %w", err)
 	}
 	return s.servers.replace(servers)
+}
+
+// SetRoots replaces the directories that servers are told of. A server that only
+// this Session uses keeps its connection, and is told that they have changed. A
+// shared one is left for a connection that has the new roots. Going to or from nil,
+// which advertises no roots, connects to every server anew.
+func (s *Session) SetRoots(roots []Root) error {
+	if s.parent != nil {
+		return errors.New("mcpruntime: a subagent's roots are its parent's; call SetRoots on the root Session")
+	}
+	return s.servers.setRoots(roots)
 }
 
 // Status returns the state of each server, by name. It never blocks or connects.

@@ -99,7 +99,7 @@ func newHandshake(opts *SessionOptions, gateway bool) (*handshake, error) {
 		if err != nil {
 			return nil, fmt.Errorf("encoding the roots: %w", err)
 		}
-		h.capabilities = rawjson.Set(h.capabilities, "roots", empty)
+		h.capabilities = rawjson.Set(h.capabilities, "roots", []byte(`{"listChanged":true}`))
 		h.roots = rawjson.Set(nil, "roots", roots)
 	}
 	return h, nil

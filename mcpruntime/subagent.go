@@ -13,7 +13,7 @@ type SubagentOptions struct {
 	// means all.
 	AllowTools []string
 	// BlockTools lists tools that it may not use, by catalog name or by their
-	// servers' own names. It beats AllowTools.
+	// servers' own names, with patterns as in [Server]. It beats AllowTools.
 	BlockTools []string
 	// Tools are added to the parent's host tools.
 	Tools []HostTool

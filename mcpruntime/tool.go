@@ -3,7 +3,12 @@ package mcpruntime
 import (
 	"context"
 	"encoding/json"
+	"path"
 	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/wildcard"
 )
 
 // Tool is one entry of a [Catalog].
@@ -43,8 +48,8 @@ type Tool struct {
 
 	// ReadOnly says that the tool claims to change nothing.
 	ReadOnly bool
-	// Parallel says that the agent loop may run it beside other calls. The
-	// Session itself never makes one call wait for another.
+	// Parallel says that it may run beside other calls, as it then does in
+	// [Session.CallTools]. CallTool never makes one call wait for another.
 	Parallel bool
 	// Deferred says that the model learns of the tool through search. It stays
 	// true once the tool has been found.
@@ -54,7 +59,15 @@ type Tool struct {
 // namedIn takes either of a tool's names, so that a block list which uses the
 // other kind does not fail open.
 func (t *Tool) namedIn(blocked []string) bool {
-	return slices.Contains(blocked, t.Name) || slices.Contains(blocked, t.Tool)
+	return blocks(blocked, t.Name) || blocks(blocked, t.Tool)
+}
+
+// blocks reports whether a block list holds a name, or a pattern that matches it.
+func blocks(list []string, name string) bool {
+	return slices.ContainsFunc(list, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // for "?" and "[a-z]"; its "*" stops at a slash
+		return matched || wildcard.Match(pattern, name)
+	})
 }
 
 // The tools that a Session itself gives the model when they are needed.
@@ -95,6 +108,13 @@ type Dialect interface {
 	Adapt(tools []Tool) []Adaptation
 	// Accepts reports whether a result may hold this media.
 	Accepts(media Media) bool
+}
+
+// MediaFitter is a [Dialect] that can change media to suit its provider, as by
+// scaling an image down. The Session asks it before Accepts.
+type MediaFitter interface {
+	// Fit returns what takes the place of content, which it must not change.
+	Fit(content []mcp.Content) []mcp.Content
 }
 
 // DialectInfo describes a [Dialect].

@@ -53,6 +53,27 @@ func newViewSettings(o *SessionOptions, n *narrowing) viewSettings {
 	return settings
 }
 
+// ownSettings is the part of the settings that can change on a live Session.
+type ownSettings struct {
+	tools   []HostTool
+	dialect Dialect
+}
+
+// over returns opts with these settings, and for a subagent those of its parent
+// that they do not replace.
+func (own ownSettings) over(opts SessionOptions, parent *viewSettings) *SessionOptions {
+	opts.Tools, opts.Dialect = own.tools, own.dialect
+	if parent != nil {
+		opts.Tools = append(slices.DeleteFunc(slices.Clone(parent.opts.Tools), func(t HostTool) bool {
+			return slices.ContainsFunc(own.tools, func(mine HostTool) bool { return mine.Name == t.Name })
+		}), own.tools...)
+		if own.dialect == nil {
+			opts.Dialect = parent.opts.Dialect
+		}
+	}
+	return &opts
+}
+
 // listed is one server's part in a view.
 type listed struct {
 	server       *Server

@@ -70,6 +70,18 @@ type Stack []uint64
 // Has reports whether the goroutine is in a callback that g runs.
 func (s Stack) Has(g Guard) bool { return slices.Contains(s, g.id) }
 
+// Enter runs f as if inside the same callbacks, on a goroutine that they wait for.
+func (s Stack) Enter(f func()) {
+	if len(s) == 0 {
+		f()
+		return
+	}
+	_ = mark(s[0], func() error {
+		s[1:].Enter(f)
+		return nil
+	})
+}
+
 // Active returns the Guards whose callbacks the calling goroutine is in.
 func Active() Stack {
 	pcs := make([]uintptr, 256)

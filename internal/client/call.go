@@ -199,6 +199,15 @@ func (c *Client) tellCancelled(out *transport.Outgoing) {
 	c.post(&transport.Outgoing{Data: endLine(data), Method: methodCancelled, Modern: out.Modern})
 }
 
+// RootsChanged tells a legacy server to ask for the roots again. A modern one asks
+// within each request that needs them.
+func (c *Client) RootsChanged() {
+	const method = "notifications/roots/list_changed"
+	if !c.info.Modern {
+		c.post(&transport.Outgoing{Data: endLine(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":%q}`, method)), Method: method})
+	}
+}
+
 // notify sends a notification of the handshake.
 func (c *Client) notify(ctx context.Context, method string) *Error {
 	if ctx.Err() != nil {

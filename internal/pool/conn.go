@@ -25,6 +25,8 @@ type conn struct {
 	cancel     context.CancelFunc
 	goroutines wait.Counter
 
+	rootsChanged chan struct{} // has room for one signal, which the live client passes on
+
 	users       handleSet
 	reconnector reconnector
 	router      router
@@ -42,7 +44,7 @@ type conn struct {
 }
 
 func newConn(p *Pool, k key, spec *Spec) *conn {
-	c := &conn{pool: p, key: k, logger: p.opts.Logger.With("server", spec.Name), lastUsed: time.Now()}
+	c := &conn{pool: p, key: k, logger: p.opts.Logger.With("server", spec.Name), lastUsed: time.Now(), rootsChanged: make(chan struct{}, 1)}
 	if k.tenant != "" {
 		c.logger = c.logger.With("tenant", k.tenant)
 	}

@@ -1,12 +1,14 @@
 package pool
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
 
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -60,6 +62,9 @@ func (h *Handle) attach(previous *Handle) error {
 	h.moveToPrivateConn()
 	if old == h.conn.Load() {
 		h.cancelled.Store(previous.cancelled.Load())
+		if !bytes.Equal(previous.spec.Roots, h.spec.Roots) {
+			wait.Signal(old.rootsChanged)
+		}
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func (lc *listCache) enabled() bool {
 func (lc *listCache) key(account string) string {
 	c := lc.conn
 	var b digest.Builder
-	b.Add(cacheFormat, c.key.tenant, account, string(c.key.identity[:]), c.pool.opts.ClientName)
+	b.Add(cacheFormat, c.key.tenant, account, string(c.key.identity[:]), string(c.spec.Load().Roots), c.pool.opts.ClientName)
 	return b.Sum().String()
 }
 

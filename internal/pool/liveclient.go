@@ -120,6 +120,8 @@ func (l *liveClient) run() {
 		select {
 		case <-l.refresher.requested:
 			l.refresher.refresh()
+		case <-l.conn.rootsChanged:
+			l.client.RootsChanged()
 		case <-l.client.Done():
 			l.conn.reconnector.checkLive()
 			l.stop(nil)
@@ -216,7 +218,7 @@ func maskJSON(secrets *redact.Set, data json.RawMessage) json.RawMessage {
 // onRequest answers a request that a legacy server sent on its own.
 func (l *liveClient) onRequest(ctx context.Context, req *client.ServerRequest) (json.RawMessage, error) {
 	c := l.conn
-	if req.Method == MethodRoots { // They are part of the key, so all users agree.
+	if req.Method == MethodRoots { // A shared connection's are part of its key, so all users agree.
 		return listRoots(c.spec.Load())
 	}
 	ctx, abandon := context.WithCancel(ctx)
