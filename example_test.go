@@ -2,10 +2,10 @@ package mcpmoor_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log"
 	"os"
+	"os/signal"
 	"path/filepath"
 
 	"github.com/mcpmoor/mcpmoor/cache"
@@ -44,12 +44,12 @@ func Example() {
 	})
 	defer manager.Close()
 
-	dialect := provider.Anthropic(nil)
+	dialect, prompter := provider.Anthropic(nil), terminal.New(os.Stdin, os.Stderr)
 	session, err := manager.NewSession(ctx, &mcpruntime.SessionOptions{
 		Servers:   cfg.Servers,
 		Tools:     resources.Tools(nil),
 		Dialect:   dialect,
-		Prompter:  terminal.New(os.Stdin, os.Stderr),
+		Prompter:  prompter,
 		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(home, "approvals")),
 	})
 	if err != nil {
@@ -57,40 +57,24 @@ func Example() {
 	}
 	defer session.Close()
 
-	if err := converse(ctx, session, dialect); err != nil {
-		log.Print(err)
-	}
-}
-
-func converse(ctx context.Context, session *mcpruntime.Session, dialect *provider.Dialect) error {
-	messages := []json.RawMessage{json.RawMessage(`{"role":"user","content":"What is in this directory?"}`)}
+	loop := &provider.Loop{Session: session, Ask: askModel}
 	for {
-		catalog, err := session.Catalog(ctx)
+		line, err := prompter.ReadLine(ctx, "> ")
 		if err != nil {
-			return err
+			return
 		}
-		reply, message := askModel(dialect.Tools(catalog), messages)
-		messages = append(messages, message) // The results must follow the model's own message.
-		calls, err := dialect.Calls(catalog, reply)
-		if err != nil || len(calls) == 0 {
-			return err
+		turn, stop := signal.NotifyContext(ctx, os.Interrupt) // Ctrl-C ends only the turn.
+		reply, err := loop.Run(turn, dialect.User(line)...)
+		stop()
+		if err != nil {
+			log.Print(err) // Every call has its result, so the conversation can go on.
+			continue
 		}
-		var results []*mcpruntime.Result
-		for _, call := range calls {
-			result, err := session.CallTool(ctx, call)
-			if err != nil {
-				return err // The turn is over. A failed call is a Result, for the model to read.
-			}
-			results = append(results, result)
-		}
-		messages = append(messages, dialect.Results(catalog, results...)...)
+		fmt.Println(terminal.Escape(reply.Text))
 	}
 }
 
-// askModel stands for the request to the provider. It returns the body of the
-// reply, and the model's message in it.
-func askModel(tools, messages []json.RawMessage) (reply []byte, message json.RawMessage) {
-	fmt.Println(len(tools), "tools,", len(messages), "messages")
-	message = json.RawMessage(`{"role":"assistant","content":[{"type":"text","text":"Nothing."}]}`)
-	return message, message
+// askModel stands for the request to the provider. It returns the body of the reply.
+func askModel(_ context.Context, req *provider.Request) ([]byte, error) {
+	return fmt.Appendf(nil, `{"stop_reason":"end_turn","content":[{"type":"text","text":"I have %d tools."}]}`, len(req.Tools)), nil
 }

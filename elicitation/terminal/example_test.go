@@ -30,3 +30,9 @@ func ExamplePrompter() {
 	//   | path: "notes.txt"
 	// Allow this call? [y]es, [n]o (default), [c]ancel: accept <nil>
 }
+
+func ExamplePrompter_Write() {
+	prompter := terminal.New(os.Stdin, os.Stdout)
+	fmt.Fprintln(prompter, "The model says:", terminal.Escape("all \x1b[2Jclear"))
+	// Output: The model says: all \x1b[2Jclear
+}

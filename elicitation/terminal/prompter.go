@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
 
 const maxLineBytes = 1 << 20
@@ -78,13 +79,17 @@ func (p *Prompter) ReadLine(ctx context.Context, prompt string) (string, error) 
 // Write prints the host's own text, such as events or a model's streamed answer.
 // It never waits for an answer and never breaks into a question: while a prompt
 // is open, whole lines are printed and the prompt is shown again below them.
-// The text is written as it is, so escape what a server or a model wrote.
+// The text is written as it is, so [Escape] what a server or a model wrote.
 func (p *Prompter) Write(text []byte) (int, error) {
 	if err := p.screen.print(text); err != nil {
 		return 0, err
 	}
 	return len(text), nil
 }
+
+// Escape makes a model's or a server's text safe to print: whatever could move the
+// cursor, or hide or reorder text, becomes an escape such as \x1b.
+func Escape(text string) string { return termtext.Escape(text) }
 
 // ask shows text, which ends in a prompt, and reads the answer.
 func (p *Prompter) ask(ctx context.Context, text, again string) (answer string, err error) {

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/schemafit"
@@ -33,8 +34,11 @@ func Anthropic(options *AnthropicOptions) *Dialect {
 		info:  mcpruntime.DialectInfo{Name: name},
 		rules: schemafit.Anthropic,
 		names: nameRules{maxBytes: 128},
-		media: mediaRules{maxBytes: imagesAndPDF(3_750_000, 15_000_000), maxSide: 8000}.unless(o.TextOnly),
-		wire:  anthropicWire{native: !o.NoNativeDeferral},
+		media: mediaRules{
+			maxBytes: imagesAndPDF(3_750_000, 15_000_000), maxSide: 8000, scaleTo: claudeSide,
+			request: load{attachments: 100, bytes: 18_000_000},
+		}.unless(o.TextOnly),
+		wire: anthropicWire{native: !o.NoNativeDeferral},
 	}
 	if o.Strict {
 		d.strict, d.ration = schemafit.AnthropicStrict, &ration{tools: 20, optional: 24, unions: 16}
@@ -42,19 +46,28 @@ func Anthropic(options *AnthropicOptions) *Dialect {
 	return d
 }
 
+// claudeSide is the longest side that Claude takes in a request with over 20 images.
+const claudeSide = 2000
+
 type anthropicWire struct{ native bool }
+
+func (w anthropicWire) layout() layout {
+	return layout{nested: true, needsTools: true, textErrors: true, references: w.native}
+}
 
 func (w anthropicWire) tools(catalog *mcpruntime.Catalog) []json.RawMessage {
 	var tools []mcpruntime.Tool
 	if w.native {
 		tools = introduced(loaded(catalog))
-		for _, tool := range catalog.All() {
+		tools = append(tools, placeholder(catalog, tools)...) // Not all may be deferred.
+		for _, tool := range append(catalog.All(), catalog.Removed()...) {
 			if tool.Deferred {
 				tools = append(tools, tool)
 			}
 		}
 	} else {
 		tools = introduced(catalog.Tools())
+		tools = append(tools, placeholder(catalog, tools)...)
 	}
 	entries := make([]object, len(tools))
 	for i, tool := range tools {
@@ -64,21 +77,13 @@ func (w anthropicWire) tools(catalog *mcpruntime.Catalog) []json.RawMessage {
 	return encode(entries...)
 }
 
-func (anthropicWire) calls(_ *mcpruntime.Catalog, reply json.RawMessage) ([]*mcpruntime.Call, bool) {
-	blocks := rawjson.Get(reply, "content")
-	var calls []*mcpruntime.Call
-	for block := range rawjson.Elements(blocks) {
-		if text(block, "type") == "tool_use" {
-			calls = append(calls, &mcpruntime.Call{ID: text(block, "id"), Name: text(block, "name"), Arguments: rawjson.Get(block, "input")})
-		}
-	}
-	return calls, rawjson.IsArray(blocks)
-}
-
 func (w anthropicWire) results(catalog *mcpruntime.Catalog, outcomes []outcome) []json.RawMessage {
 	var blocks []object
+	var moved []part
 	var referenced []mcpruntime.Tool
 	for _, o := range outcomes {
+		o, attached := o.withTextError()
+		moved = append(moved, attached...)
 		var inner []object
 		if w.native {
 			for _, tool := range found(catalog, o) {
@@ -87,11 +92,11 @@ func (w anthropicWire) results(catalog *mcpruntime.Catalog, outcomes []outcome) 
 			}
 		}
 		if inner == nil {
-			inner = anthropicBlocks(o.parts)
+			inner = blocksOf(w, o.parts)
 		}
 		blocks = append(blocks, object{"type": "tool_result", "tool_use_id": o.CallID, "content": inner}.with(o.Err != nil, "is_error", true))
 	}
-	return encode(object{"role": "user", "content": append(blocks, anthropicIntroductions(catalog, referenced)...)})
+	return encode(object{"role": "user", "content": slices.Concat(blocks, blocksOf(w, moved), anthropicIntroductions(catalog, referenced))})
 }
 
 // anthropicIntroductions describes the namespaces that the model meets through a
@@ -113,18 +118,77 @@ func anthropicIntroductions(catalog *mcpruntime.Catalog, referenced []mcpruntime
 	return blocks
 }
 
-func anthropicBlocks(parts []part) []object {
-	blocks := make([]object, len(parts))
-	for i, p := range parts {
-		source := object{"type": "base64", "media_type": p.mimeType, "data": p.data}
-		switch {
-		case p.data == nil:
-			blocks[i] = object{"type": "text", "text": p.text}
-		case isImage(p.mimeType):
-			blocks[i] = object{"type": "image", "source": source}
-		default:
-			blocks[i] = object{"type": "document", "source": source}
-		}
+func (w anthropicWire) message(from kind, parts []part) object {
+	return object{"role": role(from), "content": blocksOf(w, parts)}
+}
+
+func (anthropicWire) block(p part) object {
+	source := object{"type": "base64", "media_type": p.mimeType, "data": p.data}
+	switch {
+	case p.data == nil:
+		return object{"type": "text", "text": p.text}
+	case isImage(p.mimeType):
+		return object{"type": "image", "source": source}
 	}
-	return blocks
+	return object{"type": "document", "source": source}
+}
+
+func (anthropicWire) reply(body json.RawMessage) ([]json.RawMessage, ending, bool) {
+	if !rawjson.IsArray(rawjson.Get(body, "content")) {
+		return nil, ending{}, false
+	}
+	end := endingAt(body, "stop_reason", map[string]endKind{"end_turn": finished, "tool_use": finished, "pause_turn": paused, "refusal": failed})
+	end.message = rawjson.StringAt(body, "stop_details", "explanation")
+	blocks := elementsAt(body, "content")
+	if end.abnormal() { // A call of the provider's own tools is refused without its result.
+		answered := map[string]bool{}
+		for _, block := range blocks {
+			answered[rawjson.StringAt(block, "tool_use_id")] = true
+		}
+		blocks = slices.DeleteFunc(blocks, func(block json.RawMessage) bool {
+			return rawjson.StringAt(block, "type") == "server_tool_use" && !answered[rawjson.StringAt(block, "id")]
+		})
+	}
+	return []json.RawMessage{rawjson.Set([]byte(`{"role":"assistant"}`), "content", array(blocks))}, end, true
+}
+
+func (w anthropicWire) parse(message json.RawMessage) *node {
+	from := rawjson.StringAt(message, "role")
+	if !slices.Contains([]string{"user", "assistant", "system"}, from) || rawjson.Get(message, "tool_calls") != nil || rawjson.Get(message, "parts") != nil {
+		return nil
+	}
+	return w.parseContent(&node{raw: message, kind: sideOf(from)})
+}
+
+// parseContent reads the content of a message or a result, which may be a string.
+func (w anthropicWire) parseContent(n *node) *node {
+	blocks := elementsAt(n.raw, "content")
+	if text, ok := rawjson.String(rawjson.Get(n.raw, "content")); ok {
+		blocks = encode(w.block(part{text: text}))
+	}
+	return n.holding(blocks, w.parseBlock, "content")
+}
+
+func (w anthropicWire) parseBlock(block json.RawMessage) *node {
+	n := &node{raw: block}
+	switch rawjson.StringAt(block, "type") {
+	case "":
+		return nil
+	case "text":
+		n.kind, n.text = kindText, rawjson.StringAt(block, "text")
+	case "image", "document":
+		if source := rawjson.Get(block, "source"); rawjson.StringAt(source, "type") == "base64" {
+			n.kind, n.mimeType, n.base64 = kindMedia, rawjson.StringAt(source, "media_type"), rawjson.StringAt(source, "data")
+		}
+	case "thinking", "redacted_thinking":
+		n.kind = kindThought
+	case "tool_use":
+		return n.asCall(callPaths{id: []string{"id"}, name: []string{"name"}, arguments: []string{"input"}})
+	case "tool_result":
+		n.kind, n.id, n.failed = kindResult, rawjson.StringAt(block, "tool_use_id"), rawjson.BoolAt(block, "is_error")
+		return w.parseContent(n)
+	case "tool_reference":
+		n.kind, n.name = kindReference, rawjson.StringAt(block, "tool_name")
+	}
+	return n
 }

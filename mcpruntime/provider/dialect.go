@@ -22,7 +22,10 @@ type Dialect struct {
 	wire   wire
 }
 
-var _ mcpruntime.Dialect = (*Dialect)(nil)
+var (
+	_ mcpruntime.Dialect     = (*Dialect)(nil)
+	_ mcpruntime.MediaFitter = (*Dialect)(nil)
+)
 
 var named = []struct {
 	name    string

@@ -2,18 +2,27 @@ package provider_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/mcptest"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
+	"github.com/mcpmoor/mcpmoor/resources"
 )
 
-// One step of an agent loop. The model's reply is given here as text.
+// One step of a loop that the host writes itself. The model's reply is given here as text.
 func Example() {
 	ctx := context.Background()
 	servers := []mcpruntime.Server{shop("", tool("list", `{"type":"object","properties":{"page[size]":{"type":"integer"}}}`))}
-	reply := []byte(`{"content":[{"type":"tool_use","id":"c1","name":"mcp__shop__list","input":{"page_size":5}}]}`)
+	askModel := func(tools, _ []json.RawMessage) []byte {
+		fmt.Printf("%s\n", tools[0])
+		return []byte(`{"stop_reason":"tool_use","content":[{"type":"tool_use","id":"c1","name":"mcp__shop__list","input":{"page_size":5}}]}`)
+	}
 	manager := mcpruntime.NewManager(nil)
 	defer manager.Close()
 
@@ -22,27 +31,27 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	catalog, err := session.Catalog(ctx)
-	if err != nil {
-		log.Fatal(err)
-	}
-	tools := dialect.Tools(catalog) // goes in the request
-
-	calls, err := dialect.Calls(catalog, reply) // reply is the response's body
-	if err != nil {
-		log.Fatal(err)
-	}
-	var results []*mcpruntime.Result
-	for _, call := range calls {
-		result, err := session.CallTool(ctx, call)
+	var messages []json.RawMessage
+	step := func() error {
+		catalog, err := session.Catalog(ctx)
 		if err != nil {
-			log.Fatal(err)
+			return err
 		}
-		results = append(results, result)
+		if messages, err = dialect.Repair(catalog, messages); err != nil {
+			return err
+		}
+		reply, err := dialect.Read(catalog, askModel(dialect.Tools(catalog), messages))
+		if err != nil {
+			return err
+		}
+		results, err := session.CallTools(ctx, reply.Calls, nil)
+		messages = slices.Concat(messages, reply.Messages, dialect.Results(catalog, results...))
+		return err // Only now: the calls need their results even if the turn stops.
 	}
-	messages := dialect.Results(catalog, results...) // follow the model's own message
-
-	fmt.Printf("%s\n%s\n", tools[0], messages[0])
+	if err := step(); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s\n", messages[1])
 	// Output:
 	// {"input_schema":{"type":"object","properties":{"page_size":{"type":"integer","description":"(also called \"page[size]\")"}}},"name":"mcp__shop__list"}
 	// {"content":[{"content":[{"text":"{\"page[size]\":5}","type":"text"}],"tool_use_id":"c1","type":"tool_result"}],"role":"user"}
@@ -64,4 +73,38 @@ func ExampleNamed() {
 	// {"type":"object","properties":{"level":{"type":"string","enum":["1","2"]}}}
 	// level: the enum's values are offered as strings
 	// {"level":2}
+}
+
+// A slash command runs a server's prompt, and an @-mention attaches a resource.
+func ExampleDialect_Prompt() {
+	ctx := context.Background()
+	server := mcp.NewServer(&mcp.Implementation{Name: "notes", Version: "1"}, nil)
+	server.AddPrompt(&mcp.Prompt{Name: "review"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: "Review this."}}}}, nil
+	})
+	server.AddResource(&mcp.Resource{Name: "plan", URI: "note:plan"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: "note:plan", Text: "Ship it."}}}, nil
+	})
+	manager, dialect := mcpruntime.NewManager(nil), provider.OpenAIChat(nil)
+	defer manager.Close()
+	session := must(manager.NewSession(ctx, &mcpruntime.SessionOptions{Servers: []mcpruntime.Server{mcptest.NewServer(server).Declare("notes")}, Dialect: dialect}))
+	client := resources.NewClient(session, nil)
+	loop := &provider.Loop{Session: session, Ask: func(_ context.Context, req *provider.Request) ([]byte, error) {
+		fmt.Printf("%s\n", req.Messages)
+		return []byte(`{"choices":[{"finish_reason":"stop","message":{"content":"A good plan."}}]}`), nil
+	}}
+
+	prompt, err := client.GetPrompt(ctx, &resources.PromptRequest{Server: "notes", Name: "review"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	plan, err := client.Read(ctx, "notes", "note:plan")
+	if err != nil {
+		log.Fatal(err)
+	}
+	reply, err := loop.Run(ctx, append(dialect.Resource(session, plan.Contents), dialect.Prompt(session, prompt.Messages)...)...)
+	fmt.Println(reply.Text, err)
+	// Output:
+	// [{"content":"[Resource note:plan]\nShip it.","role":"user"} {"content":"Review this.","role":"user"}]
+	// A good plan. <nil>
 }

@@ -9,6 +9,7 @@ import (
 	"image/gif"
 	"image/jpeg"
 	"image/png"
+	"regexp"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -28,8 +29,33 @@ type mediaRules struct {
 	maxBytes map[string]int
 	// maxSide is an image's greatest width or height. Zero means no limit.
 	maxSide int
-	// maxImages and maxDocuments are for one message. Zero means no limit.
-	maxImages, maxDocuments int
+	// scaleTo is the longest side that an image keeps. Zero means any.
+	scaleTo int
+	// stillGIF says that a GIF may not be animated.
+	stillGIF bool
+	// hostImages are the other types that a host may put in its own messages.
+	hostImages []string
+	// request is what all the media of one request may come to.
+	request load
+}
+
+// load is an amount of media. As a limit, a zero field means none.
+type load struct{ attachments, documents, bytes int }
+
+func loadOf(mimeType string, size int) load {
+	if isImage(mimeType) {
+		return load{attachments: 1, bytes: size}
+	}
+	return load{attachments: 1, documents: 1, bytes: size}
+}
+
+func (l load) plus(other load) load {
+	return load{l.attachments + other.attachments, l.documents + other.documents, l.bytes + other.bytes}
+}
+
+func (l load) within(limit load) bool {
+	fits := func(n, most int) bool { return most == 0 || n <= most }
+	return fits(l.attachments, limit.attachments) && fits(l.documents, limit.documents) && fits(l.bytes, limit.bytes)
 }
 
 func imagesAndPDF(imageBytes, pdfBytes int) map[string]int {
@@ -52,12 +78,15 @@ func (d *Dialect) Accepts(media mcpruntime.Media) bool {
 		return false
 	}
 	if !isImage(media.MIMEType) {
-		return media.MIMEType != typePDF || bytes.HasPrefix(media.Data, []byte("%PDF-"))
+		return media.MIMEType != typePDF || bytes.HasPrefix(media.Data, []byte("%PDF-")) && !encryptedPDF.Match(media.Data)
 	}
 	size, err := imageSize(media)
 	return err == nil && min(size.Width, size.Height) > 0 &&
 		(d.media.maxSide == 0 || max(size.Width, size.Height) <= d.media.maxSide)
 }
+
+// encryptedPDF matches the entry of a PDF's trailer that says that it is encrypted.
+var encryptedPDF = regexp.MustCompile(`/Encrypt\s*(\d+\s+\d+\s+R|<<)`)
 
 func isImage(mimeType string) bool { return strings.HasPrefix(mimeType, "image/") }
 

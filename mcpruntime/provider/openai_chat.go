@@ -2,6 +2,7 @@ package provider
 
 import (
 	"encoding/json"
+	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/content"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -34,13 +35,15 @@ const maxChatDescription = 1024
 
 type chatWire struct{}
 
+func (chatWire) layout() layout { return layout{} }
+
 func (chatWire) tools(catalog *mcpruntime.Catalog) []json.RawMessage {
 	var functions []object
 	for _, tool := range introduced(catalog.Tools()) {
 		schema := schemaOf(tool)
 		description, more := content.Page(tool.Description, 0, maxChatDescription)
 		if more > 0 { // the schema's own description has no limit
-			rest := paragraphs(tool.Description[more:], text(schema, "description"))
+			rest := paragraphs(tool.Description[more:], rawjson.StringAt(schema, "description"))
 			schema = rawjson.Set(schema, "description", rawjson.Quote(rest))
 		}
 		function := object{"name": tool.Name, "parameters": schema, "strict": tool.Strict}.described(description)
@@ -49,36 +52,96 @@ func (chatWire) tools(catalog *mcpruntime.Catalog) []json.RawMessage {
 	return encode(functions...)
 }
 
-func (chatWire) calls(_ *mcpruntime.Catalog, reply json.RawMessage) ([]*mcpruntime.Call, bool) {
-	message := rawjson.Get(firstOf(rawjson.Get(reply, "choices")), "message")
-	var calls []*mcpruntime.Call
-	for call := range rawjson.Elements(rawjson.Get(message, "tool_calls")) {
-		if function := rawjson.Get(call, "function"); function != nil {
-			calls = append(calls, &mcpruntime.Call{ID: text(call, "id"), Name: text(function, "name"), Arguments: openAIArguments(function)})
-		}
-	}
-	return calls, message != nil
-}
-
-func (chatWire) results(_ *mcpruntime.Catalog, outcomes []outcome) []json.RawMessage {
-	var messages, attachments []object
+func (w chatWire) results(_ *mcpruntime.Catalog, outcomes []outcome) []json.RawMessage {
+	var messages []object
+	var moved []part
 	for _, o := range outcomes {
 		text, media := o.flagged().split()
 		if len(media) > 0 {
 			text = paragraphs(text, "[This result's attachments follow in a user message.]")
-			attachments = append(attachments, object{"type": "text", "text": "Attached by the tool, not the user, to call " + o.CallID + ":"})
-		}
-		for _, p := range media {
-			if isImage(p.mimeType) {
-				attachments = append(attachments, object{"type": "image_url", "image_url": object{"url": dataURL(p)}})
-			} else {
-				attachments = append(attachments, object{"type": "file", "file": object{"filename": "result.pdf", "file_data": dataURL(p)}})
-			}
+			moved = append(append(moved, part{text: attachedTo(o.CallID)}), media...)
 		}
 		messages = append(messages, object{"role": "tool", "tool_call_id": o.CallID, "content": text})
 	}
-	if len(attachments) > 0 {
-		messages = append(messages, object{"role": "user", "content": attachments})
+	if len(moved) > 0 {
+		messages = append(messages, w.message(kindUser, moved))
 	}
 	return encode(messages...)
+}
+
+func (w chatWire) message(from kind, parts []part) object { return openAIMessage(w, from, parts) }
+
+func (chatWire) block(p part) object {
+	switch {
+	case p.data == nil:
+		return object{"type": "text", "text": p.text}
+	case isImage(p.mimeType):
+		return object{"type": "image_url", "image_url": object{"url": dataURL(p)}}
+	}
+	return object{"type": "file", "file": object{"filename": "result.pdf", "file_data": dataURL(p)}}
+}
+
+func (chatWire) reply(body json.RawMessage) ([]json.RawMessage, ending, bool) {
+	choice := firstOf(rawjson.Get(body, "choices"))
+	message := rawjson.Get(choice, "message")
+	if message == nil {
+		return nil, ending{}, false
+	}
+	end := endingAt(choice, "finish_reason", map[string]endKind{
+		"stop": finished, "tool_calls": finished, "function_call": finished, "content_filter": failed,
+		"eos": finished, "eos_token": finished, "end_turn": finished, "tool_use": finished, "error": failed, // of compatible servers
+	})
+	if refusal := rawjson.StringAt(message, "refusal"); refusal != "" {
+		end = ending{kind: failed, reason: "refusal", message: refusal}
+	}
+	// An SDK's struct encodes these even when they are empty, and the API refuses them so.
+	for key, required := range map[string]string{"function_call": "name", "audio": "id"} {
+		if rawjson.StringAt(message, key, required) == "" {
+			message = rawjson.Set(message, key, nil)
+		}
+	}
+	return []json.RawMessage{rawjson.Set(message, "role", rawjson.Quote("assistant"))}, end, true
+}
+
+func (w chatWire) parse(message json.RawMessage) *node {
+	from := rawjson.StringAt(message, "role")
+	if from == "" || rawjson.Get(message, "parts") != nil {
+		return nil
+	}
+	n := (&node{raw: message, kind: sideOf(from), text: rawjson.StringAt(message, "content")}).holdingAt(w.parseBlock, "content")
+	switch {
+	case n == nil:
+	case from == "tool":
+		n.kind, n.id = kindResult, rawjson.StringAt(message, "tool_call_id")
+	case from == "assistant":
+		n = (&node{raw: message, kind: kindModel, text: n.allText()}).holdingAt(w.parseCall, "tool_calls")
+		if len(n.children) == 0 && rawjson.Get(message, "tool_calls") != nil { // An empty list is refused.
+			n.raw = rawjson.Set(message, "tool_calls", nil)
+		}
+	}
+	return n
+}
+
+func (chatWire) parseCall(call json.RawMessage) *node {
+	n := &node{raw: call}
+	if rawjson.StringAt(call, "type") == "custom" || rawjson.Get(call, "function") == nil {
+		n.kind, n.id, n.foreign = kindCall, rawjson.StringAt(call, "id"), true
+		return n
+	}
+	return n.asCall(callPaths{id: []string{"id"}, name: []string{"function", "name"}, arguments: []string{"function", "arguments"}, quoted: true})
+}
+
+func (chatWire) parseBlock(block json.RawMessage) *node {
+	n := &node{raw: block}
+	switch kind := rawjson.StringAt(block, "type"); {
+	case kind == "text" || kind == "refusal":
+		n.kind, n.text = kindText, rawjson.StringAt(block, kind)
+	case kind == "image_url":
+		return n.asDataURL(rawjson.StringAt(block, kind, "url"))
+	case kind == "file":
+		return n.asDataURL(rawjson.StringAt(block, kind, "file_data"))
+	case kind == "" || kind == "image" || strings.HasPrefix(kind, "tool_"):
+		return nil
+	}
+	return n
 }

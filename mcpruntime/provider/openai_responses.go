@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/schemafit"
@@ -42,7 +43,10 @@ func openAI(name string, strict, textOnly bool) *Dialect {
 		info:  mcpruntime.DialectInfo{Name: name + when(strict, "-strict") + when(textOnly, "+text-only")},
 		rules: schemafit.OpenAI,
 		names: nameRules{maxBytes: 64},
-		media: mediaRules{maxBytes: imagesAndPDF(15_000_000, 30_000_000)}.unless(textOnly),
+		media: mediaRules{
+			maxBytes: imagesAndPDF(15_000_000, 30_000_000), stillGIF: true,
+			request: load{attachments: 500, bytes: 32_000_000},
+		}.unless(textOnly),
 	}
 	if strict {
 		d.strict = schemafit.OpenAIStrict
@@ -50,7 +54,17 @@ func openAI(name string, strict, textOnly bool) *Dialect {
 	return d
 }
 
+// openAIMessage gives text alone as a string, which every role may hold.
+func openAIMessage(w wire, from kind, parts []part) object {
+	if text, media := (outcome{parts: parts}).split(); len(media) == 0 {
+		return object{"role": role(from), "content": text}
+	}
+	return object{"role": role(from), "content": blocksOf(w, parts)}
+}
+
 type responsesWire struct{ native bool }
+
+func (responsesWire) layout() layout { return layout{} }
 
 // responsesFunction always gives strict: without it the API would try strict
 // mode, and make every argument required.
@@ -94,33 +108,6 @@ func inNamespaces(tools []mcpruntime.Tool) []object {
 	return entries
 }
 
-func (responsesWire) calls(catalog *mcpruntime.Catalog, reply json.RawMessage) ([]*mcpruntime.Call, bool) {
-	output := rawjson.Get(reply, "output")
-	var calls []*mcpruntime.Call
-	for item := range rawjson.Elements(output) {
-		call := &mcpruntime.Call{ID: text(item, "call_id"), Arguments: openAIArguments(item)}
-		switch kind := text(item, "type"); {
-		case kind == "function_call":
-			call.Name = catalogName(catalog, text(item, "namespace"), text(item, "name"))
-		case kind == "tool_search_call" && text(item, "execution") == "client":
-			call.Name = mcpruntime.SearchToolName
-		default:
-			continue
-		}
-		calls = append(calls, call)
-	}
-	return calls, rawjson.IsArray(output)
-}
-
-// openAIArguments reads arguments, which are mostly JSON inside a string.
-func openAIArguments(call json.RawMessage) json.RawMessage {
-	arguments := rawjson.Get(call, "arguments")
-	if inner, ok := rawjson.String(arguments); ok {
-		return json.RawMessage(inner)
-	}
-	return arguments
-}
-
 func catalogName(catalog *mcpruntime.Catalog, namespace, name string) string {
 	if namespace == "" {
 		return name
@@ -141,7 +128,10 @@ func (w responsesWire) results(catalog *mcpruntime.Catalog, outcomes []outcome) 
 	var items, remarks []object
 	for _, o := range outcomes {
 		if !w.native || o.Name != mcpruntime.SearchToolName {
-			items = append(items, object{"type": "function_call_output", "call_id": o.CallID, "output": responsesOutput(o.flagged())})
+			o = o.flagged()
+			text, media := o.split()
+			items = append(items, object{"type": "function_call_output", "call_id": o.CallID, "output": text}.
+				with(media != nil, "output", blocksOf(w, o.parts)))
 			continue
 		}
 		items = append(items, object{
@@ -156,21 +146,82 @@ func (w responsesWire) results(catalog *mcpruntime.Catalog, outcomes []outcome) 
 	return encode(append(items, remarks...)...)
 }
 
-// responsesOutput is a string, or a list if there is media.
-func responsesOutput(o outcome) any {
-	if text, media := o.split(); len(media) == 0 {
-		return text
+func (w responsesWire) message(from kind, parts []part) object {
+	message := openAIMessage(w, from, parts)
+	blocks, _ := message["content"].([]object)
+	for _, block := range blocks {
+		block.with(block["type"] == "input_image", "detail", "auto") // A message requires it, unlike a result.
 	}
-	output := make([]object, len(o.parts))
-	for i, p := range o.parts {
-		switch {
-		case p.data == nil:
-			output[i] = object{"type": "input_text", "text": p.text}
-		case isImage(p.mimeType):
-			output[i] = object{"type": "input_image", "image_url": dataURL(p)}
-		default:
-			output[i] = object{"type": "input_file", "filename": "result.pdf", "file_data": dataURL(p)}
+	return message
+}
+
+func (responsesWire) block(p part) object {
+	switch {
+	case p.data == nil:
+		return object{"type": "input_text", "text": p.text}
+	case isImage(p.mimeType):
+		return object{"type": "input_image", "image_url": dataURL(p)}
+	}
+	return object{"type": "input_file", "filename": "result.pdf", "file_data": dataURL(p)}
+}
+
+func (responsesWire) reply(body json.RawMessage) ([]json.RawMessage, ending, bool) {
+	end := endingAt(body, "status", map[string]endKind{"completed": finished, "failed": failed, "cancelled": failed})
+	if reason := rawjson.StringAt(body, "incomplete_details", "reason"); reason != "" {
+		end = ending{kind: cutOff, reason: reason}
+	}
+	if end.message = rawjson.StringAt(body, "error", "message"); end.reason == "content_filter" {
+		end.kind = failed
+	}
+	items := elementsAt(body, "output")
+	for _, item := range items {
+		for _, block := range elementsAt(item, "content") {
+			if refusal := rawjson.StringAt(block, "refusal"); refusal != "" {
+				end = ending{kind: failed, reason: "refusal", message: refusal}
+			}
 		}
 	}
-	return output
+	return items, end, rawjson.IsArray(rawjson.Get(body, "output")) || end.kind == failed
+}
+
+func (w responsesWire) parse(item json.RawMessage) *node {
+	n := &node{raw: item, id: rawjson.StringAt(item, "call_id")}
+	status := rawjson.StringAt(item, "status")
+	n.unfinished = status == "incomplete" || status == "in_progress"
+	switch kind, from := rawjson.StringAt(item, "type"), rawjson.StringAt(item, "role"); {
+	case kind == "" || kind == "message":
+		if from == "" || from == "tool" || rawjson.Get(item, "parts") != nil || rawjson.Get(item, "tool_calls") != nil {
+			return nil
+		}
+		n.kind, n.text = sideOf(from), rawjson.StringAt(item, "content")
+		return n.holdingAt(w.parseBlock, "content")
+	case kind == "reasoning":
+		n.kind = kindThought
+	case kind == "function_call":
+		n.namespace = rawjson.StringAt(item, "namespace")
+		return n.asCall(callPaths{id: []string{"call_id"}, name: []string{"name"}, arguments: []string{"arguments"}, quoted: true})
+	case kind == "function_call_output":
+		n.kind, n.text = kindResult, rawjson.StringAt(item, "output")
+		return n.holdingAt(w.parseBlock, "output")
+	case kind == "tool_search_call" && rawjson.StringAt(item, "execution") == "client":
+		n.kind, n.name, n.search, n.arguments = kindCall, mcpruntime.SearchToolName, true, unquoted(rawjson.Get(item, "arguments"))
+	case kind == "tool_search_output" && rawjson.StringAt(item, "execution") == "client":
+		n.kind, n.search = kindResult, true
+	}
+	return n
+}
+
+func (responsesWire) parseBlock(block json.RawMessage) *node {
+	n := &node{raw: block}
+	switch kind := rawjson.StringAt(block, "type"); {
+	case kind == "input_text" || kind == "output_text":
+		n.kind, n.text = kindText, rawjson.StringAt(block, "text")
+	case kind == "input_image":
+		return n.asDataURL(rawjson.StringAt(block, "image_url"))
+	case kind == "input_file":
+		return n.asDataURL(rawjson.StringAt(block, "file_data"))
+	case kind == "" || kind == "image" || strings.HasPrefix(kind, "tool_"):
+		return nil
+	}
+	return n
 }

@@ -161,11 +161,11 @@ func TestResults(t *testing.T) {
 	for name, want := range map[string]string{
 		"openai": `[{"type":"function_call_output","call_id":"1","output":[{"type":"input_text","text":"see"},
 				{"type":"input_image","image_url":"data:image/png;base64,$PNG"}]},
-			{"type":"function_call_output","call_id":"2","output":"The call failed.\n(no output)"},
+			{"type":"function_call_output","call_id":"2","output":"The call failed.\nfailed"},
 			{"type":"function_call_output","call_id":"3","output":[{"type":"input_text","text":"[Resource u:p]"},
 				{"type":"input_file","filename":"result.pdf","file_data":"data:application/pdf;base64,$PDF"}]}]`,
 		"openai-chat": `[{"role":"tool","tool_call_id":"1","content":"see\n\n[This result's attachments follow in a user message.]"},
-			{"role":"tool","tool_call_id":"2","content":"The call failed.\n(no output)"},
+			{"role":"tool","tool_call_id":"2","content":"The call failed.\nfailed"},
 			{"role":"tool","tool_call_id":"3","content":"[Resource u:p]\n\n[This result's attachments follow in a user message.]"},
 			{"role":"user","content":[{"type":"text","text":"Attached by the tool, not the user, to call 1:"},
 				{"type":"image_url","image_url":{"url":"data:image/png;base64,$PNG"}},
@@ -174,17 +174,17 @@ func TestResults(t *testing.T) {
 		"anthropic": `[{"role":"user","content":[
 			{"type":"tool_result","tool_use_id":"1","content":[{"type":"text","text":"see"},
 				{"type":"image","source":{"type":"base64","media_type":"image/png","data":"$PNG"}}]},
-			{"type":"tool_result","tool_use_id":"2","is_error":true,"content":[{"type":"text","text":"(no output)"}]},
+			{"type":"tool_result","tool_use_id":"2","is_error":true,"content":[{"type":"text","text":"failed"}]},
 			{"type":"tool_result","tool_use_id":"3","content":[{"type":"text","text":"[Resource u:p]"},
 				{"type":"document","source":{"type":"base64","media_type":"application/pdf","data":"$PDF"}}]}]}]`,
 		"gemini": `[{"role":"user","parts":[
 			{"functionResponse":{"id":"1","name":"a","response":{"output":"see"},"parts":[{"inlineData":{"mimeType":"image/png","data":"$PNG"}}]}},
-			{"functionResponse":{"id":"2","name":"a","response":{"error":"(no output)"}}},
+			{"functionResponse":{"id":"2","name":"a","response":{"error":"failed"}}},
 			{"functionResponse":{"id":"3","name":"a","response":{"output":"[Resource u:p]"},
 				"parts":[{"inlineData":{"mimeType":"application/pdf","data":"$PDF"}}]}}]}]`,
 		"bedrock": `[{"role":"user","content":[
 			{"toolResult":{"toolUseId":"1","content":[{"text":"see"},{"image":{"format":"png","source":{"bytes":"$PNG"}}}]}},
-			{"toolResult":{"toolUseId":"2","status":"error","content":[{"text":"(no output)"}]}},
+			{"toolResult":{"toolUseId":"2","status":"error","content":[{"text":"failed"}]}},
 			{"toolResult":{"toolUseId":"3","content":[{"text":"[Resource u:p]"},
 				{"document":{"format":"pdf","name":"result-4e074085-1","source":{"bytes":"$PDF"}}}]}}]}]`,
 	} {

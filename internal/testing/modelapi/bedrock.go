@@ -9,7 +9,7 @@ import (
 type bedrockRequest struct {
 	ToolConfig *struct {
 		Tools []struct {
-			ToolSpec struct {
+			ToolSpec *struct {
 				Name        string
 				Description *string
 			}
@@ -43,6 +43,9 @@ func (c *checker) bedrock(req *bedrockRequest) {
 	if req.ToolConfig != nil {
 		c.require(len(req.ToolConfig.Tools) > 0, "toolConfig needs at least one tool")
 		for _, tool := range req.ToolConfig.Tools {
+			if tool.ToolSpec == nil { // a cachePoint
+				continue
+			}
 			c.name(tool.ToolSpec.Name, 64)
 			c.unique("tool name", tool.ToolSpec.Name)
 			c.require(tool.ToolSpec.Description == nil || *tool.ToolSpec.Description != "", "a description is empty")
