@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode"
 	"unicode/utf8"
 )
@@ -64,7 +65,7 @@ func (p Place) Read(text string) (Path, bool) {
 	}
 
 	spellings := []string{full}
-	if climbs(name) {
+	if climbs(name) || strings.HasSuffix(name, "/.") {
 		spellings = append(spellings, read.Text)
 		// A server knows its directory by the name that it was given, or by its real one.
 		if realDir, _, ok := follow(dir); ok {
@@ -183,7 +184,7 @@ func follow(name string) (target, link string, ok bool) {
 func readLink(name string) (string, error) {
 	info, err := os.Lstat(name)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return "", nil
 	case err != nil || info.Mode()&(fs.ModeSymlink|fs.ModeIrregular) == 0: // A junction is irregular.
 		return "", err
