@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/toolargs"
 )
 
 // approval is one call's way through approval. It outlasts the call's starting over.
@@ -18,7 +20,15 @@ type approval struct {
 	s    *Session
 	call *Call
 
-	granted  bool // this attempt needed approval, and has it
+	// These are the latest attempt's.
+	view    *view
+	ruling  Ruling
+	narrow  narrowGrants // if they were looked for
+	granted bool         // it needed approval, and has it
+	// volatile says that the ruling may differ by the time that the call is sent: it
+	// rests on what the conversation has read, or there has been a wait since.
+	volatile bool
+
 	accepted acceptance
 	endTurn  func() // set while it holds the person's attention
 }
@@ -28,10 +38,11 @@ type approval struct {
 type acceptance struct {
 	grantID string
 	files   []namedFile
+	rule    string // the one that asked, if any
 }
 
-func (a acceptance) covers(grant Grant, files []namedFile) bool {
-	return a.grantID == grant.ID && slices.Equal(a.files, files)
+func (a acceptance) covers(next acceptance) bool {
+	return a.grantID == next.grantID && slices.Equal(a.files, next.files) && (next.rule == "" || a.rule == next.rule)
 }
 
 // mode takes the most specific setting. Server is nil for a host tool.
@@ -42,29 +53,98 @@ func (a *approval) mode(server *Server, e *entry) ApprovalMode {
 	return cmp.Or(server.Tools[e.tool.Tool].Approval, e.rule.approval, server.Approval, ApprovalAuto)
 }
 
-// holds reports whether the call may still run, under the policy as it is now.
-func (a *approval) holds(server *Server, e *entry) bool {
-	return a.granted || !needsApproval(a.mode(server, e), e.def.Hints, a.s.policyFor(server))
+// judge asks the guards of a view. ReadPast says that one looked at what the conversation has read.
+func (a *approval) judge(v *view, e *entry) (ruling Ruling, readPast bool) {
+	if v.screens == nil {
+		return Ruling{}, false
+	}
+	var read atomic.Bool
+	ruling = v.screens[e.tool.Server].judge(a.s.guard, e.tool.Tool, func() *ProposedCall {
+		call := &ProposedCall{Arguments: a.call.Arguments, ServersRead: func() ([]string, bool) {
+			read.Store(true)
+			return serversRead(a.s)
+		}}
+		for _, f := range e.files {
+			call.FileArguments, call.FileRoot = append(call.FileArguments, f.name), a.s.opts.Files.Root
+		}
+		return call
+	})
+	return ruling, read.Load()
+}
+
+// askedBy returns the ruling if it is what demands approval, and else none.
+func (a *approval) askedBy() Ruling {
+	if a.ruling.Decision != DecisionAsk {
+		return Ruling{}
+	}
+	return a.ruling
+}
+
+// holds reports whether the call may still run, under the policy and the rules as they are now.
+func (a *approval) holds(v *view, server *Server, e *entry) bool {
+	ruling := a.ruling
+	if a.volatile || v != a.view {
+		ruling, _ = a.judge(v, e)
+	}
+	switch clearanceOf(ruling.Decision, a.mode(server, e), e.def.Hints, a.s.policyFor(server)) {
+	case cleared, clearedByRule:
+		return true
+	case neverCleared:
+		return false
+	default:
+		return a.granted && (ruling == a.ruling || ruling.Decision != DecisionAsk)
+	}
+}
+
+// remembered looks for an approval of the whole tool, and then for a narrower one.
+func (a *approval) remembered(ctx context.Context, whole Grant, server *Server, e *entry) bool {
+	return a.s.grants.has(ctx, whole.ID, func() []string {
+		place := placeOf(server)
+		a.narrow = narrowGrantsOf(whole, a.call.Arguments, func(key string) toolargs.Place {
+			if slices.ContainsFunc(e.files, func(f fileParam) bool { return f.name == key }) {
+				return toolargs.LocalPlace(a.s.opts.Files.Root)
+			}
+			return place
+		})
+		return a.narrow.ids
+	})
 }
 
 // obtain returns nil if the call may run, and pool.ErrMoved if it must be decided again.
-func (a *approval) obtain(ctx context.Context, server *Server, e *entry) error {
+func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry) error {
 	s := a.s
-	mode, policy := a.mode(server, e), s.policyFor(server)
-	a.granted = false
-	if !needsApproval(mode, e.def.Hints, policy) {
+	policy := s.policyFor(server)
+	a.view, a.narrow, a.granted = v, narrowGrants{}, false
+	a.ruling, a.volatile = a.judge(v, e)
+	a.volatile = a.volatile || len(e.files) > 0
+	need := clearanceOf(a.ruling.Decision, a.mode(server, e), e.def.Hints, policy)
+	switch need {
+	case cleared, clearedByRule:
 		return nil
+	case neverCleared:
+		return a.ruling.refusal()
+	default:
 	}
-	grant, files := newGrant(s.tenant, server, e), namedFiles(e.files, a.call.Arguments)
-	if a.accepted.covers(grant, files) || mode == ApprovalAuto && s.grants.has(ctx, grant.ID) {
-		a.granted = true
+	grant := newGrant(s.tenant, server, e)
+	wanted := acceptance{grant.ID, namedFiles(e.files, a.call.Arguments), a.askedBy().String()}
+	if a.granted = a.accepted.covers(wanted); !a.granted && need == needsGrantOrYes {
+		a.granted = a.remembered(ctx, grant, server, e)
+	}
+	if a.granted {
 		return nil
 	}
 
-	// The question is withdrawn if the policy changes under it.
+	// The question is withdrawn if the policy or the rules change under it.
 	changed := func() bool {
 		now := s.policyFor(s.currentOr(server))
-		return now.FullAccess != policy.FullAccess || now.NeverAsk != policy.NeverAsk
+		if now.FullAccess != policy.FullAccess || now.NeverAsk != policy.NeverAsk {
+			return true
+		}
+		if current := s.catalog.snapshot().view; current != v {
+			ruling, _ := a.judge(current, e)
+			return ruling != a.ruling
+		}
+		return false
 	}
 	asking, withdraw := context.WithCancel(ctx)
 	watched := make(chan bool)
@@ -74,13 +154,16 @@ func (a *approval) obtain(ctx context.Context, server *Server, e *entry) error {
 		watched <- sawChange
 	}()
 	a.endTurn = func() {}
-	remember, err := a.ask(asking, server, e, mode, policy)
+	answer, err := a.ask(asking, server, e, policy, a.offer(need, server))
 	defer a.endTurn() // after the answer is remembered, for the next call in line
 	withdraw()
 	withdrawn := <-watched // The policy may have changed back since.
 
 	var denied *DeniedError
 	refused := errors.As(err, &denied) && denied.Denial != DeniedCancelled
+	if denied != nil {
+		denied.Ruling = a.askedBy()
+	}
 	switch {
 	case ctx.Err() != nil || s.life.closed.Load():
 		return cmp.Or(stopReason(ctx), ErrClosed)
@@ -89,14 +172,40 @@ func (a *approval) obtain(ctx context.Context, server *Server, e *entry) error {
 	case err != nil:
 		return err
 	}
-	a.granted, a.accepted = true, acceptance{grant.ID, files}
-	s.grants.add(ctx, grant, remember)
+	a.granted, a.volatile, a.accepted = true, true, wanted
+	s.grants.add(ctx, a.narrow.picked(answer.Extent, grant), answer.Remember)
 	return nil
 }
 
-// ask asks the permission hook, the automatic reviewer and the person,
-// in that order, until one answers. Only the person can have it remembered.
-func (a *approval) ask(ctx context.Context, server *Server, e *entry, mode ApprovalMode, policy Policy) (elicitation.Remember, error) {
+// rememberOffer is what the person can have remembered.
+type rememberOffer struct {
+	whole  []elicitation.Remember
+	narrow []elicitation.ExtentOffer
+}
+
+func (a *approval) offer(need clearance, server *Server) (offer rememberOffer) {
+	if need != needsGrantOrYes {
+		return offer
+	}
+	lasting := func(kept bool) []elicitation.Remember {
+		// A Transport with no Identity has no address that a lasting approval could be bound to.
+		if kept && (server == nil || server.Transport == nil || server.Identity != "") {
+			return []elicitation.Remember{elicitation.RememberSession, elicitation.RememberAlways}
+		}
+		return []elicitation.Remember{elicitation.RememberSession}
+	}
+	offer.whole = lasting(a.s.opts.Approvals != nil)
+	_, keepsNarrow := a.s.opts.Approvals.(NarrowApprovalStore)
+	for _, grant := range a.narrow.offers {
+		offer.narrow = append(offer.narrow, elicitation.ExtentOffer{Extent: grant.Extent, Label: grant.Label, Remember: lasting(keepsNarrow)})
+	}
+	return offer
+}
+
+// ask asks the permission hook, the automatic reviewer and the person, in that
+// order, until one answers. It returns the answer only if it is the person's,
+// since nobody else can have it remembered.
+func (a *approval) ask(ctx context.Context, server *Server, e *entry, policy Policy, offer rememberOffer) (persons elicitation.Response, _ error) {
 	s := a.s
 	req := a.request(e)
 	prompter := a.call.run.approvalPrompter(req)
@@ -112,43 +221,37 @@ func (a *approval) ask(ctx context.Context, server *Server, e *entry, mode Appro
 			return callback.Value(s.guard, "the permission hook", func() (elicitation.Response, error) { return hook.Review(ctx, req) })
 		}), req)
 		if err != nil || answer.Action != "" {
-			return "", a.verdict(answer, err, DeniedByHook)
+			return persons, a.verdict(answer, err, DeniedByHook)
 		}
 	}
 	if policy.NeverAsk {
-		return "", &DeniedError{Denial: DeniedByPolicy}
+		return persons, &DeniedError{Denial: DeniedByPolicy}
 	}
 	if s.opts.Reviewer != nil && server != nil && valueOr(e.rule.autoReview, server.AutoReview) {
 		limited, cancel := context.WithTimeout(ctx, s.opts.ReviewTimeout)
 		defer cancel()
 		answer, err = elicitation.Ask(limited, q.via(s.opts.Reviewer, true), req)
 		if errors.Is(err, context.DeadlineExceeded) {
-			return "", &DeniedError{Denial: DeniedReviewTimeout}
+			return persons, &DeniedError{Denial: DeniedReviewTimeout}
 		}
 		if err != nil || answer.Action != "" {
-			return "", a.verdict(answer, err, DeniedByReviewer)
+			return persons, a.verdict(answer, err, DeniedByReviewer)
 		}
 	}
 
 	if prompter != nil {
 		if ctx, a.endTurn, err = s.prompts.wait(ctx, s.events); err != nil {
-			return "", a.verdict(answer, err, DeniedDeclined)
+			return persons, a.verdict(answer, err, DeniedDeclined)
 		}
-		if s.prompts.queueing() && mode == ApprovalAuto && s.grants.has(ctx, newGrant(s.tenant, server, e).ID) {
+		if s.prompts.queueing() && offer.whole != nil && a.remembered(ctx, newGrant(s.tenant, server, e), server, e) {
 			answer.Action = elicitation.Accept // The answer to an earlier call covers this one.
-			return "", nil
+			return persons, nil
 		}
 	}
 	forPerson := *req
-	if mode == ApprovalAuto {
-		forPerson.Remember = []elicitation.Remember{elicitation.RememberSession}
-		// A Transport with no Identity has no address that a lasting approval could be bound to.
-		if s.opts.Approvals != nil && (server == nil || server.Transport == nil || server.Identity != "") {
-			forPerson.Remember = append(forPerson.Remember, elicitation.RememberAlways)
-		}
-	}
+	forPerson.Remember, forPerson.Extents = offer.whole, offer.narrow
 	answer, err = elicitation.Ask(ctx, q.via(prompter, false), &forPerson)
-	return answer.Remember, a.verdict(answer, err, DeniedDeclined)
+	return answer, a.verdict(answer, err, DeniedDeclined)
 }
 
 // verdict reads an answer: nothing but a clean acceptance lets a call run.
@@ -176,7 +279,7 @@ func (a *approval) request(e *entry) *elicitation.Request {
 	approval := &elicitation.Approval{
 		Name: t.Name, Tool: t.Tool, Title: t.Title, Description: e.def.Description,
 		ConnectorID: t.Connector.ID, ConnectorName: t.Connector.Name, PluginID: t.Source.PluginID,
-		Annotations: slices.Clone(e.def.Annotations),
+		Annotations: slices.Clone(e.def.Annotations), Rule: a.askedBy().Rule, Reason: a.askedBy().Reason,
 	}
 	for name, value := range rawjson.Members(a.call.Arguments) {
 		approval.Arguments = append(approval.Arguments, elicitation.Argument{Name: name, Value: slices.Clone(value)})
@@ -190,8 +293,36 @@ func (a *approval) request(e *entry) *elicitation.Request {
 	if t.Server != "" {
 		message = fmt.Sprintf("Allow %q to run %q?", cmp.Or(t.Connector.Name, t.Server), t.Tool)
 	}
+	if asks := a.askedBy().String(); asks != "" {
+		message += " (" + asks + ")"
+	}
 	return &elicitation.Request{
 		Kind: elicitation.KindApproval, Message: message, Server: t.Server,
 		CallID: a.call.ID, TurnID: a.call.TurnID, Approval: approval,
 	}
+}
+
+// explain decides as obtain does, and asks nobody.
+func (a *approval) explain(ctx context.Context, v *view, server *Server, e *entry) *Explanation {
+	opts, mode, policy := a.s.opts, a.mode(server, e), a.s.policyFor(server)
+	a.ruling, _ = a.judge(v, e)
+	need := clearanceOf(a.ruling.Decision, mode, e.def.Hints, policy)
+	x := &Explanation{Decision: DecisionAllow, Why: need.why(a.ruling, mode, policy), Ruling: a.ruling}
+	if need == needsGrantOrYes && a.remembered(ctx, newGrant(a.s.tenant, server, e), server, e) {
+		x.Why = "an approval that covers it is remembered"
+		return x
+	}
+	reviewed := opts.Reviewer != nil && server != nil && valueOr(e.rule.autoReview, server.AutoReview)
+	switch {
+	case need == cleared || need == clearedByRule:
+	case need == neverCleared:
+		x.Decision = DecisionDeny
+	case opts.Permission == nil && policy.NeverAsk:
+		x.Decision, x.Why = DecisionDeny, x.Why+", and policy does not allow asking"
+	case opts.Permission == nil && !reviewed && opts.Prompter == nil:
+		x.Decision, x.Why = DecisionDeny, x.Why+", and there is nobody to ask"
+	default:
+		x.Decision = DecisionAsk
+	}
+	return x
 }

@@ -212,6 +212,7 @@ func TestWhatAnApprovalQuestionCarries(t *testing.T) {
 		ID: person.Asked()[0].ID, Kind: elicitation.KindApproval, Message: `Allow "srv" to run "act"?`,
 		Tenant: "acme", SessionID: "chat", Server: "srv", CallID: "c1", TurnID: "t1",
 		Remember: []elicitation.Remember{elicitation.RememberSession},
+		Extents:  []elicitation.ExtentOffer{{Extent: elicitation.ExtentArguments, Label: "with the same body and to", Remember: []elicitation.Remember{elicitation.RememberSession}}},
 		Approval: &elicitation.Approval{
 			Name: "mcp__srv__act", Tool: "act", Title: "Send mail", Description: "Sends it.", PluginID: "mail@market",
 			Arguments:   []elicitation.Argument{{Name: "body", Value: json.RawMessage(`[1]`)}, {Name: "to", Value: json.RawMessage(`"ann"`)}},
@@ -221,7 +222,7 @@ func TestWhatAnApprovalQuestionCarries(t *testing.T) {
 	if diff := cmp.Diff([]elicitation.Request{want}, person.Asked()); diff != "" {
 		t.Errorf("the person's question (-want +got):\n%s", diff)
 	}
-	want.Remember, want.Approval.Evidence = nil, evidence[2:]
+	want.Remember, want.Extents, want.Approval.Evidence = nil, nil, evidence[2:]
 	if diff := cmp.Diff([]elicitation.Request{want}, reviewer.Asked()); diff != "" {
 		t.Errorf("the reviewer's question (-want +got):\n%s", diff)
 	}

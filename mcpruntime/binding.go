@@ -49,6 +49,9 @@ func (b *binding) status(st *pool.State) ServerStatus {
 	for _, r := range b.handle.Refusals() {
 		status.Refusals = append(status.Refusals, Refusal(r))
 	}
+	if withholdsInstructions(b, st) {
+		status.Instructions = ""
+	}
 	return status
 }
 

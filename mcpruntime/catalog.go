@@ -91,8 +91,14 @@ func (c *Catalog) Version() uint64 { return c.version }
 // Starting names the servers whose tools are not known yet.
 func (c *Catalog) Starting() []string { return slices.Clone(c.starting) }
 
-// Problems lists the servers that failed and the tools that were left out.
-func (c *Catalog) Problems() []Problem { return slices.Concat(c.problems, c.view.problems) }
+// Problems lists the servers that failed, the tools that were left out, and what the guards report.
+func (c *Catalog) Problems() []Problem {
+	problems := slices.Concat(c.problems, c.view.problems)
+	if c.view.guardProblems != nil {
+		problems = append(problems, c.view.guardProblems()...)
+	}
+	return problems
+}
 
 // note records a server that is starting, or what is wrong with it.
 func (c *Catalog) note(b *binding, st *pool.State) {
@@ -241,8 +247,15 @@ func (cc *catalogCache) snapshot() *Catalog {
 	c := &Catalog{generation: s.servers.generation.Load(), bindings: s.servers.bindings.Load(), version: 1}
 	c.settings = cc.settingsLocked()
 	var lists []listed
+	var offerings []offering
+	if s.servers.guardsOver(nil) != nil || slices.ContainsFunc(*c.bindings, func(b *binding) bool { return len(b.server.Guards) > 0 }) {
+		offerings = append(offerings, hostOffering(s, c.settings.opts.Tools))
+	}
 	for _, b := range *c.bindings {
 		st := b.handle.State()
+		if offerings != nil {
+			offerings = append(offerings, serverOffering(b, st))
+		}
 		if s.narrowing.allowsServer(b.server.Name) {
 			c.note(b, st)
 		}
@@ -250,7 +263,7 @@ func (cc *catalogCache) snapshot() *Catalog {
 			lists = append(lists, listed{b.server, b.viewSum, st.List, st.Info.Instructions})
 		}
 	}
-	c.view = s.m.views.get(c.settings, s.guard, lists)
+	c.view = s.m.views.get(c.settings, s.guard, lists, offerings)
 	c.appended = cc.appendedTools(c, old)
 	c.removed = removedTools(c.view, old, s.history.Found(), s.opts.Names)
 	if old != nil {

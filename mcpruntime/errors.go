@@ -1,6 +1,7 @@
 package mcpruntime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -115,6 +116,7 @@ type Denial string
 // The denials.
 const (
 	DeniedByPolicy      Denial = "policy"         // approval was needed, and policy forbids asking
+	DeniedByRule        Denial = "rule"           // a Guard refused
 	DeniedByHook        Denial = "hook"           // a Hook or the permission hook refused
 	DeniedByReviewer    Denial = "reviewer"       // the automatic reviewer refused
 	DeniedReviewTimeout Denial = "review_timeout" // the automatic reviewer took too long
@@ -130,11 +132,16 @@ type DeniedError struct {
 	Denial Denial
 	// Reason is what the refuser said, if anything.
 	Reason string
+	// Ruling is the rule that denied the call, or that asked for the approval which
+	// it did not get. It is zero if none did.
+	Ruling Ruling
 }
 
 func (e *DeniedError) Error() string {
 	message := "the call was denied"
 	switch e.Denial {
+	case DeniedByRule:
+		return cmp.Or(e.Ruling.String(), message)
 	case DeniedByPolicy:
 		message = "the call needs approval, and policy does not allow asking for it"
 	case DeniedByHook:
@@ -156,6 +163,9 @@ func (e *DeniedError) Error() string {
 	}
 	if e.Reason != "" {
 		message += ": " + e.Reason
+	}
+	if e.Ruling.Decision != "" {
+		message += " (" + e.Ruling.String() + ")"
 	}
 	return message
 }

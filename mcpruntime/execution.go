@@ -82,6 +82,9 @@ func (x *execution) do(ctx context.Context) (res *Result, err error) {
 func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 	catalog, name := x.s.catalog.snapshot(), x.call.Tool
 	e := catalog.view.tool("", name)
+	if ruling, withheld := catalog.view.withheld[toolKey{name: name}]; withheld && e == nil {
+		return nil, ruling.refusal()
+	}
 	if e == nil {
 		return nil, errkind.Errorf(ErrNotFound, "the tool %q has been removed", name)
 	}
@@ -91,11 +94,12 @@ func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 	if err := e.validate(x.call.Arguments); err != nil {
 		return nil, invalidArguments(e, err)
 	}
-	if err := x.approval.obtain(ctx, nil, e); err != nil {
+	if err := x.approval.obtain(ctx, catalog.view, nil, e); err != nil {
 		return nil, err
 	}
 	tool := x.s.hostTool(name)
-	if x.s.catalog.snapshot().settings != catalog.settings { // It may not be the tool that was approved.
+	// It may not be the tool that was approved.
+	if now := x.s.catalog.snapshot(); now.settings != catalog.settings || !x.approval.holds(now.view, nil, e) {
 		return nil, pool.ErrMoved
 	}
 	if err := x.run.pausing.beforeHostTool(ctx); err != nil {
@@ -120,13 +124,9 @@ func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 // runOnServer makes one attempt. Once the call is sent, its error is a *pool.RequestError.
 func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 	s, call, server := x.s, x.call, l.binding.server
-	// The connection is up, so this is the live definition, whatever the model saw.
-	e := s.catalog.snapshot().view.tool(call.Server, call.Tool)
-	switch {
-	case !l.current(s):
-		return nil, pool.ErrMoved
-	case e == nil || e.hidden && x.run.byModel:
-		return nil, noSuchTool(call.Server, call.Tool)
+	v, e, err := x.run.liveEntry(l)
+	if err != nil {
+		return nil, err
 	}
 	pausing := x.run.pausing
 	if err := pausing.beginAttempt(x, server, e); err != nil {
@@ -135,7 +135,7 @@ func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 	if err := e.validate(call.Arguments); err != nil {
 		return nil, invalidArguments(e, err)
 	}
-	if err := x.approval.obtain(ctx, server, e); err != nil {
+	if err := x.approval.obtain(ctx, v, server, e); err != nil {
 		return nil, err
 	}
 	if err := pausing.reserve(ctx, x, e); err != nil {
@@ -174,11 +174,12 @@ func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 
 // stillCleared checks, after every wait, that what was approved is what will be sent.
 func (x *execution) stillCleared(l lease, e *entry) bool {
-	now := x.s.catalog.snapshot().view.tool(x.call.Server, x.call.Tool)
+	v := x.s.catalog.snapshot().view
+	now := v.tool(x.call.Server, x.call.Tool)
 	if now == nil || !l.current(x.s) || now.def != e.def && now.def.Sum() != e.def.Sum() {
 		return false
 	}
-	return x.approval.holds(l.binding.server, e)
+	return x.approval.holds(v, l.binding.server, e)
 }
 
 func callParams(tool string, arguments json.RawMessage) []byte {

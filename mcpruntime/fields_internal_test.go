@@ -42,6 +42,8 @@ var serverFields = map[string]covers{
 	"Transport": neither, "HTTP.OnUnauthorized": neither, "Gateway.SignInLink": neither,
 	// These decide whether, and to which connection, a server is attached.
 	"Disabled": neither, "Err": neither, "Required": neither, "Lazy": neither, "Sharing": neither,
+	// Their IDs are in the key of a view's offerings.
+	"Guards": neither,
 	// These are read from the current declaration whenever they are needed.
 	"StartupTimeout": neither, "CallTimeout": neither, "MaxCallDuration": neither, "Tools": neither, "Approval": neither,
 	"AutoReview": neither, "Policy": neither, "Evidence": neither, "InternalContent": neither,
@@ -54,7 +56,7 @@ var optionFields = map[string]covers{
 	"Tools": inView, "Profile.ToolKeys": inView, "Files": inView, "Names": inView, "Dialect": inView, "Deferral": inView,
 
 	"ID": neither, "Tenant": neither, "Servers": neither, "Sink": neither, "Policy.NeverAsk": neither, "Policy.NoElicitation": neither,
-	"ReviewTimeout": neither, "Permission": neither, "Approvals": neither, "Hooks": neither, "Meta": neither, "MaxResultBytes": neither,
+	"ReviewTimeout": neither, "Permission": neither, "Guards": neither, "Approvals": neither, "Hooks": neither, "Meta": neither, "MaxResultBytes": neither,
 	"Profile.Meta": neither, "Profile.ReadQuestion": neither, "Profile.WriteAnswer": neither, "Profile.ReadSignIn": neither,
 	"Profile.FormInput": neither, "Profile.Verification": neither, "Ranker": neither,
 }
@@ -158,7 +160,7 @@ func fieldAt(v reflect.Value, path string) reflect.Value {
 	return v
 }
 
-// anyInterface implements every interface in the options. Only these two methods are called.
+// anyInterface implements every interface in the options. Only these three methods are called.
 type anyInterface struct {
 	error
 	http.RoundTripper
@@ -169,9 +171,11 @@ type anyInterface struct {
 	ToolExecutor
 	Dialect
 	Ranker
+	Guard
 }
 
 func (anyInterface) Info() DialectInfo        { return DialectInfo{Name: "any"} }
+func (anyInterface) ID() string               { return "any" }
 func (anyInterface) Public() crypto.PublicKey { return nil }
 
 // fill sets v, and all that is in it, to values that are valid and not zero.

@@ -25,8 +25,55 @@ var errNewerGrant = errors.New("it was written by a newer version of mcpmoor")
 // NewDirApprovalStore returns a store that keeps each approval in an owner-only
 // file under dir, which it creates when it first saves. Processes may share it.
 // A file of a newer format approves nothing, and is never changed or removed.
-func NewDirApprovalStore(dir string) ApprovalStore { return grantDir(dir) }
+// The store is a [NarrowApprovalStore].
+func NewDirApprovalStore(dir string) ApprovalStore {
+	if dir == "" {
+		return dirApprovals{}
+	}
+	return dirApprovals{grantDir(dir), grantDir(filepath.Join(dir, "narrow"))}
+}
 
+// dirApprovals keeps narrow approvals where a release that knows nothing of them
+// never looks, since it would list one as an approval of the whole tool.
+type dirApprovals struct{ whole, narrow grantDir }
+
+func (d dirApprovals) Has(_ context.Context, tenant, id string) (bool, error) {
+	return d.whole.has(tenant, id)
+}
+
+func (d dirApprovals) HasNarrow(_ context.Context, tenant string, ids []string) (_ bool, err error) {
+	for _, id := range ids {
+		found, failed := d.narrow.has(tenant, id)
+		if found {
+			return true, nil
+		}
+		err = errors.Join(err, failed)
+	}
+	return false, err
+}
+
+func (d dirApprovals) Save(_ context.Context, grant Grant) error {
+	if grant.Extent != "" {
+		return d.narrow.save(grant)
+	}
+	return d.whole.save(grant)
+}
+
+// List returns the grants that it could read, and an error for each that it could not.
+func (d dirApprovals) List(_ context.Context, tenant string) ([]Grant, error) {
+	whole, wholeErr := d.whole.list(tenant)
+	narrow, narrowErr := d.narrow.list(tenant)
+	return append(whole, narrow...), errors.Join(wholeErr, narrowErr)
+}
+
+func (d dirApprovals) Delete(_ context.Context, tenant, id string) error {
+	if err := d.whole.delete(tenant, id); err != nil {
+		return err
+	}
+	return d.narrow.delete(tenant, id)
+}
+
+// grantDir has a folder for each tenant, and in it a file for each approval.
 type grantDir string
 
 type grantFile struct {
@@ -71,7 +118,7 @@ func (d grantDir) read(tenant, id string) (Grant, error) {
 	return file.Grant, nil
 }
 
-func (d grantDir) Has(_ context.Context, tenant, id string) (bool, error) {
+func (d grantDir) has(tenant, id string) (bool, error) {
 	_, err := d.read(tenant, id)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -87,7 +134,7 @@ func (d grantDir) writablePath(tenant, id string) (string, error) {
 	return d.path(tenant, id)
 }
 
-func (d grantDir) Save(_ context.Context, grant Grant) error {
+func (d grantDir) save(grant Grant) error {
 	path, err := d.writablePath(grant.Tenant, grant.ID)
 	if err != nil {
 		return err
@@ -103,8 +150,7 @@ func (d grantDir) Save(_ context.Context, grant Grant) error {
 	return atomicfile.Replace(path, append(data, '\n'), 0o600)
 }
 
-// List returns the grants that it could read, and an error for each that it could not.
-func (d grantDir) List(_ context.Context, tenant string) ([]Grant, error) {
+func (d grantDir) list(tenant string) ([]Grant, error) {
 	files, err := os.ReadDir(d.tenantDir(tenant))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -124,7 +170,7 @@ func (d grantDir) List(_ context.Context, tenant string) ([]Grant, error) {
 	return grants, err
 }
 
-func (d grantDir) Delete(_ context.Context, tenant, id string) error {
+func (d grantDir) delete(tenant, id string) error {
 	path, err := d.writablePath(tenant, id)
 	if err != nil {
 		return err

@@ -24,6 +24,10 @@ type Grant struct {
 	Server string `json:"server"`
 	Origin string `json:"origin"`
 	Tool   string `json:"tool"`
+	// Extent is empty for an approval of the whole tool. Otherwise Label says which
+	// calls it covers, and ID digests that too. Label quotes a call, so escape it.
+	Extent elicitation.Extent `json:"extent,omitempty"`
+	Label  string             `json:"label,omitempty"`
 	// Scope is RememberSession or RememberAlways.
 	Scope elicitation.Remember `json:"scope"`
 	// Time is when it was given.
@@ -69,22 +73,43 @@ type grantSet struct {
 	own map[string]Grant // by ID
 }
 
-// has asks the store every time, so that a revocation from anywhere counts at once.
-func (g *grantSet) has(ctx context.Context, id string) (found bool) {
-	s := g.s
-	for holder := s; holder != nil; holder = holder.parent {
+// has looks for the approval of a whole tool, and then for any of the narrower
+// ones. It asks the store every time, so that a revocation from anywhere counts at once.
+func (g *grantSet) has(ctx context.Context, whole string, narrow func() []string) (found bool) {
+	if g.holds(whole) {
+		return true
+	}
+	err := g.withStore(ctx, func(ctx context.Context, store ApprovalStore) (err error) {
+		found, err = store.Has(ctx, g.s.tenant, whole)
+		return err
+	})
+	if found && err == nil {
+		return true
+	}
+	ids := narrow()
+	if slices.ContainsFunc(ids, g.holds) {
+		return true
+	}
+	if store, ok := g.s.opts.Approvals.(NarrowApprovalStore); ok && err == nil {
+		err = g.withStore(ctx, func(ctx context.Context, _ ApprovalStore) (err error) {
+			found, err = store.HasNarrow(ctx, g.s.tenant, ids)
+			return err
+		})
+	}
+	if err != nil {
+		g.s.m.logger.Warn("lasting approvals cannot be read, so approval is asked for", "error", err)
+	}
+	return found && err == nil
+}
+
+// holds looks in the Session and its ancestors.
+func (g *grantSet) holds(id string) bool {
+	for holder := g.s; holder != nil; holder = holder.parent {
 		if holder.grants.hasOwn(id) {
 			return true
 		}
 	}
-	err := g.withStore(ctx, func(ctx context.Context, store ApprovalStore) (err error) {
-		found, err = store.Has(ctx, s.tenant, id)
-		return err
-	})
-	if err != nil {
-		s.m.logger.Warn("lasting approvals cannot be read, so approval is asked for", "error", err)
-	}
-	return found && err == nil
+	return false
 }
 
 func (g *grantSet) add(ctx context.Context, grant Grant, scope elicitation.Remember) {

@@ -38,6 +38,17 @@ func recordSource(s *Session, server *Server, tool, connectorID, turnID string) 
 	}
 }
 
+// serversRead returns the servers that a conversation has taken anything from. A
+// subagent has its ancestors' too, since they wrote its task.
+func serversRead(s *Session) (servers []string, complete bool) {
+	servers, complete = s.history.Servers()
+	for p := s.parent; p != nil; p = p.parent {
+		more, known := p.history.Servers()
+		servers, complete = append(servers, more...), complete && known
+	}
+	return servers, complete
+}
+
 func recordOrigin(s *Session, e *entry, call *Call) {
 	t := &e.tool
 	if t.Widget == "" {

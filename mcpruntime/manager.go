@@ -161,8 +161,8 @@ func (m *Manager) storeDirs() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for s := range m.sessions {
-		if dir, ok := s.opts.Approvals.(grantDir); ok {
-			dirs[string(dir)] = true
+		if store, ok := s.opts.Approvals.(dirApprovals); ok {
+			dirs[string(store.whole)] = true
 		}
 	}
 	delete(dirs, "")

@@ -45,9 +45,14 @@ type SessionOptions struct {
 	Reviewer ElicitationReviewer
 	// ReviewTimeout bounds each asking of Reviewer. Zero means 90 s.
 	ReviewTimeout time.Duration
-	// Permission is the permission hook: the host's own rules, asked first about
-	// every approval, even under NeverAsk. Nil, or an abstention, passes it on.
+	// Permission is the permission hook, which is asked first whenever a call needs
+	// approval, even under NeverAsk. It is not asked about a call that needs none,
+	// such as a read-only or a remembered one: use Guards to see every call. Nil, or
+	// an abstention, passes the question on.
 	Permission ElicitationReviewer
+	// Guards withhold tools and judge calls, of every server and of the host's own
+	// tools. Package rules has them.
+	Guards []Guard
 	// Approvals keeps lasting approvals. With nil, "always" is not offered.
 	Approvals ApprovalStore
 	// Pauses keeps paused calls. With nil, no call can pause.
@@ -119,7 +124,7 @@ var hostToolName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
 
 // checked returns a copy that the caller can no longer change, without Servers.
 func (o SessionOptions) checked() (*SessionOptions, error) {
-	errs := []error{o.Names.Validate(), validateServers(o.Servers), checkHostTools(o.Tools)}
+	errs := []error{o.Names.Validate(), validateServers(o.Servers), checkHostTools(o.Tools), checkGuards(o.Guards)}
 	if f := o.Files; f != nil && (f.Root == "" || f.Upload == nil) {
 		errs = append(errs, errors.New("the Files option needs a Root and an Upload function"))
 	}
@@ -133,7 +138,7 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 		return nil, fmt.Errorf("mcpruntime: %w", err)
 	}
 
-	o.Servers = nil
+	o.Servers, o.Guards = nil, slices.Clone(o.Guards)
 	o.Tools, o.Hooks, o.Meta = cloneHostTools(o.Tools), slices.Clone(o.Hooks), slices.Clone(o.Meta)
 	o.Roots = slices.Clone(o.Roots)
 	o.Profile, o.Files = o.Profile.clone(), clonePointer(o.Files)

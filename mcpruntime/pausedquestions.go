@@ -17,6 +17,7 @@ import (
 type pausedQuestions struct {
 	// These do not change after load.
 	approvalID string
+	askedBy    Ruling                          // of the approval
 	given      map[string]elicitation.Response // by key
 
 	mu       sync.Mutex
@@ -36,6 +37,9 @@ func (q *pausedQuestions) load(was *paused.Progress, callID string, answers map[
 		answer := answers[asked.ID]
 		if asked.Kind == elicitation.KindApproval && asked.Key == "" {
 			q.approvalID, q.approval = asked.ID, answer
+			if a := asked.Approval; a != nil && a.Rule != "" {
+				q.askedBy = Ruling{Decision: DecisionAsk, Rule: a.Rule, Reason: a.Reason}
+			}
 			continue
 		}
 		if was.Suspended && asked.CallID == callID { // A host tool's own is not asked again.
@@ -55,9 +59,9 @@ func (q *pausedQuestions) refusal() error {
 	defer q.mu.Unlock()
 	switch q.approval.Action {
 	case elicitation.Decline:
-		return &DeniedError{Denial: DeniedDeclined, Reason: q.approval.Reason}
+		return &DeniedError{Denial: DeniedDeclined, Reason: q.approval.Reason, Ruling: q.askedBy}
 	case elicitation.Cancel:
-		return &DeniedError{Denial: DeniedCancelled, Reason: q.approval.Reason}
+		return &DeniedError{Denial: DeniedCancelled, Reason: q.approval.Reason, Ruling: q.askedBy}
 	default:
 		return nil
 	}

@@ -2,6 +2,7 @@ package mcpruntime
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -90,7 +91,8 @@ func (p *pausing) execute(ctx context.Context, x execution) (*Result, error) {
 	}
 
 	res, err := x.do(ctx)
-	p.next.Approved = p.was.Approved || x.approval.accepted.grantID == p.next.Binding || p.sent && p.approvedForSession()
+	p.next.Approved = p.was.Approved || x.approval.accepted.grantID == p.next.Binding || p.sent && p.approvedForSession(&x.approval)
+	p.next.ApprovedFor = cmp.Or(x.approval.accepted.rule, p.was.ApprovedFor)
 	if x.uploads.arguments != nil {
 		p.next.Uploaded = x.uploads.arguments
 	}
@@ -104,8 +106,8 @@ func (p *pausing) execute(ctx context.Context, x execution) (*Result, error) {
 
 // approvedForSession reports whether an approval covers the call that only this
 // process knows of. A call that was sent on it must not be asked about halfway.
-func (p *pausing) approvedForSession() bool {
-	return slices.ContainsFunc(lineage(p.run.s), func(s *Session) bool { return s.grants.hasOwn(p.next.Binding) })
+func (p *pausing) approvedForSession(a *approval) bool {
+	return a.s.grants.holds(p.next.Binding) || slices.ContainsFunc(a.narrow.ids, a.s.grants.holds)
 }
 
 // beginAttempt binds the call to the live tool, or holds it to the one that it was bound to.
@@ -122,7 +124,7 @@ func (p *pausing) beginAttempt(x *execution, server *Server, e *entry) error {
 	}
 	files := namedFiles(e.files, x.call.Arguments)
 	if p.was.Approved {
-		x.approval.accepted = acceptance{p.was.Binding, files}
+		x.approval.accepted = acceptance{p.was.Binding, files, p.was.ApprovedFor}
 	}
 	if x.uploads.arguments == nil || !slices.Equal(x.uploads.files, files) {
 		x.uploads.files, x.uploads.arguments = files, p.next.Uploaded

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 )
@@ -130,6 +131,20 @@ func (r *run) resolve(ctx context.Context) (err error) {
 		r.info.Target = targetOf(r.s, r.entry)
 	}
 	return err
+}
+
+// liveEntry looks the tool up again. The connection is up, so this is the live
+// definition, whatever the model saw.
+func (r *run) liveEntry(l lease) (*view, *entry, error) {
+	t, v := &r.entry.tool, r.s.catalog.snapshot().view
+	switch e := v.tool(t.Server, t.Tool); {
+	case !l.current(r.s):
+		return nil, nil, pool.ErrMoved
+	case e == nil || e.hidden && r.byModel:
+		return nil, nil, missingTool(r.s, v, t.Server, t.Tool)
+	default:
+		return v, e, nil
+	}
 }
 
 // restoreArguments puts the call in the server's own terms.

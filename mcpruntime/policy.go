@@ -71,6 +71,34 @@ func (m ApprovalMode) valid() bool {
 	return false
 }
 
+// clearance is what a call needs before it may run.
+type clearance int
+
+const (
+	cleared         clearance = iota // nothing
+	clearedByRule                    // nothing, since a rule stands in for approval
+	needsGrantOrYes                  // a remembered approval, or else a yes that can be remembered
+	needsYes                         // a yes, each time
+	neverCleared                     // it is refused
+)
+
+// clearanceOf is the whole decision on a call, given what the rules say of it.
+func clearanceOf(rule Decision, mode ApprovalMode, h tooldef.Hints, p Policy) clearance {
+	switch {
+	case rule.strength() >= DecisionDeny.strength():
+		return neverCleared
+	case rule == DecisionAsk && !p.FullAccess:
+		return needsYes
+	case !needsApproval(mode, h, p):
+		return cleared
+	case mode != ApprovalAuto:
+		return needsYes
+	case rule == DecisionAllow:
+		return clearedByRule
+	}
+	return needsGrantOrYes
+}
+
 // needsApproval is the table of approval modes.
 func needsApproval(mode ApprovalMode, h tooldef.Hints, p Policy) bool {
 	switch {

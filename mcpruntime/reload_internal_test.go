@@ -55,7 +55,7 @@ func TestViewsShareTheServersOnWhichTheyAgree(t *testing.T) {
 	entryOf := func(opts SessionOptions, n *narrowing, own listed) *entry {
 		opts.Profile = &Profile{}
 		settings := newViewSettings(&opts, n)
-		return cache.get(&settings, callback.NewGuard(nil), []listed{global, own}).tool("global", "a")
+		return cache.get(&settings, callback.NewGuard(nil), []listed{global, own}, nil).tool("global", "a")
 	}
 	first := entryOf(SessionOptions{}, nil, list("own", 2, "c"))
 	if entryOf(SessionOptions{Tools: []HostTool{{Name: "host"}}}, nil, list("own", 3, "d")) != first {

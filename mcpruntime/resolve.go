@@ -50,10 +50,15 @@ func resolveTool(ctx context.Context, s *Session, c *Call) (e *entry, err error)
 		return nil, err
 	case e != nil || find():
 		return e, nil
-	case c.Name == "":
-		return nil, noSuchTool(c.Server, c.Tool)
 	}
-	return nil, errkind.Errorf(ErrNotFound, "there is no tool named %q%s", termtext.Clip(c.Name, 256), suggestName(s.catalog.snapshot().view, c.Name))
+	v := s.catalog.snapshot().view
+	if c.Name == "" {
+		return nil, missingTool(s, v, c.Server, c.Tool)
+	}
+	if ruling, withheld := v.withheld[toolKey{name: c.Name}]; withheld {
+		return nil, ruling.refusal()
+	}
+	return nil, errkind.Errorf(ErrNotFound, "there is no tool named %q%s", termtext.Clip(c.Name, 256), suggestName(v, c.Name))
 }
 
 // suggestName helps a caller that used a server's own name for a tool.
@@ -70,8 +75,17 @@ func suggestName(v *view, name string) string {
 	return "; did you mean " + strings.Join(meant, " or ") + "?"
 }
 
-func noSuchTool(server, tool string) error {
-	return errkind.Errorf(ErrNotFound, "server %q has no tool %q, or it is not allowed", termtext.Clip(server, 256), termtext.Clip(tool, 256))
+// missingTool says why a view lacks a tool. One that a filter leaves out is not
+// found, even if a guard withholds it too.
+func missingTool(s *Session, v *view, server, tool string) error {
+	if ruling, withheld := v.withheld[toolKey{server, tool}]; withheld {
+		return ruling.refusal()
+	}
+	why := ""
+	if ruling, withheld := v.screens[server].withholds(tool); withheld && s.narrowing == nil {
+		why = " (" + ruling.String() + ")"
+	}
+	return errkind.Errorf(ErrNotFound, "server %q has no tool %q, or it is not allowed%s", termtext.Clip(server, 256), termtext.Clip(tool, 256), why)
 }
 
 // serverNamedIn returns the server whose namespace a catalog name is in, or "".

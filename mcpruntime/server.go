@@ -81,6 +81,9 @@ type Server struct {
 	// Tools holds settings for single tools, by the server's own names.
 	Tools map[string]ToolSettings
 
+	// Guards withhold this server's tools and judge its calls, beside the Session's
+	// own. Package config puts the rules of files here.
+	Guards []Guard
 	// Approval is the mode of tools that have none of their own. Empty means
 	// ApprovalAuto.
 	Approval ApprovalMode
@@ -111,6 +114,9 @@ type Server struct {
 func (s *Server) Validate() error {
 	if s.Name == "" {
 		return errors.New("a server has no Name")
+	}
+	if err := checkGuards(s.Guards); err != nil {
+		return fmt.Errorf("server %q: %w", s.Name, err)
 	}
 	if !s.usable() {
 		return nil
@@ -321,7 +327,7 @@ func (s *Server) clone() *Server {
 		}
 	}
 	c.AllowTools, c.BlockTools = slices.Clone(s.AllowTools), slices.Clone(s.BlockTools)
-	c.Tools = maps.Clone(s.Tools)
+	c.Tools, c.Guards = maps.Clone(s.Tools), slices.Clone(s.Guards)
 	c.Policy = PolicyOverride{clonePointer(s.Policy.FullAccess), clonePointer(s.Policy.NeverAsk), clonePointer(s.Policy.NoElicitation)}
 	c.Gateway = s.Gateway.clone()
 	return &c

@@ -18,6 +18,7 @@ type serverSet struct {
 	hello, gatewayHello *handshake // guarded by mu
 
 	bindings   atomic.Pointer[[]*binding] // by name; written under mu
+	guards     atomic.Pointer[[]Guard]    // the root Session's own
 	generation atomic.Uint64              // grows whenever a catalog of the family may have changed
 	changed    wait.Broadcast             // of a server's state, a policy, or a Session's being closed
 	announcer  announcer
@@ -28,6 +29,7 @@ type serverSet struct {
 func newServerSet(root *Session) (set *serverSet, err error) {
 	set = &serverSet{root: root, announcer: announcer{root: root, summaryDue: true}}
 	set.bindings.Store(new([]*binding))
+	set.guards.Store(&root.opts.Guards)
 	return set, set.makeHandshakes(root.opts)
 }
 
@@ -59,6 +61,25 @@ func (set *serverSet) handshakeFor(server *Server) *handshake {
 		return set.gatewayHello
 	}
 	return set.hello
+}
+
+// guardsOver returns the guards in force over a server, or over host tools if it
+// is nil. It is nil if there are none. Do not change the slice.
+func (set *serverSet) guardsOver(server *Server) []Guard {
+	guards := *set.guards.Load()
+	if server != nil {
+		guards = appendNew(guards, server.Guards)
+	}
+	if len(guards) == 0 {
+		return nil
+	}
+	return guards
+}
+
+func (set *serverSet) replaceGuards(guards []Guard) {
+	set.guards.Store(new(slices.Clone(guards)))
+	set.root.catalog.invalidate()
+	set.changed.Notify()
 }
 
 func (set *serverSet) replace(servers []Server) error {

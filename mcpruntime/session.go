@@ -138,8 +138,8 @@ func (s *Session) Search(ctx context.Context, query string, limit int) ([]Tool, 
 
 // CallTool runs one call:
 //
-//	resolve the name -> restore the arguments -> hooks( validate -> approve ->
-//	upload files -> send, answering questions and following tasks ) -> shape
+//	resolve the name -> restore the arguments -> hooks( validate -> judge ->
+//	approve -> upload files -> send, answering questions and following tasks ) -> shape
 //
 // Whatever the model should hear is a Result, with Err set if the call failed.
 // A Go error means that the turn should stop: ctx ended, the Session closed, or
@@ -250,6 +250,33 @@ func (s *Session) Emit(ctx context.Context, kind EventKind, data json.RawMessage
 	return emit(ctx, s, kind, data)
 }
 
+// Explain says what would happen to a call, and why, without making it. It starts
+// the call's server, since the live definition decides, and runs no hook, asks
+// nobody and leaves no trace in the history. A call that could not be judged, such
+// as one of no tool or with invalid arguments, is an error.
+func (s *Session) Explain(ctx context.Context, call *Call) (*Explanation, error) {
+	if call == nil {
+		return nil, errors.New("mcpruntime: Explain needs a Call")
+	}
+	return explainCall(ctx, s, call)
+}
+
+// Listings returns what each server offers now, by name, before any filter or
+// guard. It waits for none, and a list may be from the cache.
+func (s *Session) Listings() []Listing {
+	return readBindings(s, func(bindings []*binding) (listings []Listing) {
+		for _, b := range bindings {
+			o := serverOffering(b, b.handle.State())
+			listing := o.listing()
+			for i, t := range listing.Tools {
+				listing.Tools[i] = ListedTool{t.Name, slices.Clone(t.Definition), slices.Clone(t.InputSchema)}
+			}
+			listings = append(listings, listing)
+		}
+		return listings
+	})
+}
+
 // hostTool returns the host's tool, or the Session's own, with a name.
 func (s *Session) hostTool(name string) HostTool {
 	switch name {
@@ -308,6 +335,19 @@ func (s *Session) Policy() Policy { return s.policyFor(nil) }
 func (s *Session) SetPolicy(p Policy) {
 	s.policy.Store(&p)
 	s.servers.changed.Notify()
+}
+
+// SetGuards replaces the guards of SessionOptions, and subagents follow. Those of
+// the servers stay. Calls that have not been sent are decided again.
+func (s *Session) SetGuards(guards []Guard) error {
+	if s.parent != nil {
+		return errors.New("mcpruntime: a subagent's guards are its parent's; call SetGuards on the root Session")
+	}
+	if err := checkGuards(guards); err != nil {
+		return fmt.Errorf("mcpruntime: %w", err)
+	}
+	s.servers.replaceGuards(guards)
+	return nil
 }
 
 // SetAutoDeny switches on or off the declining of every server's question, for

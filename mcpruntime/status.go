@@ -59,6 +59,7 @@ type ServerStatus struct {
 
 	// ProtocolVersion, Info and Instructions are what the server last said of
 	// itself. They are zero until it has been reached or read from the cache.
+	// Instructions is empty too while a Guard withholds them.
 	ProtocolVersion string
 	Info            mcp.Implementation
 	Instructions    string

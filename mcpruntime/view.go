@@ -23,7 +23,15 @@ type view struct {
 	problems []Problem
 	// fingerprint covers all that the model can see.
 	fingerprint uint64
+
+	// These are nil unless there are guards.
+	screens       map[string]*screen // by server, with "" for the host
+	withheld      map[toolKey]Ruling // the tools that only a guard keeps out, under both their names
+	guardProblems func() []Problem
 }
+
+// toolKey is a server and its own name for a tool, or a catalog name alone.
+type toolKey struct{ server, name string }
 
 // named returns the tool that the model may call by a name, or nil.
 func (v *view) named(name string) *entry {
@@ -119,16 +127,23 @@ type viewCache struct {
 	seed     maphash.Seed
 	views    weakCache[view]
 	segments weakCache[segment]
+	screens  weakCache[screen]
 }
 
-// get returns the view of some servers' lists. Guard runs the Dialect.
-func (c *viewCache) get(settings *viewSettings, guard callback.Guard, lists []listed) *view {
+// get returns the view of some servers' lists. Offerings is nil if there are no
+// guards. Guard runs the Dialect and them.
+func (c *viewCache) get(settings *viewSettings, guard callback.Guard, lists []listed, offerings []offering) *view {
 	key := digest.Builder(slices.Clone(settings.sum[:]))
 	for i := range lists {
 		lists[i].addTo(&key)
 	}
+	key.AddInt(uint64(len(offerings)))
+	for i := range offerings {
+		offerings[i].addTo(&key)
+	}
 	return c.views.get(key.Sum(), func() *view {
 		b := viewBuilder{viewSettings: settings, cache: c, guard: guard}
+		b.screen(offerings, lists)
 		return b.build(lists)
 	})
 }

@@ -87,7 +87,7 @@ func (l *listed) addTo(key *digest.Builder) {
 	key.AddInt(l.list.Serial)
 }
 
-// viewBuilder makes a view in stages: describe, name, filter, defer, adapt, segment.
+// viewBuilder makes a view in stages: screen, describe, name, filter, defer, adapt, segment.
 // Names, deferral and adaptation each depend on the whole set of tools, so all are
 // worked out before a server's result can be shared.
 type viewBuilder struct {
@@ -118,9 +118,42 @@ func (b *viewBuilder) build(lists []listed) *view {
 	return new(*v)
 }
 
+// screen asks the guards, and takes out of lists the instructions that they withhold.
+func (b *viewBuilder) screen(offerings []offering, lists []listed) {
+	if offerings == nil {
+		return
+	}
+	v := &b.view
+	v.screens, v.withheld, v.guardProblems = map[string]*screen{}, map[toolKey]Ruling{}, guardProblems(offerings, b.narrowing)
+	for i := range offerings {
+		switch o := &offerings[i]; {
+		case o.server == "":
+			v.screens[""] = newScreen(o, b.guard)
+		case len(o.guards) > 0:
+			var key digest.Builder
+			o.addTo(&key)
+			v.screens[o.server] = b.cache.screens.get(key.Sum(), func() *screen { return newScreen(o, b.guard) })
+		}
+	}
+	for i := range lists {
+		if sc := v.screens[lists[i].server.Name]; sc != nil && sc.withholdsInstructions {
+			lists[i].instructions = ""
+		}
+	}
+}
+
+// withholds notes a tool that a guard keeps out, so that a call of it can be told why.
+func (b *viewBuilder) withholds(t *Tool) bool {
+	ruling, withheld := b.view.screens[t.Server].withholds(t.Tool)
+	if withheld {
+		b.view.withheld[toolKey{t.Server, t.Tool}], b.view.withheld[toolKey{name: t.Name}] = ruling, ruling
+	}
+	return withheld
+}
+
 func (b *viewBuilder) hostEntries() (entries []*entry) {
 	for _, t := range b.opts.Tools {
-		if e := hostEntry(t.Name, t.Description, t.InputSchema, t.ReadOnly); b.narrowing.allowsTool(&e.tool) {
+		if e := hostEntry(t.Name, t.Description, t.InputSchema, t.ReadOnly); b.narrowing.allowsTool(&e.tool) && !b.withholds(&e.tool) {
 			entries = append(entries, e)
 		}
 	}
@@ -168,6 +201,7 @@ func (b *viewBuilder) filter(entries []*entry, lists []listed) (shown, hidden []
 	for _, e := range entries {
 		switch t := &e.tool; {
 		case t.namedIn(blocked[t.Server]) || !b.narrowing.allowsServer(t.Server) || !b.narrowing.allowsTool(t):
+		case b.withholds(t):
 		case taken[t.Name]:
 			b.leaveOut(e, fmt.Errorf("a host tool is already named %s", t.Name))
 		case e.hidden:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,12 +24,38 @@ return 1`
 
 // Approvals returns the store for SessionOptions.Approvals. A tenant's approvals
 // are one hash, which never expires. A value that is damaged or newer approves
-// nothing, and List reports it beside the approvals that it could read.
+// nothing, and List reports it beside the approvals that it could read. The store
+// is a [mcpruntime.NarrowApprovalStore].
 func (s *Store) Approvals() mcpruntime.ApprovalStore { return approvalStore{s} }
 
 type approvalStore struct{ *Store }
 
 func (a approvalStore) key(tenant string) string { return a.hashedKey("approvals", tenant) }
+
+// narrowKey is a hash of its own, since a release that knows nothing of narrow
+// approvals would list one as an approval of the whole tool.
+func (a approvalStore) narrowKey(tenant string) string {
+	return a.hashedKey("narrow-approvals", tenant)
+}
+
+func (a approvalStore) HasNarrow(ctx context.Context, tenant string, ids []string) (bool, error) {
+	if len(ids) == 0 {
+		return false, nil
+	}
+	var values []any
+	err := a.exchange(ctx, a.narrowKey(tenant), func(ctx context.Context) (err error) {
+		values, err = a.client.HMGet(ctx, a.narrowKey(tenant), ids...).Result()
+		return err
+	})
+	for i, value := range values {
+		if stored, ok := value.(string); ok {
+			if _, err = a.decode([]byte(stored), tenant, ids[i]); err == nil {
+				return true, nil
+			}
+		}
+	}
+	return false, err
+}
 
 func (a approvalStore) Has(ctx context.Context, tenant, id string) (bool, error) {
 	var stored []byte
@@ -50,17 +77,24 @@ func (a approvalStore) Save(ctx context.Context, grant mcpruntime.Grant) error {
 	if err != nil {
 		return err
 	}
-	return a.writeUnlessNewer(ctx, writeGrant, a.key(grant.Tenant), grant.ID, stored)
+	key := a.key(grant.Tenant)
+	if grant.Extent != "" {
+		key = a.narrowKey(grant.Tenant)
+	}
+	return a.writeUnlessNewer(ctx, writeGrant, key, grant.ID, stored)
 }
 
 func (a approvalStore) List(ctx context.Context, tenant string) ([]mcpruntime.Grant, error) {
-	var fields map[string]string
-	err := a.exchange(ctx, a.key(tenant), func(ctx context.Context) (err error) {
-		fields, err = a.client.HGetAll(ctx, a.key(tenant)).Result()
-		return err
-	})
-	if err != nil {
-		return nil, err
+	fields := map[string]string{}
+	var err error
+	for _, key := range []string{a.key(tenant), a.narrowKey(tenant)} {
+		if err := a.exchange(ctx, key, func(ctx context.Context) error {
+			some, err := a.client.HGetAll(ctx, key).Result()
+			maps.Copy(fields, some)
+			return err
+		}); err != nil {
+			return nil, err
+		}
 	}
 	var grants []mcpruntime.Grant
 	for id, stored := range fields {
@@ -74,7 +108,10 @@ func (a approvalStore) List(ctx context.Context, tenant string) ([]mcpruntime.Gr
 }
 
 func (a approvalStore) Delete(ctx context.Context, tenant, id string) error {
-	return a.writeUnlessNewer(ctx, writeGrant, a.key(tenant), id, "")
+	if err := a.writeUnlessNewer(ctx, writeGrant, a.key(tenant), id, ""); err != nil {
+		return err
+	}
+	return a.writeUnlessNewer(ctx, writeGrant, a.narrowKey(tenant), id, "")
 }
 
 func encodeGrant(grant mcpruntime.Grant) ([]byte, error) {

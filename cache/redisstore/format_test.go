@@ -50,6 +50,12 @@ func TestGoldenFormats(t *testing.T) {
 	if got := withHeader([]byte("tools\n")); !bytes.Equal(got, golden("cache-v1.txt")) {
 		t.Errorf("cache entry: %q", got)
 	}
+	narrow := goldenGrant()
+	narrow.Extent, narrow.Label = "folder", `with path in "/src"`
+	if got, err := (approvalStore{&Store{}}).decode(golden("narrow-approval-v1.txt"), narrow.Tenant, narrow.ID); err != nil || got != narrow ||
+		!bytes.Equal(must(encodeGrant(narrow)), golden("narrow-approval-v1.txt")) {
+		t.Errorf("narrow approval: %+v, %v", got, err)
+	}
 	want := goldenGrant()
 	if got := must(encodeGrant(want)); !bytes.Equal(got, golden("approval-v1.txt")) {
 		t.Errorf("approval: %s", got)

@@ -63,6 +63,17 @@ func TestApprovalContract(t *testing.T) {
 	mcptest.TestApprovalStore(t, func() mcpruntime.ApprovalStore { return connect(t, server, Options{}).Approvals() })
 }
 
+func TestANarrowApprovalIsNotWhereTheFirstReleaseLooks(t *testing.T) {
+	s, grant := connect(t, redistest.Start(t), Options{}), goldenGrant()
+	grant.Extent = "folder"
+	if err := s.Approvals().Save(t.Context(), grant); err != nil {
+		t.Fatal(err)
+	}
+	if keys := s.client.Keys(t.Context(), "*").Val(); len(keys) != 1 || !strings.HasPrefix(keys[0], "mcpmoor:narrow-approvals:") {
+		t.Errorf("keys: %q", keys)
+	}
+}
+
 func TestCache(t *testing.T) {
 	server, ctx := redistest.Start(t), t.Context()
 	s := connect(t, server, Options{CacheMaxAge: time.Hour})

@@ -60,8 +60,10 @@ type Progress struct {
 	// those with their files replaced, once that is done.
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	Uploaded  json.RawMessage `json:"uploaded,omitempty"`
-	// Approved says that somebody has said yes to this very call.
-	Approved bool `json:"approved,omitempty"`
+	// Approved says that somebody has said yes to this very call, and ApprovedFor
+	// which rule had asked for it, if one had.
+	Approved    bool   `json:"approved,omitempty"`
+	ApprovedFor string `json:"approved_for,omitempty"`
 
 	// Questions wait for an answer. Answers, by Key, were given and not needed yet.
 	Questions []Question        `json:"questions,omitempty"`

@@ -50,6 +50,9 @@ func (l *ToolList) expiredNow() *ToolList {
 	return &expired
 }
 
+// Partial reports whether a page could not be read.
+func (l *ToolList) Partial() bool { return l.partial }
+
 // orSame returns a list that has old's Serial if nothing changed, so that
 // catalogs built from old stay valid.
 func (l *ToolList) orSame(old *ToolList) *ToolList {

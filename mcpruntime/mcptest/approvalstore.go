@@ -16,7 +16,7 @@ import (
 )
 
 // TestApprovalStore checks that a store keeps the contract of
-// [mcpruntime.ApprovalStore].
+// [mcpruntime.ApprovalStore], and of [mcpruntime.NarrowApprovalStore] if it is one.
 //
 // Each call of open must return a handle on the same storage, as another process
 // would get it. The test uses random ids, under random tenants and the empty
@@ -26,6 +26,7 @@ func TestApprovalStore(t *testing.T, open func() mcpruntime.ApprovalStore) {
 		{"SaveAndDelete", checkApprovalLife},
 		{"Tenants", checkApprovalTenants},
 		{"Contention", checkApprovalContention},
+		{"Narrow", checkNarrowApprovals},
 	})
 }
 
@@ -138,4 +139,28 @@ func checkApprovalContention(a, b approvalStore, tenant string) {
 	}
 	wg.Wait()
 	a.wantList(tenant, want...)
+}
+
+func checkNarrowApprovals(a, b approvalStore, tenant string) {
+	store, ok := b.store.(mcpruntime.NarrowApprovalStore)
+	if !ok {
+		return
+	}
+	whole, narrow := newGrant(tenant), newGrant(tenant)
+	narrow.Extent, narrow.Label = elicitation.ExtentFolder, `with path in "/src"`
+	wantNarrow := func(tenant string, want bool) {
+		b.t.Helper()
+		if got, err := store.HasNarrow(b.t.Context(), tenant, []string{newGrant(tenant).ID, narrow.ID}); got != want || err != nil {
+			b.t.Errorf("HasNarrow(%q) = %v, %v; want %v", tenant, got, err, want)
+		}
+	}
+	wantNarrow(tenant, false)
+	a.save(whole)
+	a.save(narrow)
+	wantNarrow(tenant, true)
+	wantNarrow(tenant+"x", false)
+	b.wantList(tenant, whole, narrow)
+	a.delete(tenant, narrow.ID)
+	wantNarrow(tenant, false)
+	b.wantList(tenant, whole)
 }
