@@ -1,0 +1,169 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/toolargs"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+// An affix is how a text begins or ends. The empty one fits any text.
+type affix struct {
+	text   string
+	suffix bool
+}
+
+// index holds the rules about a tool, filed so that a call is compared only
+// with those that could match it. It never changes a decision: decide gives what
+// trying each rule in rank order would.
+type index struct {
+	// byArgument holds each rule that tests arguments under one of its conditions,
+	// by the first part of that condition's key.
+	byArgument map[string][]*group
+	// byServerRead holds the other rules that wait for servers, under each plain name.
+	byServerRead map[string][]*rule
+	// waiting holds all of those, for a conversation whose past is unknown.
+	waiting []*rule
+	// always holds the rest.
+	always []*rule
+}
+
+// A group is the rules that are filed under one subject.
+type group struct {
+	subject subject
+	all     []*rule
+	byAffix map[affix][]*rule
+	sizes   []affixSize // of the keys of byAffix
+}
+
+type affixSize struct {
+	bytes  int
+	suffix bool
+}
+
+// newIndex takes rules in rank order, and keeps each of its lists so.
+func newIndex(rules []*rule) *index {
+	x := &index{byArgument: map[string][]*group{}, byServerRead: map[string][]*rule{}}
+	shared := map[affix]int{}
+	for _, r := range rules {
+		for _, c := range r.conditions {
+			shared[c.affixes[0]]++
+		}
+	}
+	for _, r := range rules {
+		switch {
+		case len(r.conditions) > 0:
+			rarest := slices.MinFunc(r.conditions, func(a, b *condition) int { return cmp.Compare(shared[a.affixes[0]], shared[b.affixes[0]]) })
+			x.groupFor(rarest.subject).add(r, rarest.affixes)
+		case len(r.after) > 0 && !strings.Contains(strings.Join(r.after, ""), "*"):
+			x.waiting = append(x.waiting, r)
+			for _, server := range r.after {
+				x.byServerRead[server] = append(x.byServerRead[server], r)
+			}
+		default:
+			x.always = append(x.always, r)
+		}
+	}
+	return x
+}
+
+func (x *index) groupFor(s subject) *group {
+	top := topKey(s.key)
+	if i := slices.IndexFunc(x.byArgument[top], func(g *group) bool { return g.subject == s }); i >= 0 {
+		return x.byArgument[top][i]
+	}
+	g := &group{subject: s, byAffix: map[affix][]*rule{}}
+	x.byArgument[top] = append(x.byArgument[top], g)
+	return g
+}
+
+func (g *group) add(r *rule, affixes []affix) {
+	g.all = append(g.all, r)
+	for _, a := range affixes {
+		if filed := g.byAffix[a]; len(filed) == 0 || filed[len(filed)-1] != r {
+			g.byAffix[a] = append(filed, r)
+		}
+		if size := (affixSize{len(a.text), a.suffix}); !slices.Contains(g.sizes, size) {
+			g.sizes = append(g.sizes, size)
+		}
+	}
+}
+
+// decide returns the ruling of the matching rule of lowest rank. Apart from the
+// links that it follows, it depends on nothing but its arguments.
+func (x *index) decide(proposed *mcpruntime.ProposedCall, place toolargs.Place) mcpruntime.Ruling {
+	s := search{call: call{ProposedCall: proposed, place: place}}
+	s.try(x.always)
+	if len(x.waiting) > 0 {
+		servers, complete := s.call.serversRead()
+		if !complete {
+			s.try(x.waiting)
+		}
+		for _, server := range servers {
+			s.try(x.byServerRead[server])
+		}
+	}
+	if len(x.byArgument) > 0 {
+		for name := range rawjson.Members(proposed.Arguments) {
+			for _, g := range x.byArgument[topKey(name)] {
+				s.tryGroup(g)
+			}
+		}
+	}
+	if s.best == nil {
+		return mcpruntime.Ruling{}
+	}
+	return s.best.ruling
+}
+
+// search looks for the rule that decides a call.
+type search struct {
+	call call
+	best *rule
+	// tried holds the rules with arguments that did not match, once there are many
+	// values: a long list could otherwise lead to each rule once for each element.
+	tried map[*rule]bool
+}
+
+func (s *search) try(rules []*rule) {
+	for _, r := range rules {
+		switch {
+		case s.best != nil && r.rank >= s.best.rank:
+			return
+		case s.tried[r]:
+		case r.matches(&s.call):
+			s.best = r
+		case s.tried != nil:
+			s.tried[r] = true
+		}
+	}
+}
+
+func (s *search) tryGroup(g *group) {
+	const fewValues = 8
+	v := s.call.values(g.subject)
+	if s.tried == nil && len(v.texts) > fewValues {
+		s.tried = map[*rule]bool{}
+	}
+	// These two can match without having any affix.
+	if v.unreadable || g.subject.kind == filePath && slices.ContainsFunc(v.texts, func(name string) bool { return !toolargs.IsAbs(name) }) {
+		s.try(g.all)
+		return
+	}
+	for _, texts := range [][]string{v.texts, v.aliases} {
+		for _, text := range texts {
+			for _, size := range g.sizes {
+				switch {
+				case size.bytes > len(text):
+				case size.suffix:
+					s.try(g.byAffix[affix{text[len(text)-size.bytes:], true}])
+				default:
+					s.try(g.byAffix[affix{text[:size.bytes], false}])
+				}
+			}
+		}
+	}
+}
