@@ -14,6 +14,9 @@ type Config struct {
 	// Servers holds the winning entry for each name, sorted by name. One that
 	// cannot be used has its Err set.
 	Servers []mcpruntime.Server
+	// HostGuards holds the files' "rules" for the host's own tools: give them to
+	// SessionOptions.Guards. Each of Servers carries its own. It is nil if there are none.
+	HostGuards []mcpruntime.Guard
 	// Problems lists what the user should be told.
 	Problems []Problem
 	// OAuth holds the top-level OAuth settings of config.toml.
@@ -43,6 +46,11 @@ type Options struct {
 	// HonorTrust lets the trust, autoApprove and alwaysAllow keys of other hosts'
 	// files skip approval. False reports and ignores them. Plugins never can.
 	HonorTrust bool
+	// HonorAllowRules lets what other hosts' rules allow skip approval: Claude Code's
+	// permissions.allow, opencode's "allow" and Gemini CLI's policies, a project's
+	// too. It also lets one file widen another's allowedMcpServers. False reports
+	// and ignores them. Plugins never can.
+	HonorAllowRules bool
 
 	// NoStdio fails each entry that would start a program. Set it, NoHelpers and
 	// NoFileReferences, and leave Env zero, for files that tenants supply. Their
@@ -64,6 +72,9 @@ type Environment struct {
 	// Dir is the working directory, which is also the project's. Empty leaves
 	// relative paths to the process's own, and finds no project files.
 	Dir string
+	// Root is the root of the system's drive, under which administrators keep
+	// their policies. Empty finds none.
+	Root string
 }
 
 // OSEnvironment returns the environment of this process.
@@ -71,7 +82,8 @@ func OSEnvironment() Environment {
 	// Either may be unknown, which is what the empty string says.
 	home, _ := os.UserHomeDir()
 	dir, _ := os.Getwd()
-	return Environment{Lookup: os.LookupEnv, Home: home, Dir: dir}
+	root := filepath.VolumeName(os.Getenv("ProgramData")) + string(filepath.Separator)
+	return Environment{Lookup: os.LookupEnv, Home: home, Dir: dir, Root: root}
 }
 
 func (e Environment) lookup(name string) (string, bool) {
@@ -163,9 +175,14 @@ func Resolve(opts *Options, layers Layers) (*Config, error) {
 			declaring = append(declaring, l.namedPlugin(src, root)...)
 			continue
 		}
-		l.files = append(l.files, src)
-		if !file.RestrictionsOnly {
+		if src.isRequirements() {
+			l.requirements = append(l.requirements, src)
+		} else if l.files = append(l.files, src); file.RestrictionsOnly {
+			l.readRules(src)
+		} else {
 			declaring = append(declaring, src)
+		}
+		if !file.RestrictionsOnly {
 			l.readOAuthSettings(src)
 			l.readApps(src)
 		}
@@ -173,6 +190,9 @@ func Resolve(opts *Options, layers Layers) (*Config, error) {
 	l.declarePlugins(layers.Plugins)
 	for _, src := range declaring {
 		l.declare(src)
+	}
+	if err := l.compileRules(); err != nil {
+		return nil, err
 	}
 	l.build()
 	slices.Sort(l.config.Paths)

@@ -59,6 +59,8 @@ func (l *loader) isServer(src *source, m configdoc.Member, topLevel bool) bool {
 	switch {
 	case isNote(m.Key) && !isEntry(m.Value), topLevel && m.Key == "inputs" && m.Value.Is(configdoc.List):
 		return false
+	case topLevel && src.holdsRules(m):
+		return false
 	case topLevel && describesPackage(src.root) && !isSurelyEntry(m.Value):
 		return false
 	case src.dialect == Goose && isGooseBuiltin(m.Value):

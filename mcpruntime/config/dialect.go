@@ -119,6 +119,8 @@ func parseDocument(file string, data []byte, dialect Dialect) (*configdoc.Docume
 	switch ext := path.Ext(slashed(file)); {
 	case ext == ".json" || ext == ".jsonc":
 		format = configdoc.JSON
+	case ext == ".toml" && dialect == Gemini: // a policy file
+		format = configdoc.TOML
 	case (ext == ".yaml" || ext == ".yml") && dialect != Codex:
 		format = configdoc.YAML
 	case dialect == "":

@@ -37,6 +37,9 @@ type entry struct {
 	// local is the declaration's. disabledBy is the place and the key that switched the server off.
 	local      bool
 	disabledBy string
+	// toolRules and serverLists hold what other hosts' files say of the server.
+	toolRules   ruleList
+	serverLists []*serverList
 }
 
 // field is a key and what it sets. A table of fields is read in the table's
@@ -91,6 +94,10 @@ func (l *loader) readEntry(d *declaration) *entry {
 		e.readFields(t.withoutStrays(members), wire)
 		t.finish(d)
 	}
+	if e.server.Err == nil {
+		e.applyAdminLists()
+	}
+	e.applyOwnRules()
 	// One server that the runtime refuses would cost a Session all of them.
 	if err := e.server.Validate(); err != nil {
 		e.fail(err)
@@ -201,7 +208,7 @@ func (e *entry) each(read func(key string, v *configdoc.Value) error) func(*conf
 
 // restrictive matches the folded names of keys that some host may use to narrow
 // what a server does.
-var restrictive = regexp.MustCompile(`disable|exclude|block|deny|denied|forbid|restrict|sandbox|readonly|approval|confirm|permission|` +
+var restrictive = regexp.MustCompile(`disable|exclude|block|deny|denied|forbid|restrict|sandbox|readonly|approval|confirm|permission|^rules?$|` +
 	`(white|black|allow)list|^allow(ed)?$|(allow|allowed|include|included|enable|enabled|only|hidden)tools|tools?filter`)
 
 // checkKeys reports unknown keys. One that may be a restriction fails the entry,

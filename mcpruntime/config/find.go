@@ -75,11 +75,16 @@ func (p *places) addRestrictions(dialect Dialect, dir string, paths ...string) {
 var claudeSettings = []string{"settings.json", "settings.local.json"}
 
 const (
-	geminiEnablement = "mcp-server-enablement.json"
-	goosePermissions = "permission.yaml"
+	geminiEnablement      = "mcp-server-enablement.json"
+	goosePermissions      = "permission.yaml"
+	claudeManagedSettings = "managed-settings.json"
+	geminiPolicies        = "policies/*.toml"
 )
 
 func candidates(env Environment, goos string) (p places) {
+	for _, dialect := range []Dialect{Codex, ClaudeCode, Gemini} {
+		p.addManaged(env, goos, dialect)
+	}
 	p.addUser(env, goos)
 	for _, dir := range projectDirs(env.Dir) {
 		p.add(Codex, dir, ".codex/config.toml")
@@ -88,6 +93,7 @@ func candidates(env Environment, goos string) (p places) {
 		p.add(Cursor, dir, ".cursor/mcp.json")
 		p.add(VSCode, dir, ".vscode/mcp.json")
 		p.add(Gemini, dir, ".gemini/settings.json")
+		p.addRestrictions(Gemini, dir, ".gemini/"+geminiPolicies)
 		p.add(Zed, dir, ".zed/settings.json")
 		p.add(OpenCode, dir, "opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
 		p.add(Crush, dir, "crush.json", ".crush.json")
@@ -95,6 +101,19 @@ func candidates(env Environment, goos string) (p places) {
 		p.add(LibreChat, dir, "librechat.yaml")
 	}
 	return p
+}
+
+// managedPaths holds where administrators restrict each host, on Linux, macOS and Windows.
+var managedPaths = map[Dialect][3]string{
+	Codex:      {"etc/codex/" + codexRequirements, "etc/codex/" + codexRequirements, "ProgramData/OpenAI/Codex/" + codexRequirements},
+	ClaudeCode: {"etc/claude-code/" + claudeManagedSettings, "Library/Application Support/ClaudeCode/" + claudeManagedSettings, "Program Files/ClaudeCode/" + claudeManagedSettings},
+	Gemini:     {"etc/gemini-cli/" + geminiPolicies, "Library/Application Support/GeminiCli/" + geminiPolicies, "ProgramData/gemini-cli/" + geminiPolicies},
+}
+
+func (p *places) addManaged(env Environment, goos string, dialect Dialect) {
+	if paths, ok := managedPaths[dialect]; ok {
+		p.addRestrictions(dialect, env.Root, paths[max(slices.Index([]string{"linux", "darwin", "windows"}, goos), 0)])
+	}
 }
 
 func (p *places) addUser(env Environment, goos string) {
@@ -121,7 +140,7 @@ func (p *places) addUser(env Environment, goos string) {
 	p.add(VSCode, apps, "Code/User/mcp.json")
 	p.add(Generic, homeOr(env, "COPILOT_HOME", ".copilot"), "mcp-config.json")
 	p.add(Gemini, geminiHome(env), ".gemini/settings.json")
-	p.addRestrictions(Gemini, geminiHome(env), ".gemini/"+geminiEnablement)
+	p.addRestrictions(Gemini, geminiHome(env), ".gemini/"+geminiEnablement, ".gemini/"+geminiPolicies)
 	p.add(Windsurf, env.Home, ".codeium/mcp_config.json", ".codeium/windsurf/mcp_config.json")
 	p.add(Windsurf, zed, "devin/mcp_config.json")
 	p.add(Zed, zed, "zed/settings.json")
@@ -153,14 +172,18 @@ func RestrictionFiles(env Environment, files ...File) []File {
 		if root := pluginRootOf(path); root != "" {
 			dir = root
 		}
-		switch cmp.Or(file.Dialect, dialectOfPath(path)) {
+		dialect := cmp.Or(file.Dialect, dialectOfPath(path))
+		p.addManaged(env, runtime.GOOS, dialect)
+		switch dialect {
+		case Codex:
+			p.addRestrictions(Codex, dir, codexRequirements)
 		case ClaudeCode:
 			p.addClaudeRestrictions(env, dir, filepath.Base(path) == ".claude.json")
 		case Gemini:
-			p.addRestrictions(Gemini, dir, geminiEnablement)
-			p.addRestrictions(Gemini, geminiHome(env), ".gemini/settings.json", ".gemini/"+geminiEnablement)
+			p.addRestrictions(Gemini, dir, geminiEnablement, geminiPolicies)
+			p.addRestrictions(Gemini, geminiHome(env), ".gemini/settings.json", ".gemini/"+geminiEnablement, ".gemini/"+geminiPolicies)
 			if env.Dir != "" && workspaceOf(dir, Gemini, env) == env.Dir {
-				p.addRestrictions(Gemini, env.Dir, ".gemini/settings.json")
+				p.addRestrictions(Gemini, env.Dir, ".gemini/settings.json", ".gemini/"+geminiPolicies)
 			}
 		case Goose:
 			p.addRestrictions(Goose, dir, goosePermissions)
@@ -169,9 +192,11 @@ func RestrictionFiles(env Environment, files ...File) []File {
 	}
 	var found []File
 	for _, file := range p {
-		if !seen[file.Path] {
-			seen[file.Path], file.Optional = true, true
-			found = append(found, file)
+		for _, file.Path = range matches(file.Path) {
+			if !seen[file.Path] {
+				seen[file.Path], file.Optional = true, true
+				found = append(found, file)
+			}
 		}
 	}
 	return found

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
 
 // maxProblems bounds the report, and the work that a file of nonsense can cause.
@@ -29,6 +30,11 @@ type loader struct {
 	redirectPort int
 	// brokenApps holds the connectors that no later file can switch on again.
 	brokenApps map[string]bool
+	// requirements holds Codex's files of requirements, which declare nothing.
+	requirements []*source
+	// rules holds the rules of every file and plugin, and brokenRules those that may have been.
+	rules       []rules.Rule
+	brokenRules []brokenRule
 }
 
 // declaration is an entry that has not been read yet. Only winners are read, so
@@ -59,6 +65,7 @@ func (l *loader) reportf(kind ProblemKind, src *source, line int, server, format
 
 // declare lets a file's entries replace those declared so far.
 func (l *loader) declare(src *source) {
+	l.readRules(src)
 	for _, d := range l.entries(src) {
 		key := hostEntry{src.dialect, d.Key}
 		loser, earlier := l.winners[d.Key], l.earlier[key]
@@ -123,7 +130,7 @@ type Contributor struct {
 
 // Contribution is one contributor's changes. The zero value changes nothing.
 type Contribution struct {
-	// Set adds servers, each replacing any of the same name.
+	// Set adds servers, each replacing any of the same name. The files' "rules" apply to them.
 	Set []mcpruntime.Server
 	// Remove drops servers by name, before Set applies. Unknown names are fine.
 	Remove []string
@@ -150,7 +157,7 @@ func (c *Config) With(ctx context.Context, contributors ...Contributor) (*Config
 		}
 		for _, server := range changes.Set {
 			next.drop(server.Name, origin, "replaces")
-			server.Source.Contributor = contributor.ID
+			server.Source.Contributor, server.Guards = contributor.ID, slices.Concat(server.Guards, c.ownRules())
 			next.Servers = append(next.Servers, server)
 		}
 	}

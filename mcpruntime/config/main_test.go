@@ -86,7 +86,7 @@ func (l *lab) resolve(plugins []config.Plugin, pairs ...string) *config.Config {
 
 func (l *lab) wantServers(c *config.Config, want ...server) {
 	l.Helper()
-	if diff := cmp.Diff(want, c.Servers, cmpopts.IgnoreFields(server{}, "Source")); diff != "" {
+	if diff := cmp.Diff(want, c.Servers, cmpopts.IgnoreFields(server{}, "Source", "Guards")); diff != "" {
 		l.Errorf("servers (-want +got):\n%s\nproblems: %v", diff, c.Problems)
 	}
 }

@@ -63,7 +63,7 @@ func TestABadEntryCostsOnlyItself(t *testing.T) {
 		{"a.json", srv + `"enabled": "nope"}`, "true or false"},
 		{"a.json", srv + `"disabled": []}`, "true or false"},
 		{"a.json", srv + `"disabled_tools": 5}`, "must be a list"},
-		{"a.json", srv + `"disabled_tools": ["delete_*"]}`, "pattern"},
+		{"a.json", srv + `"disabled_tools": ["delete_[a]"]}`, "pattern"},
 		{"a.json", srv + `"enabled_tools": {"a": true}}`, "must be a list"},
 		{"a.json", srv + `"default_tools_approval_mode": "ask"}`, "must be one of"},
 		{"a.json", srv + `"tools": {"x": {"approval_mode": "never"}}}`, `"tools.x.approval_mode"`},
@@ -124,8 +124,6 @@ func TestEveryRestrictionHolds(t *testing.T) {
 	l.wantServers(c, server{Name: "s", Stdio: &stdio{Command: "srv"}, Disabled: true, AllowTools: []string{"b"}, BlockTools: []string{"x", "y", "z"}})
 
 	for file, content := range map[string]string{
-		"opencode.json":         `{"tools": {"s_delete*": false}, "mcp": {"s": {"command": ["srv"]}}}`,
-		"a/opencode.json":       `{"permission": {"*_delete": "deny"}, "mcp": {"s": {"command": ["srv"]}}}`,
 		".gemini/settings.json": `{"mcp": {"excluded": {"s": true}}, "mcpServers": {"s": {"command": "srv"}}}`,
 	} {
 		if c := l.load(file, content); c.Servers[0].Err == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
 
 // bytesPerToken turns output_token_limit into a size.
@@ -104,10 +105,20 @@ func (e *entry) readAllowList(v *configdoc.Value) error {
 
 func (e *entry) readBlockList(v *configdoc.Value) error {
 	names, err := asNames(v)
-	if slices.ContainsFunc(names, isPattern) {
-		return errors.New("takes exact names, and cannot block by a pattern or a variable")
+	for _, name := range names {
+		switch {
+		case strings.ContainsAny(name, "[(") || placeholder.MatchString(name):
+			return errors.New(`takes names, and patterns with "*" or "?"; it cannot block by anything else`)
+		case isPattern(name):
+			n := naming{unsafe: commonUnsafe}
+			if strings.HasPrefix(name, "mcp__") { // It is for catalog names.
+				n.prefix = "mcp__" + spelt(e.server.Name, commonUnsafe) + "__"
+			}
+			e.toolRules.add(e, rules.Deny, n, name)
+		default:
+			e.server.BlockTools = append(e.server.BlockTools, name)
+		}
 	}
-	e.server.BlockTools = append(e.server.BlockTools, names...)
 	return err
 }
 

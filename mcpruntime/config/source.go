@@ -22,7 +22,10 @@ const maxServers = 1000
 type source struct {
 	origin  mcpruntime.Source
 	dialect Dialect
-	root    *configdoc.Value
+	format  configdoc.Format
+	// restrictionsOnly is the File's.
+	restrictionsOnly bool
+	root             *configdoc.Value
 	// path is absolute, dir holds the file, and workspace is the project that it is about.
 	path, dir, workspace string
 	// plugin and manifest are nil for a file of the user's. named says that the
@@ -49,7 +52,7 @@ func (l *loader) openFile(file File) (*source, error) {
 	}
 	dir := filepath.Dir(path)
 	return &source{
-		origin: mcpruntime.Source{File: file.Path}, dialect: dialect, root: doc.Root,
+		origin: mcpruntime.Source{File: file.Path}, dialect: dialect, format: doc.Format, restrictionsOnly: file.RestrictionsOnly, root: doc.Root,
 		path: path, dir: dir, workspace: workspaceOf(dir, dialect, l.opts.Env),
 	}, nil
 }

@@ -1,24 +1,18 @@
 package config
 
 import (
-	"cmp"
 	"errors"
-	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
 
-const (
-	// maxRules bounds a top-level list, which is read once for each server.
-	maxRules = 2000
-	// maxToolRules bounds the rules of one server, which are compared with each other.
-	maxToolRules = 256
-)
+// maxRules bounds a top-level list, which is read once for each server.
+const maxRules = 2000
 
 // applyFileRestrictions applies the switches that some hosts keep outside the
 // entry. They reach the entries of every file of the same dialect. A generic
@@ -28,29 +22,49 @@ func (e *entry) applyFileRestrictions() {
 	if own.plugin != nil && own.dialect == Gemini {
 		e.readGeminiSwitches() // An extension has an excludeTools of its own.
 	}
-	if own.plugin != nil && !own.named {
-		return
-	}
-	var rules []toolRule
+	// A host's plugin is switched on and off by its own settings.
+	switched := own.plugin == nil || own.named
 	for _, e.src = range e.files {
 		shared := func(host Dialect) bool {
 			return own.dialect == host && e.src.dialect == host || e.src.dialect == Generic && (own.dialect == host || own.dialect == Generic)
 		}
-		if shared(Gemini) {
+		if shared(Gemini) && switched {
 			e.readGeminiSwitches()
 		}
-		if shared(ClaudeCode) {
+		if shared(ClaudeCode) && switched {
 			e.readClaudeSwitches(own)
+		}
+		if shared(ClaudeCode) {
+			e.readClaudePermissions(own)
+		}
+		// GitHub Copilot has these lists too.
+		if shared(ClaudeCode) || shared(VSCode) || e.src == own {
+			e.readServerLists()
 		}
 		if own.dialect == Goose && e.src.dialect == Goose {
 			e.readGoosePermissions()
 		}
-		if own.dialect == OpenCode && e.src.dialect == OpenCode {
-			rules = append(rules, e.openCodeRules()...)
-		}
 	}
-	e.applyOpenCodeRules(rules)
+	e.applyToolRules(e.toolRules.strictestFirst())
+	e.applyToolRules(e.geminiPolicyRules(own))
+	if own.dialect == OpenCode {
+		e.applyToolRules(e.openCodeRules())
+	}
 	e.src, e.line = own, line
+	e.applyAdminLists()
+}
+
+// applyAdminLists runs twice: before the entry's command or URL is read, so that
+// a server which is off by name asks for no input, and after.
+func (e *entry) applyAdminLists() {
+	e.applyServerLists()
+	e.applyRequirements(e.src)
+}
+
+// governs reports whether a file of one host's policy reaches the entries of
+// own. One that was only found beside another file keeps to its host's servers.
+func (src *source) governs(own *source, host Dialect) bool {
+	return !src.restrictionsOnly || own.dialect == host
 }
 
 // nested reads a top-level setting by its path.
@@ -69,7 +83,7 @@ func (e *entry) nested(read func(*configdoc.Value) error, keys ...string) {
 
 // offUnlessListed switches the server off unless a list has its name.
 func (e *entry) offUnlessListed(v *configdoc.Value) error {
-	names, err := asServerNames(v)
+	names, err := asNames(v)
 	if err == nil && !slices.Contains(names, e.server.Name) {
 		e.switchOffByRule("")
 	}
@@ -78,13 +92,19 @@ func (e *entry) offUnlessListed(v *configdoc.Value) error {
 
 // offIfListed switches the server off if a list has its name, in any case.
 func (e *entry) offIfListed(v *configdoc.Value) error {
-	names, err := asServerNames(v)
+	names, err := asNames(v)
 	for _, name := range names {
-		if matches, _ := path.Match(strings.ToLower(name), strings.ToLower(e.server.Name)); matches || strings.EqualFold(name, e.server.Name) {
+		if namesServer(name, e.server.Name) {
 			e.switchOffByRule(name)
 		}
 	}
 	return err
+}
+
+// namesServer judges an item of a list of servers that may not run.
+func namesServer(item, server string) bool {
+	matches, _ := path.Match(strings.ToLower(item), strings.ToLower(server))
+	return matches || strings.EqualFold(item, server)
 }
 
 // offUnlessTrue switches the server off if a switch outside its entry is.
@@ -94,18 +114,6 @@ func (e *entry) offUnlessTrue(v *configdoc.Value) error {
 		e.switchOffByRule("")
 	}
 	return err
-}
-
-// asServerNames also takes a name as {"serverName": NAME}.
-func asServerNames(v *configdoc.Value) ([]string, error) {
-	plain := *v
-	plain.Items = slices.Clone(v.Items)
-	for i, item := range plain.Items {
-		if name := item.Get("serverName"); name != nil && len(item.Members) == 1 {
-			plain.Items[i] = name
-		}
-	}
-	return asNames(&plain)
 }
 
 // readGeminiEnablement reads the file of "gemini mcp disable", whose keys are
@@ -123,12 +131,12 @@ func (e *entry) readGeminiEnablement() {
 }
 
 func (e *entry) readGoosePermissions() {
-	prefix := strings.ToLower(e.server.Name) + "__"
-	rule := func(apply func(pattern, prefix string) error) func(*configdoc.Value) error {
-		return e.eachRule(func(tool string) error { return apply(tool, prefix) })
+	n := naming{strings.ToLower(e.server.Name) + "__", commonUnsafe}
+	read := func(decision mcpruntime.Decision, key string) {
+		e.nested(eachPattern(decision, func(pattern string) { e.toolRules.add(e, decision, n, pattern) }), "user", key)
 	}
-	e.nested(rule(e.denyTools), "user", "never_allow")
-	e.nested(rule(e.askForTools), "user", "ask_before")
+	read(rules.Deny, "never_allow")
+	read(rules.Ask, "ask_before")
 }
 
 func (e *entry) readGeminiSwitches() {
@@ -141,21 +149,29 @@ func (e *entry) readGeminiSwitches() {
 	e.nested(e.offIfListed, "mcp", "excluded")
 	e.nested(e.offIfListed, "excludeMCPServers")
 	e.nested(e.offUnlessTrue, "admin", "mcp", "enabled")
-	// A tool may be named alone, or in either of the forms that add its server.
-	exclude := e.eachRule(func(pattern string) error {
-		name := spelt(e.server.Name, geminiUnsafe)
-		for _, prefix := range []string{name + "__", "mcp_" + name + "_"} {
-			if strings.HasPrefix(pattern, prefix) {
-				return e.denyTools(pattern, prefix)
-			}
+	name := spelt(e.server.Name, geminiUnsafe)
+	qualified := []naming{{name + "__", geminiUnsafe}, {"mcp_" + name + "_", geminiUnsafe}}
+	// A tool may be named in either of the forms that add its server, or alone.
+	exclude := eachPattern(rules.Deny, func(pattern string) {
+		namings := []naming{{"", geminiUnsafe}}
+		if slices.ContainsFunc(qualified, func(n naming) bool { return strings.HasPrefix(pattern, n.prefix) }) ||
+			strings.ContainsAny(pattern, "*?") && (strings.HasPrefix(pattern, "mcp_") || strings.Contains(pattern, "__")) {
+			namings = qualified
 		}
-		if strings.ContainsAny(pattern, "*?") && (strings.HasPrefix(pattern, "mcp_") || strings.Contains(pattern, "__")) {
-			return cmp.Or(e.denyTools(pattern, name+"__"), e.denyTools(pattern, "mcp_"+name+"_"))
+		for _, n := range namings {
+			e.toolRules.add(e, rules.Deny, n, pattern)
 		}
-		return e.denyTools(pattern, "")
 	})
 	e.nested(exclude, "tools", "exclude")
 	e.nested(exclude, "excludeTools")
+	allow := eachPattern(rules.Allow, func(pattern string) {
+		for _, n := range qualified {
+			if extent, _ := n.reachOf(pattern); extent == reachesOne || pattern == n.prefix+"*" {
+				e.toolRules.add(e, rules.Allow, n, pattern)
+			}
+		}
+	})
+	e.nested(allow, "tools", "allowed")
 }
 
 // readClaudeSwitches applies the current file's switches to an entry of own.
@@ -170,190 +186,44 @@ func (e *entry) readClaudeSwitches(own *source) {
 			e.at(e.src.project(dir).Member(key), e.offIfListed)
 		}
 	}
-	e.nested(e.offIfListed, "deniedMcpServers")
-	e.nested(e.offUnlessListed, "allowedMcpServers")
-	e.readClaudePermissions(e.server.Name)
+}
+
+// readClaudePermissions reads the current file's rules on an entry of own.
+func (e *entry) readClaudePermissions(own *source) {
+	names := []string{e.server.Name}
 	if own.plugin != nil {
-		e.readClaudePermissions("plugin_" + own.plugin.ID + "_" + e.server.Name)
+		names = append(names, "plugin_"+own.plugin.ID+"_"+e.server.Name)
 	}
-}
-
-// readClaudePermissions applies the rules on a server that Claude Code knows by name.
-func (e *entry) readClaudePermissions(name string) {
-	whole := "mcp__" + spelt(name, commonUnsafe)
-	rule := func(apply func(pattern, prefix string) error) func(*configdoc.Value) error {
-		return e.eachRule(func(pattern string) error {
-			if pattern == whole {
-				pattern += "__*"
-			}
-			return apply(pattern, whole+"__")
-		})
-	}
-	e.nested(rule(e.denyTools), "permissions", "deny")
-	e.nested(rule(e.askForTools), "permissions", "ask")
-}
-
-// eachRule returns a reader for a list of rules on tools. A rule on a tool's
-// arguments, TOOL(ARGS), counts for the whole tool.
-func (e *entry) eachRule(apply func(pattern string) error) func(*configdoc.Value) error {
-	return func(v *configdoc.Value) error {
-		rules, err := asNames(v)
-		for _, rule := range rules {
-			if pattern, _, _ := strings.Cut(rule, "("); err == nil && pattern != "" {
-				err = apply(pattern)
-			}
+	// An "allow" must name the server as Claude Code does. A restriction may also do so as its entry does.
+	exact := "mcp__" + spelt(names[len(names)-1], commonUnsafe)
+	wholes := slices.Compact([]string{"mcp__" + names[0], "mcp__" + spelt(names[0], commonUnsafe), exact})
+	for _, decision := range []mcpruntime.Decision{rules.Deny, rules.Ask, rules.Allow} {
+		if decision == rules.Allow && !e.mayAllow() {
+			continue
 		}
-		return err
-	}
-}
-
-// The characters that hosts replace when they put a server's name in a tool's.
-var (
-	commonUnsafe = regexp.MustCompile(`[^\w-]`)
-	geminiUnsafe = regexp.MustCompile(`[^\w.-]`)
-)
-
-func spelt(server string, unsafe *regexp.Regexp) string { return unsafe.ReplaceAllString(server, "_") }
-
-// A reach says which of a server's tools a pattern names.
-type reach int
-
-const (
-	reachesNone reach = iota
-	reachesOne
-	reachesSome
-	reachesAll
-)
-
-// reachOf judges a pattern of "*" and "?" against names that start with prefix.
-func reachOf(pattern, prefix string) (_ reach, tool string) {
-	literal := pattern[:strings.IndexAny(pattern+"*", "*?")]
-	tool, within := strings.CutPrefix(pattern, prefix)
-	switch whole, _ := path.Match(pattern, prefix); {
-	case literal == pattern && within:
-		return reachesOne, tool
-	case literal == pattern || !within && !strings.HasPrefix(prefix, literal):
-		return reachesNone, ""
-	case whole && strings.HasSuffix(pattern, "*"):
-		return reachesAll, ""
-	}
-	return reachesSome, ""
-}
-
-func (e *entry) denyTools(pattern, prefix string) error {
-	switch extent, tool := reachOf(pattern, prefix); extent {
-	case reachesOne:
-		e.server.BlockTools = append(e.server.BlockTools, tool)
-	case reachesSome:
-		return errors.New("may switch off some of the server's tools by a pattern; list them in the entry's disabled_tools instead")
-	case reachesAll:
-		e.switchOffByRule(pattern)
-	case reachesNone:
-	}
-	return nil
-}
-
-// askForTools widens a pattern to the whole server, since asking more is safe.
-func (e *entry) askForTools(pattern, prefix string) error {
-	extent, tool := reachOf(pattern, prefix)
-	if extent == reachesNone {
-		return nil
-	}
-	names := []string{tool}
-	if extent != reachesOne {
-		e.server.Approval, names = mcpruntime.ApprovalPrompt, slices.Collect(maps.Keys(e.server.Tools))
-	}
-	for _, name := range names {
-		settings := e.server.Tools[name]
-		settings.Approval = mcpruntime.ApprovalPrompt
-		e.setTool(name, settings)
-	}
-	return nil
-}
-
-// A toolRule is one of opencode's rules, whose pattern is matched against SERVER_TOOL.
-type toolRule struct {
-	src     *source
-	section string
-	// Member has the pattern as its key.
-	configdoc.Member
-}
-
-func (r toolRule) allows() bool {
-	on, _ := asBool(r.Value)
-	return on || r.Value.Text == "allow"
-}
-
-func (e *entry) openCodeRules() (rules []toolRule) {
-	for _, section := range []string{"tools", "permission"} {
-		e.nested(func(v *configdoc.Value) error {
-			members := v.Members
-			if v.Scalar() {
-				members = []configdoc.Member{{Key: "*", Value: v, Line: e.line}}
-			} else if !v.Is(configdoc.Object) && !isOff(v) {
-				return mustBe("an object", v)
+		e.nested(eachPattern(decision, func(item string) {
+			for _, whole := range wholes {
+				pattern := item
+				if item == whole {
+					pattern += "__*"
+				}
+				if decision != rules.Allow || whole == exact && strings.HasPrefix(pattern, exact+"__") {
+					e.toolRules.add(e, decision, naming{whole + "__", commonUnsafe}, pattern)
+				}
 			}
-			for _, m := range members {
-				rules = append(rules, toolRule{e.src, section, m})
-			}
-			return nil
-		}, section)
+		}), "permissions", string(decision))
 	}
-	return rules
 }
 
-// applyOpenCodeRules lets a rule lift a denial of the whole server only if it is
-// both later and no shorter, since opencode's versions differ on which of the two
-// decides. A narrower denial is lifted only by the same pattern. No rule skips approval.
-func (e *entry) applyOpenCodeRules(rules []toolRule) {
-	prefix := spelt(e.server.Name, commonUnsafe) + "_"
-	rules = slices.DeleteFunc(rules, func(r toolRule) bool {
-		extent, _ := reachOf(r.Key, prefix)
-		return extent == reachesNone || r.Value.Is(configdoc.Null)
-	})
-	if len(rules) > maxToolRules {
-		e.src, e.line = rules[maxToolRules].src, rules[maxToolRules].Line
-		e.fail(errors.New("too many rules are about the server's tools"))
-		return
-	}
-	for i, r := range rules {
-		e.src, e.key = r.src, r.section
-		e.at(r.Member, func(v *configdoc.Value) error {
-			if r.allows() {
-				return nil
-			}
-			if v.Text == "ask" {
-				return e.askForTools(r.Key, prefix)
-			}
-			lifted, spared := r.exceptions(rules[i+1:], prefix)
-			if len(spared) > 0 && !lifted {
-				return e.readAllowList(configdoc.NewList(spared))
-			}
-			if lifted {
-				return nil
-			}
-			return e.denyTools(r.Key, prefix)
-		})
-	}
-	e.key = ""
+// mayAllow reports whether Claude Code's administrator leaves the current file its "allow" rules.
+func (e *entry) mayAllow() bool {
+	managedOnly := func(src *source) bool { return src.isOn("allowManagedPermissionRulesOnly") }
+	return !slices.ContainsFunc(e.files, managedOnly) || managedOnly(e.src) && e.src.isNamed(claudeManagedSettings)
 }
 
-// exceptions reports whether later rules lift a denial, or else which tools they spare.
-func (r toolRule) exceptions(later []toolRule, prefix string) (lifted bool, spared []string) {
-	own, _ := reachOf(r.Key, prefix)
-	for _, next := range later {
-		switch extent, tool := reachOf(next.Key, prefix); {
-		case !next.allows() && next.Value.Text != "ask":
-		case next.Key == r.Key && next.section == r.section:
-			return true, nil
-		case own != reachesAll || len(next.Key) < len(r.Key) || next.section != r.section:
-		case extent == reachesAll:
-			return true, nil
-		case extent == reachesOne:
-			spared = append(spared, tool)
-		}
-	}
-	return false, spared
+// isOn reports whether a top-level switch is there, and is anything but off.
+func (src *source) isOn(key string) bool {
+	return src.root.Get(key) != nil && !isOff(src.root.Get(key))
 }
 
 // checkUnread reports the top-level settings that bear on servers and have no effect here.

@@ -148,6 +148,8 @@ func restricted(old, next *mcpruntime.Server) *mcpruntime.Server {
 		s.AllowTools = without(next.AllowTools, without(next.AllowTools, old.AllowTools))
 	}
 
+	s.Guards = stricterGuards(old.Guards, next.Guards)
+
 	s.Approval, s.Tools = stricter(old.Approval, next.Approval), nil
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(old.Tools)), slices.Collect(maps.Keys(next.Tools))) {
 		tool := next.Tools[name]
@@ -194,12 +196,12 @@ func same(a, b *mcpruntime.Server) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return fmt.Sprint(a.Err) == fmt.Sprint(b.Err) && reflect.DeepEqual(plainData(*a), plainData(*b))
+	return fmt.Sprint(a.Err) == fmt.Sprint(b.Err) && sameGuards(a.Guards, b.Guards) && reflect.DeepEqual(plainData(*a), plainData(*b))
 }
 
 // plainData drops what cannot be compared. Identity stands for the functions.
 func plainData(s mcpruntime.Server) mcpruntime.Server {
-	s.Err, s.Source = nil, mcpruntime.Source{}
+	s.Err, s.Source, s.Guards = nil, mcpruntime.Source{}, nil
 	if s.HTTP != nil {
 		s.HTTP = new(*s.HTTP)
 		s.HTTP.HeaderFunc, s.HTTP.OnUnauthorized = nil, nil
@@ -209,6 +211,7 @@ func plainData(s mcpruntime.Server) mcpruntime.Server {
 
 // sameSettings compares what two configs hold beside their servers.
 func sameSettings(a, b config.Config) bool {
-	a.Servers, a.Paths, b.Servers, b.Paths = nil, nil, nil, nil
-	return reflect.DeepEqual(a, b)
+	guards := sameGuards(a.HostGuards, b.HostGuards)
+	a.Servers, a.Paths, a.HostGuards, b.Servers, b.Paths, b.HostGuards = nil, nil, nil, nil, nil, nil
+	return guards && reflect.DeepEqual(a, b)
 }

@@ -1,0 +1,58 @@
+package watch
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+func sameGuards(a, b []mcpruntime.Guard) bool {
+	return slices.EqualFunc(a, b, func(x, y mcpruntime.Guard) bool { return x.ID() == y.ID() })
+}
+
+// tightens takes nil for no guard. All of package config's guards can tell.
+func tightens(next, old mcpruntime.Guard) bool {
+	g, ok := next.(interface{ Tightens(mcpruntime.Guard) bool })
+	return ok && g.Tightens(old)
+}
+
+// stricterGuards returns next if it loosens nothing. Otherwise it returns old,
+// with whatever next denies or asks about.
+func stricterGuards(old, next []mcpruntime.Guard) []mcpruntime.Guard {
+	dropped := slices.ContainsFunc(old, func(o mcpruntime.Guard) bool {
+		return !slices.ContainsFunc(next, func(n mcpruntime.Guard) bool { return tightens(n, o) })
+	})
+	widened := slices.ContainsFunc(next, func(n mcpruntime.Guard) bool {
+		return !tightens(n, nil) && !slices.ContainsFunc(old, func(o mcpruntime.Guard) bool { return tightens(n, o) })
+	})
+	if !dropped && !widened {
+		return next
+	}
+	both := slices.Clone(old)
+	for _, g := range next {
+		if !slices.ContainsFunc(both, func(o mcpruntime.Guard) bool { return o.ID() == g.ID() || o.ID() == restricting{g}.ID() }) {
+			both = append(both, restricting{g})
+		}
+	}
+	return both
+}
+
+// restricting is a guard that allows nothing.
+type restricting struct{ mcpruntime.Guard }
+
+func (g restricting) ID() string { return "restricting/" + g.Guard.ID() }
+
+func (g restricting) Screen(listing *mcpruntime.Listing) mcpruntime.Screening {
+	screening := g.Guard.Screen(listing)
+	screening.Judges = maps.Clone(screening.Judges)
+	for tool, judge := range screening.Judges {
+		screening.Judges[tool] = func(c *mcpruntime.ProposedCall) mcpruntime.Ruling {
+			if ruling := judge(c); ruling.Decision != mcpruntime.DecisionAllow {
+				return ruling
+			}
+			return mcpruntime.Ruling{}
+		}
+	}
+	return screening
+}
