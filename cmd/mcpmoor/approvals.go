@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -43,9 +44,9 @@ func (a *app) approvals(ctx context.Context, operands []string) error {
 	}
 	var rows [][]string
 	for _, g := range grants {
-		rows = append(rows, []string{fmt.Sprintf("%.*s", shortIDChars, g.ID), g.Server, g.Tool, g.Origin, g.Time.Local().Format(time.DateTime)})
+		rows = append(rows, []string{fmt.Sprintf("%.*s", shortIDChars, g.ID), g.Server, g.Tool, g.Origin, g.Time.Local().Format(time.DateTime), cmp.Or(g.Label, "any arguments")})
 	}
-	a.printTable("lasting approvals", []string{"ID", "SERVER", "TOOL", "ORIGIN", "GIVEN"}, rows)
+	a.printTable("lasting approvals", []string{"ID", "SERVER", "TOOL", "ORIGIN", "GIVEN", "COVERS"}, rows)
 	return nil
 }
 
@@ -60,7 +61,7 @@ func (a *app) revoke(ctx context.Context, h *host, grants []mcpruntime.Grant, id
 			return err
 		}
 		if !a.json {
-			a.printf("Revoked the approval of %s on %s.", g.Tool, g.Server)
+			a.printf("Revoked the approval of %s on %s.", g.Tool, strings.TrimSpace(g.Server+" "+g.Label))
 		}
 	}
 	if a.json {

@@ -88,6 +88,9 @@ func (a *app) call(ctx context.Context, operands []string) error {
 		return err
 	}
 	defer h.close()
+	if a.dryRun {
+		return a.printDryRun(ctx, h, call)
+	}
 
 	if a.stderrTTY {
 		h.progress.start()

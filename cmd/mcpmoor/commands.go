@@ -36,6 +36,7 @@ func commands() []*command {
 		{name: "remove", operands: "NAME", summary: "Remove a server from the config file", fewest: 1, most: 1, run: (*app).remove},
 		{name: "approvals", operands: "[revoke ID...]", summary: "List or revoke lasting approvals", most: -1, flags: (*flags).forApprovals, run: (*app).approvals},
 		{name: "paused", operands: "[ID... | cancel ID...]", summary: "List, look up or cancel paused calls", most: -1, flags: (*flags).forPaused, run: (*app).paused},
+		{name: "lock", summary: "Write the tools' definitions to the file of --lock, or check them against it", flags: (*flags).forLock, run: (*app).lock},
 		{name: "batch", summary: "Answer JSON lines with JSON lines, over one session", run: (*app).batch},
 		{name: "version", summary: "Show the version", run: (*app).showVersion},
 		{name: "help", operands: "[COMMAND]", summary: "Show this text, or a command's flags", most: 1, run: (*app).showHelp},

@@ -51,7 +51,7 @@ func (a *app) showConfig(ctx context.Context, _ []string) error {
 		return err
 	}
 	others := a.otherHostsFiles()
-	report := configJSON{Files: files, Servers: orEmpty(cfg.Describe()), Problems: configProblems(cfg), OtherFiles: []otherFileJSON{}}
+	report := configJSON{Files: files, Servers: orEmpty(cfg.Describe()), Problems: append(configProblems(cfg), ruleProblems(cfg)...), OtherFiles: []otherFileJSON{}}
 	report.FilesRead = orEmpty(slices.DeleteFunc(cfg.Paths, func(path string) bool {
 		_, err := os.Stat(path)
 		return err != nil

@@ -16,6 +16,12 @@ type flags struct {
 	dialect            mcpruntime.Dialect
 	yes, json, verbose bool
 
+	lockFile   string
+	honorAllow bool
+
+	check  bool // lock
+	dryRun bool // call
+
 	refresh bool // tools, search
 	limit   int  // search
 
@@ -44,6 +50,8 @@ func (f *flags) forAll(set *flag.FlagSet) {
 	repeated(set, &f.configs, "config", "Read servers from `FILE`, and trust it. Repeatable; later files win")
 	set.StringVar(&f.home, "home", "", "Keep the cache, tokens, lasting approvals and paused calls in `DIR`")
 	set.BoolVar(&f.yes, "yes", false, "Full access: ask for no approval, and accept yes/no confirmations")
+	set.StringVar(&f.lockFile, "lock", "", "Withhold the tools that are new or changed since the lock `FILE` was written")
+	set.BoolVar(&f.honorAllow, "honor-allow-rules", false, "Let what other hosts' rules allow skip approval")
 	set.Func("provider", "Fit schemas and results to provider `P`", func(name string) error {
 		dialect, err := provider.Named(name)
 		if err == nil {
@@ -66,6 +74,7 @@ func (f *flags) forSearch(set *flag.FlagSet) {
 }
 
 func (f *flags) forCall(set *flag.FlagSet) {
+	set.BoolVar(&f.dryRun, "dry-run", false, "Say what would happen to the call, and why, without making it")
 	set.StringVar(&f.server, "server", "", "Take NAME and JSON as `SERVER` defines them, and start no other server")
 }
 

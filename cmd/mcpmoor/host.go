@@ -73,6 +73,10 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 	if err != nil {
 		return nil, err
 	}
+	guards, err := a.guards(cfg)
+	if err != nil {
+		return nil, err
+	}
 	logger := slog.New(slog.DiscardHandler)
 	if a.verbose {
 		logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
@@ -103,6 +107,7 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 	h.Session, err = manager.NewSession(ctx, &mcpruntime.SessionOptions{
 		Servers:   cfg.Servers,
 		Policy:    mcpruntime.Policy{FullAccess: a.yes},
+		Guards:    guards,
 		Prompter:  h.progress.hiddenDuring(h.questions),
 		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
 		Pauses:    &mcpruntime.PauseOptions{Store: pause.NewDirStore(filepath.Join(state, "paused"))},

@@ -63,10 +63,10 @@ func (a *app) readConfigs(ctx context.Context) (files []config.File, _ error) {
 }
 
 // resolve also applies what the hosts of the files keep beside them.
-func resolve(files []config.File, ask func(*config.Input) (string, error)) (*config.Config, error) {
+func (a *app) resolve(files []config.File, ask func(*config.Input) (string, error)) (*config.Config, error) {
 	env := config.OSEnvironment()
 	files = slices.Concat(files, config.RestrictionFiles(env, files...))
-	cfg, err := config.Resolve(&config.Options{Env: env, Input: ask}, config.Layers{Files: files})
+	cfg, err := config.Resolve(&config.Options{Env: env, Input: ask, HonorAllowRules: a.honorAllow}, config.Layers{Files: files})
 	if err != nil {
 		return nil, configError{err}
 	}
@@ -79,7 +79,7 @@ func (a *app) load(ctx context.Context, ask func(*config.Input) (string, error))
 	if err != nil {
 		return nil, err
 	}
-	return resolve(files, ask)
+	return a.resolve(files, ask)
 }
 
 // loadForUse reads the config for a person who is about to use its servers.
@@ -106,7 +106,7 @@ func (a *app) loadForServer(ctx context.Context, name string) (*config.Config, e
 	}
 	asked := map[[2]string]func() (string, error){}
 	for {
-		cfg, err := resolve(files, func(input *config.Input) (string, error) {
+		cfg, err := a.resolve(files, func(input *config.Input) (string, error) {
 			if answer := asked[[2]string{input.File, input.ID}]; answer != nil {
 				return answer()
 			}

@@ -81,10 +81,11 @@ type answerJSON struct {
 	Action   elicitation.Action   `json:"action"`
 	Content  json.RawMessage      `json:"content"`
 	Remember elicitation.Remember `json:"remember"`
+	Extent   elicitation.Extent   `json:"extent"`
 }
 
 func (a answerJSON) response() elicitation.Response {
-	return elicitation.Response{Action: a.Action, Content: a.Content, Remember: a.Remember}
+	return elicitation.Response{Action: a.Action, Content: a.Content, Remember: a.Remember, Extent: a.Extent}
 }
 
 // scripted gives its answers in order, one for each question, and then abstains.

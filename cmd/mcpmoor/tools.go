@@ -110,6 +110,7 @@ func (a *app) tools(ctx context.Context, _ []string) error {
 		a.notef("server %q: tool %q is left out: the server hides it from the model", t.Server, t.Tool)
 	}
 	a.noteFilters(h.config.Servers)
+	a.noteWithheld(h)
 	a.noteProblems(h.problems(catalog.Problems()))
 	return nil
 }
