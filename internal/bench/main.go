@@ -85,6 +85,7 @@ func run(only, profile string) ([]string, error) {
 		{"catalog size", catalogSize}, {"result size", resultSize}, {"warm cache", warmCache},
 		{"long conversation", longConversation}, {"paused calls", pausedCalls},
 		{"stored logins", storedLogins},
+		{"sandbox", sandboxCost},
 	} {
 		if pattern.MatchString(m.name) {
 			if err := m.run(ctx, r); err != nil {

@@ -50,6 +50,8 @@ func oneLine(v *Value, format Format) string {
 		}
 	}
 	switch joined := strings.Join(parts, ", "); {
+	case v.Is(Bool):
+		return v.Text
 	case v.Is(List):
 		return "[" + joined + "]"
 	case v.Is(Object) && format == TOML:
