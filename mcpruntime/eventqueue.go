@@ -46,6 +46,8 @@ type queued struct {
 	next  *queued
 }
 
+var spareItems = sync.Pool{New: func() any { return new(queued) }}
+
 // mergeKey identifies events of which only the latest matters.
 type mergeKey struct {
 	kind        EventKind
@@ -86,7 +88,8 @@ func (q *eventQueue) push(e Event, bytes int) {
 	if s := q.session; s != nil {
 		e.Session, e.Tenant = s, s.tenant
 	}
-	item := &queued{event: e, bytes: bytes}
+	item := spareItems.Get().(*queued)
+	item.event, item.bytes = e, bytes
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -170,7 +173,10 @@ func (q *eventQueue) pop() (Event, bool) {
 		close(q.room)
 		q.room = nil
 	}
-	return item.event, true
+	e := item.event
+	*item = queued{}
+	spareItems.Put(item)
+	return e, true
 }
 
 func (q *eventQueue) empty() bool {

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"weak"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -325,5 +328,54 @@ func wantEachEndedOnce(t *testing.T, events *mcptest.Recorder, ends []mcpruntime
 	}
 	if len(open) != count || len(ends) != count {
 		t.Errorf("%d questions started and %d ended, want %d", len(open), len(ends), count)
+	}
+}
+
+func TestOneTenantsOpenQuestionsBlockNoOthers(t *testing.T) {
+	const limit = 256
+	process, c := child(t, "pipeline/late")
+	scenario := lateAsker()
+	for _, shared := range []struct {
+		mcpruntime.Server
+		testserver.Notes
+	}{{process, c.Notes}, {remote(t, scenario), scenario.Notes}} {
+		m, ignored := newManager(t, nil), make(desk)
+		shared.Sharing = mcpruntime.Global
+		open := func(tenant string, prompter mcpruntime.ElicitationReviewer) *rig {
+			return rigFor(t, m, shared.Server, shared.Notes, unapproved, withPrompter(prompter), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {
+				o.ID, o.Tenant = tenant, tenant
+			})
+		}
+		busy, other := open("busy", ignored), open("other", answering(filling(`{"who":"other"}`), nil))
+		for range limit {
+			busy.start(t.Context(), "act", `{"owner":"busy","when":"now"}`)
+			ignored.next(t)
+		}
+		busy.asks("now") // Its next is refused.
+		other.asks("now")
+		if got, want := shared.Noted("answers"), []string{"busy ", `other {"action":"accept","content":{"who":"other"}}`}; !slices.Equal(got, want) {
+			t.Errorf("answers = %q", got)
+		}
+	}
+}
+
+func TestASharedConnectionKeepsNoClosedSession(t *testing.T) {
+	scenario, m := lateAsker(), newManager(t, nil)
+	server := remote(t, scenario)
+	server.Sharing, server.Approval = mcpruntime.Global, mcpruntime.ApprovalApprove
+	s, err := m.NewSession(t.Context(), &mcpruntime.SessionOptions{Servers: []mcpruntime.Server{server}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if res, err := s.CallTool(t.Context(), &mcpruntime.Call{Server: server.Name, Tool: "echo"}); err != nil || res.Err != nil || s.Close() != nil {
+		t.Fatalf("%+v, %v", res, err)
+	}
+	closed := weak.Make(s)
+	until(t, "the Session to be collected", func() bool {
+		runtime.GC()
+		return closed.Value() == nil
+	})
+	if open := m.Stats().Connections; open != 1 {
+		t.Errorf("%d connections are open", open)
 	}
 }

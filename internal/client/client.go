@@ -137,15 +137,15 @@ type Client struct {
 	lastID        int64
 	pending       map[int64]*call
 	serving       map[string]context.CancelFunc // the server's requests, by id
-	servingBytes  int                           // of their params
-	established   bool                          // the handshake is over
-	lastAbandoned int64                         // the highest id of a request that failed unanswered
+	load          requestLoad
+	established   bool  // the handshake is over
+	lastAbandoned int64 // the highest id of a request that failed unanswered
 	strayOutput   strayOutput
 }
 
 func newClient(cfg *Config) *Client {
 	c := &Client{cfg: *cfg, connected: make(chan struct{}), done: make(chan struct{}), posts: transport.Group{Limit: maxPosts},
-		pending: map[int64]*call{}, serving: map[string]context.CancelFunc{}}
+		pending: map[int64]*call{}, serving: map[string]context.CancelFunc{}, load: requestLoad{}}
 	if c.cfg.Logger == nil {
 		c.cfg.Logger = slog.New(slog.DiscardHandler)
 	}

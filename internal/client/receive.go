@@ -11,13 +11,6 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 )
 
-// A server may have this many requests open at once, and opens no more while
-// those hold this many bytes.
-const (
-	maxServerRequests     = 256
-	maxServerRequestBytes = 16 << 20
-)
-
 // A ServerRequest is a request from the server.
 type ServerRequest struct {
 	Method string
@@ -192,7 +185,7 @@ func (c *Client) receiveRequest(msg *transport.Message, via *transport.Outgoing)
 
 // serve starts OnRequest, or returns the error to answer with.
 func (c *Client) serve(id json.RawMessage, req *ServerRequest) error {
-	key := string(id)
+	key, party := string(id), partyOf(req.Tag)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -200,18 +193,18 @@ func (c *Client) serve(id json.RawMessage, req *ServerRequest) error {
 		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the client is closing"}
 	case c.serving[key] != nil:
 		return nil // a repeat, as after a resumed stream; the first one's answer serves
-	case len(c.serving) >= maxServerRequests || c.servingBytes >= maxServerRequestBytes:
+	case c.load[party].full():
 		return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "too many requests are open"}
 	}
 	ctx, cancel := context.WithCancel(c.life)
 	c.serving[key] = cancel
-	c.servingBytes += len(req.Params)
+	c.load.add(party, 1, len(req.Params))
 	go func() {
 		defer cancel()
 		result, err := c.cfg.OnRequest(ctx, req)
 		c.mu.Lock()
 		delete(c.serving, key)
-		c.servingBytes -= len(req.Params)
+		c.load.add(party, -1, -len(req.Params))
 		c.mu.Unlock()
 		if ctx.Err() == nil {
 			c.post(&transport.Outgoing{Data: encodeResponse(id, result, err)})

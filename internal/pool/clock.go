@@ -13,45 +13,46 @@ import (
 type clock struct {
 	silence, total time.Duration
 	expire         context.CancelCauseFunc
+	alarm          *alarm
 
 	mu           sync.Mutex
-	timer        *time.Timer
 	began, heard time.Time // began moves on by the time spent paused
 	pausedAt     time.Time
 	pauses       int
-	extended     bool // its time is up, and it has been given grace
-	stopped      bool
+	graceEnds    time.Time // set once its time is up, if we noticed that late
 }
 
-func (c *clock) start(silence, total time.Duration, expire context.CancelCauseFunc) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.silence, c.total, c.expire = silence, total, expire
+// init sets the clock going. Call check once the alarm can find it.
+func (c *clock) init(spec *Spec, a *alarm, expire context.CancelCauseFunc) {
+	c.silence, c.total, c.alarm, c.expire = spec.CallTimeout, spec.MaxCallDuration, a, expire
 	c.began = time.Now()
 	c.heard = c.began
-	c.timer = time.AfterFunc(min(c.silence, c.total), c.check)
 }
 
-// check runs when the timer fires. Progress does not touch the timer, so it may be early.
+// check expires the request, or sets the alarm for when it may have to.
 func (c *clock) check() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopped || c.pauses > 0 {
+	if c.pauses > 0 {
 		return
 	}
-	quiet, left := c.silence-time.Since(c.heard), c.total-time.Since(c.began)
-	switch grace := wait.Grace(time.Now().Add(min(quiet, left))); {
-	case grace > 0 && !c.extended:
-		c.extended = true
-		c.timer.Reset(grace)
-	case quiet <= 0:
-		c.expire(&TimeoutError{Setting: "CallTimeout", After: c.silence})
-	case left <= 0:
-		c.expire(&TimeoutError{Setting: "MaxCallDuration", After: c.total})
-	default:
-		c.extended = false
-		c.timer.Reset(min(quiet, left))
+	due, exceeded := c.heard.Add(c.silence), TimeoutError{Setting: "CallTimeout", After: c.silence}
+	if end := c.began.Add(c.total); end.Before(due) {
+		due, exceeded = end, TimeoutError{Setting: "MaxCallDuration", After: c.total}
 	}
+	if time.Until(due) > 0 {
+		c.graceEnds = time.Time{}
+		c.alarm.ringBy(due)
+		return
+	}
+	if c.graceEnds.IsZero() {
+		c.graceEnds = time.Now().Add(wait.Grace(due))
+	}
+	if time.Until(c.graceEnds) > 0 {
+		c.alarm.ringBy(c.graceEnds)
+		return
+	}
+	c.expire(new(exceeded))
 }
 
 // progress restarts the silence.
@@ -72,17 +73,54 @@ func (c *clock) pause() {
 func (c *clock) resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pauses--; c.pauses > 0 || c.stopped {
-		return
+	if c.pauses--; c.pauses == 0 {
+		c.heard = time.Now()
+		c.began = c.began.Add(c.heard.Sub(c.pausedAt))
+		c.alarm.ringBy(c.heard)
 	}
-	c.heard = time.Now()
-	c.began = c.began.Add(c.heard.Sub(c.pausedAt))
-	c.timer.Reset(0)
 }
 
-func (c *clock) stop() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stopped = true
-	c.timer.Stop()
+// alarm is the one timer of all a connection's clocks. A timer for each request
+// would cost a small call more than its JSON does, and a stopped one keeps its
+// request reachable for a while.
+type alarm struct {
+	conn *conn
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	due     time.Time // zero while it is not set
+	stopped bool
+}
+
+// ringBy makes sure that every clock is checked at t or before.
+func (a *alarm) ringBy(t time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case a.stopped || !a.due.IsZero() && !a.due.After(t):
+		return
+	case a.timer == nil:
+		a.timer = time.AfterFunc(time.Until(t), a.ring)
+	default:
+		a.timer.Reset(time.Until(t))
+	}
+	a.due = t
+}
+
+func (a *alarm) ring() {
+	a.mu.Lock()
+	a.due = time.Time{}
+	a.mu.Unlock()
+	for _, x := range a.conn.router.inFlight() {
+		x.clock.check()
+	}
+}
+
+func (a *alarm) stop() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stopped = true
+	if a.timer != nil {
+		a.timer.Stop()
+	}
 }

@@ -30,6 +30,7 @@ type conn struct {
 	users       handleSet
 	reconnector reconnector
 	router      router
+	alarm       alarm
 	credentials credentials
 	cache       listCache
 	explainer   explainer
@@ -54,7 +55,7 @@ func newConn(p *Pool, k key, spec *Spec) *conn {
 		server: spec.Name, secrets: redact.NewSet(spec.Secrets()),
 		maxBytes: maxErrorBytes + p.opts.Limits.StderrBytes, usesOAuth: spec.HTTP.usesOAuth(),
 	}
-	c.cache.conn = c
+	c.cache.conn, c.alarm.conn = c, c
 	c.reconnector.init(c)
 	c.credentials.init(c)
 	return c
@@ -228,6 +229,7 @@ func (c *conn) closeLocked() {
 	if c.idle != nil {
 		c.idle.Stop()
 	}
+	c.alarm.stop()
 	c.reconnector.close()
 	c.cancel()
 }

@@ -48,6 +48,9 @@ func (x *Exchange) Caller() Caller { return x.req.Caller }
 // Context ends when the exchange does.
 func (x *Exchange) Context() context.Context { return x.ctx }
 
+// Tenant tells the client whose limit the questions of this exchange count against.
+func (x *Exchange) Tenant() string { return x.lease.handle.tenant }
+
 func (x *Exchange) conn() *conn { return x.lease.live.conn }
 
 // begin starts the clock, and registers the exchange so that questions can find
@@ -56,18 +59,18 @@ func (x *Exchange) begin(ctx context.Context) bool {
 	live, spec := x.lease.live, x.lease.handle.spec
 	live.requests.Add() // Before the check, so that a client which is superseded after it waits.
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
-	x.clock.start(spec.CallTimeout, spec.MaxCallDuration, x.cancel)
+	x.clock.init(spec, &live.conn.alarm, x.cancel)
 	if live.ctx.Err() != nil || !x.conn().router.add(x) {
 		x.end()
 		return false
 	}
+	x.clock.check()
 	return true
 }
 
 // end ends the exchange, and the questions that came with it.
 func (x *Exchange) end() {
 	c, live := x.conn(), x.lease.live
-	x.clock.stop()
 	x.cancel(nil)
 	c.router.remove(x)
 	c.reconnector.requestEnded(live, x.answered, x.failed)

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -106,6 +107,12 @@ func (r *router) addSenders(live *liveClient, subs ...*subscription) {
 	for _, sub := range subs {
 		live.senders.add(sub.owner)
 	}
+}
+
+func (r *router) inFlight() []*Exchange {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.exchanges))
 }
 
 func (r *router) exchangesOf(root uint64) []*Exchange {
