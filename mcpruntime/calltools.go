@@ -14,6 +14,9 @@ import (
 type CallOptions struct {
 	// MaxParallel is the most calls that run at once. Zero means 8.
 	MaxParallel int
+	// Pause sets [Call.Pause] for every call. One that pauses does not hold up those
+	// after it, so that the person gets all the reply's questions at once.
+	Pause bool
 
 	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
@@ -27,6 +30,9 @@ type batch struct {
 }
 
 func (b *batch) run(ctx context.Context, opts *CallOptions) ([]*Result, error) {
+	if opts.Pause {
+		b.calls = withPause(b.calls)
+	}
 	b.s.prompts.batches.Add(1)
 	defer b.s.prompts.batches.Add(-1)
 	var running sync.WaitGroup
@@ -49,6 +55,16 @@ func (b *batch) run(ctx context.Context, opts *CallOptions) ([]*Result, error) {
 		return b.results, *why
 	}
 	return b.results, nil
+}
+
+func withPause(calls []*Call) []*Call {
+	copies := make([]*Call, len(calls))
+	for i, call := range calls {
+		if copies[i] = clonePointer(call); call != nil {
+			copies[i].Pause = true
+		}
+	}
+	return copies
 }
 
 func (b *batch) call(ctx context.Context, i int) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -226,4 +227,36 @@ func TestACallSentOnASessionsApprovalIsNotAskedAboutHalfway(t *testing.T) {
 	r := newRig(t, &testserver.Server{Version: testserver.Modern, Act: askArguments}, store)
 	r.resume(r.pause(elicit(formParams), elicitation.KindApproval), saySession)
 	wantDenial(t, r.sibling(store).resume(r.pause(elicit(formParams), elicitation.KindForm), sayOslo), "")
+}
+
+func TestARelayedTaskPausesOnlyAtItsQuestions(t *testing.T) {
+	server := newSlowTask()
+	server.status.Store("input_required")
+	r := newRig(t, &server.Server, sharedPauses(), unapproved)
+	p := wantPaused(t, r.do(&mcpruntime.Call{Name: "mcp__srv__act", RelayRounds: true}))
+	wantJSON(t, p.InputRequests, `{"where":`+elicit(formParams)+`}`)
+	wantFailure(t, r.resumeWith(&mcpruntime.Resumption{ID: p.ID, InputResponses: []byte(`[`)}), mcpruntime.ErrInvalidArguments)
+	p = wantPaused(t, r.resumeWith(&mcpruntime.Resumption{ID: p.ID, Pause: true, InputResponses: []byte(`{"where":{"content":{"city":"Oslo"}}}`)}))
+	if p.InputRequests != nil || p.PollAfter == 0 {
+		t.Errorf("after its answer it waits for %+v", p)
+	}
+	server.want(t, "[act] [Oslo] []")
+}
+
+func TestAGoSDKServersRoundResumesOnAnotherConnection(t *testing.T) {
+	sdk := mcp.NewServer(&mcp.Implementation{Name: "trips"}, nil)
+	sdk.AddTool(&mcp.Tool{Name: "act", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		if answer, ok := req.Params.InputResponses["where"].(*mcp.ElicitResult); ok {
+			return &mcp.CallToolResult{Content: mcpruntime.TextResult(fmt.Sprint(req.Params.RequestState, answer.Content["city"])).Content}, nil
+		}
+		form := &mcp.ElicitParams{Message: "Where?", RequestedSchema: rawjson.Get([]byte(formParams), "requestedSchema")}
+		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"where": form}, RequestState: "to "}, nil
+	})
+	store := sharedPauses()
+	r := rigFor(t, newManager(t, nil), mcptest.NewServer(sdk).Declare("srv"), testserver.Notes{}, store, unapproved)
+	p := r.pause(`{}`, elicitation.KindForm)
+	r.finalEvents()
+	if got := r.sibling(store).resume(p, sayOslo); got.Text() != "to Oslo" {
+		t.Errorf("got %+v", got)
+	}
 }

@@ -394,3 +394,15 @@ func TestAHostToolPausesWithItsStateAndItsCalls(t *testing.T) {
 	r.wantListed() // The inner calls have gone with the outer ones.
 	r.wantActs("act")
 }
+
+func TestPausingAWholeReply(t *testing.T) {
+	r := newRig(t, &testserver.Server{Tools: listing(toolWith("read", `"annotations":{"readOnlyHint":true}`), toolWith("act", `"title":"Act"`))}, sharedPauses())
+	results, err := r.CallTools(t.Context(), []*mcpruntime.Call{{Name: "mcp__srv__read"}, {Name: "mcp__srv__act"}, {Name: "mcp__srv__act"}}, &mcpruntime.CallOptions{Pause: true})
+	if err != nil || results[0].Err != nil {
+		t.Fatalf("got %+v, %v", results, err)
+	}
+	for _, res := range results[1:] {
+		wantDenial(t, r.resume(wantPaused(t, res, elicitation.KindApproval), sayYes), "")
+	}
+	r.wantActs("read", "act", "act")
+}

@@ -31,16 +31,17 @@ type Resumption struct {
 
 // resumeCall is Session.Resume.
 func resumeCall(ctx context.Context, s *Session, resumption *Resumption) (*Result, error) {
+	stopped := func(err error) (*Result, error) { return stoppedResult(nil, err, false), err }
 	switch {
 	case resumption == nil:
-		return nil, errors.New("mcpruntime: Resume needs a Resumption")
+		return stopped(errors.New("mcpruntime: Resume needs a Resumption"))
 	case s.opts.Pauses == nil:
-		return nil, errNoPauses
+		return stopped(errNoPauses)
 	}
 	var a activity
 	ctx, err := s.life.begin(ctx, &a, ongoingWork)
 	if err != nil {
-		return nil, err
+		return stopped(err)
 	}
 	defer a.end()
 
@@ -57,7 +58,7 @@ func resumeCall(ctx context.Context, s *Session, resumption *Resumption) (*Resul
 		a.cancel(nil)
 	})
 	if ctx.Err() != nil {
-		return nil, stopReason(ctx)
+		return stopped(stopReason(ctx))
 	}
 	if err = pauseError(resumption.ID, err); err == nil {
 		err = p.resume(resumption)

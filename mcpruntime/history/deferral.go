@@ -98,7 +98,7 @@ func (item Item) deferrable() bool {
 	return !failed(result) && isPlainResult(result)
 }
 
-// InlineKey, set to true in the _meta of a shortened result, says that the whole
+// InlineKey is set to true in the _meta of a shortened result if the whole
 // was more than plain text. [DeferOutput] then keeps it in the listing.
 const InlineKey = "io.github.mcpmoor/inline"
 

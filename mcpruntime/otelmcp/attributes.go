@@ -75,11 +75,17 @@ func (e endpoint) attributes() []attribute.KeyValue {
 }
 
 // A failure classifies an error without any of its text. The zero value is success.
-type failure struct{ errorType, rpcCode, denial string }
+type failure struct {
+	errorType, rpcCode, denial string
+	paused                     bool // which is no error
+}
 
 func failureOf(err error) failure {
 	if err == nil {
 		return failure{}
+	}
+	if errors.Is(err, mcpruntime.ErrPaused) {
+		return failure{paused: true}
 	}
 	f := failure{errorType: errorKind(err)}
 	if denied, ok := errors.AsType[*mcpruntime.DeniedError](err); ok {
@@ -112,6 +118,9 @@ func errorKind(err error) string {
 }
 
 func (f failure) attributes() []attribute.KeyValue {
+	if f.paused {
+		return []attribute.KeyValue{attribute.Bool("mcpmoor.call.paused", true)}
+	}
 	attrs := appendText(nil, "error.type", f.errorType)
 	attrs = appendText(attrs, "rpc.status_code", f.rpcCode)
 	return appendText(attrs, "mcpmoor.denial", f.denial)

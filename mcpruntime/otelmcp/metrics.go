@@ -68,7 +68,7 @@ func (m *metrics) record(ctx context.Context, e *mcpruntime.Event) {
 
 func (m *metrics) observe(ctx context.Context, h metric.Float64Histogram, took time.Duration, err error, labels []attribute.KeyValue) {
 	f := failureOf(err)
-	if err != nil && f.errorType != errorKind(err) && !m.codes.admit(f.errorType) {
+	if f.errorType != "" && f.errorType != errorKind(err) && !m.codes.admit(f.errorType) {
 		f = failure{errorType: errorKind(err)}
 	}
 	h.Record(ctx, took.Seconds(), metric.WithAttributes(slices.Concat(labels, f.attributes())...))

@@ -104,6 +104,10 @@ func (t *Telemetry) describeEnd(span trace.Span, res *mcpruntime.Result, err err
 		span.SetAttributes(attribute.Bool("mcpmoor.call.may_have_run", res.MayHaveRun))
 		span.SetAttributes(hints(res.Meta, t.opts.HintKey)...)
 	}
+	if errors.Is(err, mcpruntime.ErrPaused) {
+		span.SetAttributes(failureOf(err).attributes()...)
+		return
+	}
 	if err == nil {
 		if t.opts.RecordResults {
 			span.SetAttributes(attribute.String("gen_ai.tool.call.result", resultText(res)))

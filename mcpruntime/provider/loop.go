@@ -16,6 +16,21 @@ import (
 // [Loop.MaxSteps] requests. Another Run goes on from there.
 var ErrTooManySteps = errors.New("the model was still calling tools at the last step")
 
+// PausedError means that calls of a reply have paused: see [mcpruntime.CallOptions.Pause].
+// The transcript has the results of the others. Resume each of these to its end,
+// and give [Dialect.Results] of them all to the next Run. It matches
+// [mcpruntime.ErrPaused].
+type PausedError struct {
+	Calls []*mcpruntime.PausedCall
+}
+
+func (e *PausedError) Error() string {
+	return fmt.Sprintf("%d of the model's calls are paused", len(e.Calls))
+}
+
+// Is matches mcpruntime.ErrPaused.
+func (e *PausedError) Is(target error) bool { return target == mcpruntime.ErrPaused }
+
 // maxIncomplete is how many replies in a row may have their calls refused before
 // the turn ends: a model that has too few tokens for a call tries it for ever.
 const maxIncomplete = 3
@@ -30,7 +45,7 @@ type Loop struct {
 	// text is then kept, and no call runs.
 	Ask func(context.Context, *Request) ([]byte, error)
 	// Messages is the transcript, in the provider's JSON. However Run ends, each
-	// call in it has its result. Store it, and set it to resume the conversation.
+	// call in it has its result, unless it has paused. Store it, and set it to resume the conversation.
 	Messages []json.RawMessage
 	// MaxSteps is the most requests in one Run. Zero means 100.
 	MaxSteps int
@@ -57,7 +72,7 @@ type Request struct {
 // until it has finished, and returns its last reply.
 //
 // An error ends the turn and not the conversation, so Run may be called again. It
-// is Ask's, a [*ReplyError], [ErrTooManySteps], or that of
+// is Ask's, a [*ReplyError], a [*PausedError], [ErrTooManySteps], or that of
 // [mcpruntime.Session.CallTools].
 func (l *Loop) Run(ctx context.Context, messages ...json.RawMessage) (*Reply, error) {
 	if l.Session == nil || l.Ask == nil {
@@ -120,7 +135,17 @@ func (l *Loop) step(ctx context.Context, paused bool) (*Reply, error) {
 		call.Incomplete = cmp.Or(call.Incomplete, when(askErr != nil, endedEarly))
 	}
 	results, err := l.Session.CallTools(ctx, reply.Calls, l.CallOptions)
+	var waiting PausedError
+	results = slices.DeleteFunc(results, func(res *mcpruntime.Result) bool {
+		if res.Paused != nil {
+			waiting.Calls = append(waiting.Calls, res.Paused)
+		}
+		return res.Paused != nil
+	})
 	l.Messages = append(l.Messages, d.Results(catalog, results...)...)
+	if waiting.Calls != nil {
+		return reply, errors.Join(&waiting, err)
+	}
 	return reply, cmp.Or(askErr, err)
 }
 

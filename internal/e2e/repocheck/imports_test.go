@@ -11,7 +11,7 @@ import (
 
 func TestImportsRunOneWay(t *testing.T) {
 	const core = module + "/mcpruntime"
-	for _, below := range []string{"elicitation", "oauth", "oauth/keyring", "toolnames", "cache", "mcpruntime/history"} {
+	for _, below := range []string{"elicitation", "oauth", "oauth/keyring", "toolnames", "cache", "mcpruntime/history", "mcpruntime/pause"} {
 		if slices.Contains(find(t, module+"/"+below).Deps, core) {
 			t.Errorf("%s imports mcpruntime, and must be useful without it", below)
 		}
