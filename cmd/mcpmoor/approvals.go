@@ -42,11 +42,16 @@ func (a *app) approvals(ctx context.Context, operands []string) error {
 	if a.json {
 		return a.printJSON(map[string][]mcpruntime.Grant{"approvals": orEmpty(grants)})
 	}
+	heading := []string{"ID", "SERVER", "TOOL", "ORIGIN", "GIVEN"}
+	if slices.ContainsFunc(grants, func(g mcpruntime.Grant) bool { return g.Extent != "" }) {
+		heading = append(heading, "COVERS")
+	}
 	var rows [][]string
 	for _, g := range grants {
-		rows = append(rows, []string{fmt.Sprintf("%.*s", shortIDChars, g.ID), g.Server, g.Tool, g.Origin, g.Time.Local().Format(time.DateTime), cmp.Or(g.Label, "any arguments")})
+		row := []string{fmt.Sprintf("%.*s", shortIDChars, g.ID), g.Server, g.Tool, g.Origin, g.Time.Local().Format(time.DateTime), cmp.Or(g.Label, "any arguments")}
+		rows = append(rows, row[:len(heading)])
 	}
-	a.printTable("lasting approvals", []string{"ID", "SERVER", "TOOL", "ORIGIN", "GIVEN", "COVERS"}, rows)
+	a.printTable("lasting approvals", heading, rows)
 	return nil
 }
 
