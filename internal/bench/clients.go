@@ -39,12 +39,17 @@ func (e *endpoint) declare(name string) mcpruntime.Server {
 // dialMcpmoor uses the default policy, so every call is validated and checked
 // for approval, and has a sink.
 func dialMcpmoor(ctx context.Context, e *endpoint) (*contender, error) {
+	return dialGuarded(ctx, e, nil)
+}
+
+func dialGuarded(ctx context.Context, e *endpoint, guards []mcpruntime.Guard) (*contender, error) {
 	var events atomic.Int64
 	m := mcpruntime.NewManager(nil)
 	server := e.declare("s")
 	server.Required = true
 	s, err := m.NewSession(ctx, &mcpruntime.SessionOptions{
 		Servers: []mcpruntime.Server{server},
+		Guards:  guards,
 		Sink:    mcpruntime.SinkFunc(func(mcpruntime.Event) { events.Add(1) }),
 	})
 	if err != nil {

@@ -84,7 +84,7 @@ func run(only, profile string) ([]string, error) {
 		{"idle sessions", idleSessions}, {"tenant sessions", tenantSessions}, {"closed sessions", closedSessions},
 		{"catalog size", catalogSize}, {"result size", resultSize}, {"warm cache", warmCache},
 		{"long conversation", longConversation}, {"paused calls", pausedCalls},
-		{"stored logins", storedLogins},
+		{"stored logins", storedLogins}, {"rules", manyRules},
 		{"sandbox", sandboxCost},
 	} {
 		if pattern.MatchString(m.name) {
