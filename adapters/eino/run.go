@@ -104,5 +104,6 @@ func (e *executor) InvokableRun(ctx context.Context, arguments *schema.ToolArgum
 	}
 	finishReason, _ := stored.(string)
 	call := &mcpruntime.Call{ID: compose.GetToolCallID(ctx), Name: e.name(), Arguments: json.RawMessage(arguments.Text)}
-	return toolResult(e.run.reply.Run(ctx, call, bridge.Incomplete(finishReason, call.Arguments))), nil
+	call.Incomplete = bridge.Incomplete(finishReason, call.Arguments)
+	return toolResult(e.run.reply.Run(ctx, call)), nil
 }

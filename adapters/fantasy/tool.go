@@ -45,6 +45,6 @@ func (t *tool) Run(ctx context.Context, call fantasy.ToolCall) (fantasy.ToolResp
 	if t.step.said == nil {
 		return fantasy.NewTextErrorResponse(errUnwrappedModel.Error()), nil
 	}
-	request := &mcpruntime.Call{ID: call.ID, Name: t.info.Name, Arguments: json.RawMessage(call.Input)}
-	return toolResponse(t.step.reply.Run(ctx, request, t.step.incomplete(call)), t.step.said.provider), nil
+	request := &mcpruntime.Call{ID: call.ID, Name: t.info.Name, Arguments: json.RawMessage(call.Input), Incomplete: t.step.incomplete(call)}
+	return toolResponse(t.step.reply.Run(ctx, request), t.step.said.provider), nil
 }

@@ -17,10 +17,9 @@ import (
 // step holds the calls of one reply. Genkit gives a tool neither the id of its call
 // nor exact numbers, so each call is taken from the reply itself.
 type step struct {
-	reply        *bridge.Reply
-	order        *bridge.Order
-	finishReason ai.FinishReason
-	requests     map[*mcpruntime.Call]*request
+	reply    *bridge.Reply
+	order    *bridge.Order
+	requests map[*mcpruntime.Call]*request
 }
 
 // request is one call. Only the goroutine that runs it changes it.
@@ -34,7 +33,7 @@ type request struct {
 }
 
 func newStep(session *mcpruntime.Session, catalog *mcpruntime.Catalog, tools []bridge.Tool, reason ai.FinishReason, requests []*ai.ToolRequest) *step {
-	s := &step{reply: bridge.NewReply(session), finishReason: reason, requests: map[*mcpruntime.Call]*request{}}
+	s := &step{reply: bridge.NewReply(session), requests: map[*mcpruntime.Call]*request{}}
 	var calls []*mcpruntime.Call
 	refs := map[string]bool{}
 	for _, r := range requests {
@@ -48,6 +47,7 @@ func newStep(session *mcpruntime.Session, catalog *mcpruntime.Catalog, tools []b
 		}
 		call, pending := &mcpruntime.Call{ID: r.Ref, Name: r.Name}, &request{ToolRequest: r, seen: rounded(r.Input)}
 		call.Arguments, pending.refusal = arguments(r.Input, schema)
+		call.Incomplete = bridge.Incomplete(string(reason), call.Arguments)
 		calls, s.requests[call] = append(calls, call), pending
 	}
 	s.order = bridge.NewOrder(catalog, calls)
@@ -75,7 +75,7 @@ func (s *step) run(ctx context.Context, name string, input any) (*ai.MultipartTo
 	if r.refusal != nil {
 		r.response = toolResponse(bridge.Output{Failed: true, Text: "The call did not run: " + r.refusal.Error()})
 	} else {
-		r.response = toolResponse(s.reply.Run(ctx, call, bridge.Incomplete(string(s.finishReason), call.Arguments)))
+		r.response = toolResponse(s.reply.Run(ctx, call))
 	}
 	return r.response, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,7 +20,8 @@ var FullAccess = mcpruntime.SessionOptions{Policy: mcpruntime.Policy{FullAccess:
 func Run(t *testing.T, agent Agent) {
 	for name, conversation := range map[string]func(*testing.T, Agent){
 		"search, then call": searchThenCall, "changed list": changedList, "approvals": approvals, "failures": failures,
-		"cut-off reply": cutOff, "order": order, "failing hook": failingHook, "cancellation": cancellation,
+		"cut-off reply": cutOff, "order": order, "last server removed": lastServerRemoved, "one question at a time": oneQuestionAtATime,
+		"failing hook": failingHook, "cancellation": cancellation,
 	} {
 		t.Run(name, func(t *testing.T) { conversation(t, agent) })
 	}
@@ -85,6 +87,43 @@ func changedList(t *testing.T, agent Agent) {
 		}
 		return Reply{}
 	})
+}
+
+// Some providers refuse a request that has calls in its history and no tools.
+func lastServerRemoved(t *testing.T, agent Agent) {
+	shop := NewShop(t, FullAccess)
+	Play(t, agent, shop, func(Request) Reply {
+		if err := shop.Session.SetServers(nil); err != nil {
+			t.Error(err)
+		}
+		return Calls(Call{"c1", "mcp__shop__count", `{}`})
+	}, func(r Request) Reply {
+		if len(r.Tools) != 1 || !r.Result("c1").Failed {
+			t.Errorf("got %v, with the tools %v", r.Results, r.Tools)
+		}
+		return Reply{}
+	})
+}
+
+func oneQuestionAtATime(t *testing.T, agent Agent) {
+	var open atomic.Int32
+	person := elicitation.ReviewerFunc(func(context.Context, *elicitation.Request) (elicitation.Response, error) {
+		defer open.Add(-1)
+		if open.Add(1) > 1 {
+			t.Error("two questions are open")
+		}
+		time.Sleep(10 * time.Millisecond) // Time for another to arrive, if it can.
+		return elicitation.Response{Action: elicitation.Accept}, nil
+	})
+	shop := NewShop(t, mcpruntime.SessionOptions{Prompter: person})
+	shop.server.ParallelCalls = true
+	if err := shop.Session.SetServers([]mcpruntime.Server{shop.server}); err != nil {
+		t.Fatal(err)
+	}
+	Play(t, agent, shop, Say(Calls(Call{"c1", "mcp__shop__add", `{}`}, Call{"c2", "mcp__shop__add", `{}`}, Call{"c3", "mcp__shop__add", `{}`})))
+	if shop.Added() != 3 {
+		t.Errorf("%d of 3 calls ran", shop.Added())
+	}
 }
 
 func approvals(t *testing.T, agent Agent) {

@@ -28,21 +28,20 @@ type Reply struct {
 // NewReply returns a Reply whose calls go to a Session.
 func NewReply(session *mcpruntime.Session) *Reply { return &Reply{session: session} }
 
-// Run runs one call, unless an earlier one has stopped the turn. The reason is
-// what [Incomplete] gave for it.
-func (r *Reply) Run(ctx context.Context, call *mcpruntime.Call, reason string) Output {
-	if reason != "" {
-		return Output{Failed: true, Text: "The call did not run, because the reply is incomplete: " + reason}
-	}
+// Run runs one call. If an earlier one has stopped the turn, the Output says that
+// it did not run.
+func (r *Reply) Run(ctx context.Context, call *mcpruntime.Call) Output {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	if r.Err() != nil {
-		return Output{Failed: true, Text: "The turn was stopped. The call did not run."}
+		cancel()
 	}
-	result, err := r.session.CallTool(ctx, call)
+	// Unlike CallTool, this has calls that run together ask one question at a time.
+	results, err := r.session.CallTools(ctx, []*mcpruntime.Call{call}, nil)
 	if err != nil {
 		r.stop(err)
-		return Output{Failed: true, Text: "The turn was stopped. The call may have run."}
 	}
-	return outputOf(result)
+	return outputOf(results[0])
 }
 
 func (r *Reply) stop(err error) {
@@ -64,8 +63,8 @@ func (r *Reply) Err() error {
 	return r.err
 }
 
-// Incomplete returns why a call must not run, or "". A finish reason that it does
-// not know counts as a reply that was cut off. Some providers give no reason, or
+// Incomplete returns a call's [mcpruntime.Call.Incomplete]. A finish reason that it
+// does not know counts as a reply that was cut off. Some providers give no reason, or
 // report tool calls whenever there is one, so the arguments are looked at too.
 func Incomplete(finishReason string, arguments []byte) string {
 	switch strings.ToLower(finishReason) {
