@@ -6,60 +6,35 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"google.golang.org/genai"
 
 	"github.com/mcpmoor/mcpmoor/examples/agents/internal/launch"
-	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 )
 
-const maxSteps = 25
-
 var dialect = provider.Gemini(nil)
 
-func main() { launch.Main(dialect, "gemini-3.8-flash", agent) }
+func main() { launch.Main(dialect, "gemini-3.8-flash", ask) }
 
-func agent(ctx context.Context, session *mcpruntime.Session, model, prompt string) (string, error) {
+func ask(ctx context.Context, model string, request *provider.Request) ([]byte, error) {
+	tools, err := decode[genai.Tool](request.Tools)
+	if err != nil {
+		return nil, err
+	}
+	contents, err := decode[genai.Content](request.Messages)
+	if err != nil {
+		return nil, err
+	}
 	client, err := genai.NewClient(ctx, nil)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	history := genai.Text(prompt)
-	for range maxSteps {
-		catalog, err := session.Catalog(ctx)
-		if err != nil {
-			return "", err
-		}
-		tools, err := decode[genai.Tool](dialect.Tools(catalog))
-		if err != nil {
-			return "", err
-		}
-		reply, err := client.Models.GenerateContent(ctx, model, history, &genai.GenerateContentConfig{Tools: tools})
-		if err != nil {
-			return "", err
-		}
-		body, err := json.Marshal(reply)
-		if err != nil {
-			return "", err
-		}
-		calls, err := dialect.Calls(catalog, body)
-		if err != nil || len(calls) == 0 {
-			return reply.Text(), err
-		}
-		results, err := launch.CallAll(ctx, session, calls)
-		if err != nil {
-			return "", err
-		}
-		messages, err := decode[genai.Content](dialect.Results(catalog, results...))
-		if err != nil {
-			return "", err
-		}
-		// The model's own message goes back whole, with its thought signatures.
-		history = append(append(history, reply.Candidates[0].Content), messages...)
+	reply, err := client.Models.GenerateContent(ctx, model, contents, &genai.GenerateContentConfig{Tools: tools})
+	if err != nil {
+		return nil, err
 	}
-	return "", errors.New("the model was still calling tools at the last step")
+	return json.Marshal(reply)
 }
 
 // decode turns wire JSON into the SDK's types.

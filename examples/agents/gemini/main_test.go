@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/examples/agents/internal/launch"
 	"github.com/mcpmoor/mcpmoor/examples/agents/internal/standin"
+	"github.com/mcpmoor/mcpmoor/internal/testing/modelapi"
 )
 
 func TestAgentSearchesThenCalls(t *testing.T) {
@@ -12,7 +13,7 @@ func TestAgentSearchesThenCalls(t *testing.T) {
 	t.Setenv("GOOGLE_API_KEY", "")
 	t.Setenv("GOOGLE_GENAI_USE_VERTEXAI", "false")
 	t.Setenv("GOOGLE_GENAI_USE_ENTERPRISE", "false")
-	t.Setenv("GOOGLE_GEMINI_BASE_URL", standin.API(t,
+	t.Setenv("GOOGLE_GEMINI_BASE_URL", standin.API(t, modelapi.Gemini,
 		standin.Step{
 			Want:  []string{"Will it rain?", `"name":"search_tools"`},
 			Avoid: []string{"place_name"},
@@ -30,7 +31,7 @@ func TestAgentSearchesThenCalls(t *testing.T) {
 			Reply: `{"candidates":[{"content":{"role":"model","parts":[{"text":"No."}]}}]}`,
 		},
 	))
-	answer, err := launch.Run(t.Context(), []string{"-config", standin.Config(t), "Will it rain?"}, dialect, "m", agent)
+	answer, err := launch.Run(t.Context(), []string{"-config", standin.Config(t), "Will it rain?"}, dialect, "m", ask)
 	if answer != "No." || err != nil {
 		t.Errorf("got %q, %v", answer, err)
 	}

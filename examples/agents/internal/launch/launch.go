@@ -1,4 +1,4 @@
-// Package launch is the command line that the three agents share.
+// Package launch is the command line that the three one-prompt agents share.
 package launch
 
 import (
@@ -11,15 +11,16 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 )
 
-// Agent answers a prompt with a model and a Session's tools.
-type Agent func(ctx context.Context, session *mcpruntime.Session, model, prompt string) (string, error)
+// Ask sends one request to a model, and returns the body of its reply.
+type Ask func(ctx context.Context, model string, request *provider.Request) ([]byte, error)
 
 // Main runs an agent as a program.
-func Main(dialect mcpruntime.Dialect, defaultModel string, agent Agent) {
+func Main(dialect *provider.Dialect, defaultModel string, ask Ask) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	answer, err := Run(ctx, os.Args[1:], dialect, defaultModel, agent)
+	answer, err := Run(ctx, os.Args[1:], dialect, defaultModel, ask)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -28,8 +29,8 @@ func Main(dialect mcpruntime.Dialect, defaultModel string, agent Agent) {
 	fmt.Println(answer)
 }
 
-// Run gives an agent the servers and the prompt that args name.
-func Run(ctx context.Context, args []string, dialect mcpruntime.Dialect, defaultModel string, agent Agent) (string, error) {
+// Run answers the prompt that args give, with the servers that they name.
+func Run(ctx context.Context, args []string, dialect *provider.Dialect, defaultModel string, ask Ask) (string, error) {
 	flags := flag.NewFlagSet("agent", flag.ContinueOnError)
 	file := flags.String("config", "mcp.json", "the `file` that lists the MCP servers")
 	model := flags.String("model", defaultModel, "the model's `name`")
@@ -40,7 +41,7 @@ func Run(ctx context.Context, args []string, dialect mcpruntime.Dialect, default
 	if flags.NArg() != 1 {
 		return "", errors.New("give the prompt as one argument, after any flags")
 	}
-	loaded, err := config.Load(nil, *file)
+	loaded, err := config.Load(&config.Options{Env: config.OSEnvironment()}, *file)
 	if err != nil {
 		return "", err
 	}
@@ -58,18 +59,12 @@ func Run(ctx context.Context, args []string, dialect mcpruntime.Dialect, default
 	if err != nil {
 		return "", err
 	}
-	return agent(ctx, session, *model, flags.Arg(0))
-}
-
-// CallAll runs a model's calls in order. A tool's failure is a result, for the
-// model to hear; an error means that the turn is over.
-func CallAll(ctx context.Context, session *mcpruntime.Session, calls []*mcpruntime.Call) ([]*mcpruntime.Result, error) {
-	results := make([]*mcpruntime.Result, len(calls))
-	for i, call := range calls {
-		var err error
-		if results[i], err = session.CallTool(ctx, call); err != nil {
-			return nil, err
-		}
+	loop := &provider.Loop{Session: session, Ask: func(ctx context.Context, request *provider.Request) ([]byte, error) {
+		return ask(ctx, *model, request)
+	}}
+	reply, err := loop.Run(ctx, dialect.User(flags.Arg(0))...)
+	if err != nil {
+		return "", err
 	}
-	return results, nil
+	return reply.Text, nil
 }
