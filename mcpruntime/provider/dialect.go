@@ -3,6 +3,7 @@ package provider
 import (
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/mcpmoor/mcpmoor/internal/schemafit"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -20,6 +21,8 @@ type Dialect struct {
 	names  nameRules
 	media  mediaRules
 	wire   wire
+
+	largeImage sync.Mutex // held while one is decoded, which may take hundreds of megabytes
 }
 
 var (

@@ -3,13 +3,11 @@ package provider
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"image"
 	"image/jpeg"
 	"image/png"
 	"net/http"
-	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/image/draw"
@@ -20,10 +18,11 @@ import (
 )
 
 // A small file can claim a huge image, so these bound what is decoded: for one
-// image, and for all those of one result.
+// image, for all those of one result, and for several images at once.
 const (
-	maxPixels       = 8000 * 8000
-	maxResultPixels = 4 * maxPixels
+	maxPixels         = 8000 * 8000
+	maxResultPixels   = 4 * maxPixels
+	maxParallelPixels = maxPixels / 8
 )
 
 // Fit returns content whose images the provider takes in any request. One that
@@ -31,14 +30,17 @@ const (
 // and one that is damaged becomes a note. A Session does this to every result.
 // Fit never changes its input.
 func (d *Dialect) Fit(blocks []mcp.Content) []mcp.Content {
-	fitted, pixels := slices.Clip(blocks), maxResultPixels
+	var fitted []mcp.Content
+	pixels, copied := maxResultPixels, 0
 	for i, block := range blocks {
-		at := i + len(fitted) - len(blocks)
 		if instead := d.fitBlock(block, &pixels); instead != nil {
-			fitted = slices.Concat(fitted[:at], instead, blocks[i+1:])
+			fitted, copied = append(append(fitted, blocks[copied:i]...), instead...), i+1
 		}
 	}
-	return fitted
+	if fitted == nil {
+		return blocks
+	}
+	return append(fitted, blocks[copied:]...)
 }
 
 // fitBlock returns nil if the block can stay.
@@ -70,18 +72,34 @@ func (d *Dialect) fitImage(data []byte, pixels *int) []part {
 	if !isImage(media.MIMEType) || d.media.maxBytes[media.MIMEType] == 0 {
 		return nil
 	}
-	decoded, err := decodeImage(media, pixels)
-	if err != nil {
-		return []part{leftOut(media.MIMEType, len(data), err.Error())}
+	damaged := []part{leftOut(media.MIMEType, len(data), "it cannot be decoded")}
+	size, _, err := image.DecodeConfig(bytes.NewReader(data))
+	switch {
+	case err != nil || min(size.Width, size.Height) <= 0:
+		return damaged
+	case size.Width > min(*pixels, maxPixels)/size.Height:
+		return []part{leftOut(media.MIMEType, len(data), fmt.Sprintf("%dx%d pixels are too many", size.Width, size.Height))}
+	case size.Width*size.Height > maxParallelPixels:
+		d.largeImage.Lock()
+		defer d.largeImage.Unlock()
+	}
+	*pixels -= size.Width * size.Height
+	decoded, _, err := image.Decode(bytes.NewReader(data))
+	if err != nil || decoded.Bounds().Empty() {
+		return damaged
 	}
 	if d.takesAsItIs(media) {
 		return nil
 	}
+	return d.rewriteImage(decoded, media.MIMEType == typeJPEG)
+}
 
+// rewriteImage makes an image ever smaller, until the provider takes it.
+func (d *Dialect) rewriteImage(decoded image.Image, photograph bool) []part {
 	was := decoded.Bounds().Size()
 	for side := min(max(was.X, was.Y), cmp.Or(d.media.scaleTo, 8000)); ; side = side * 3 / 4 {
 		decoded = shrink(decoded, side)
-		p := d.encodeImage(decoded, media.MIMEType == typeJPEG)
+		p := d.encodeImage(decoded, photograph)
 		if now := decoded.Bounds().Size(); p.data != nil && now != was {
 			return []part{{text: fmt.Sprintf("[The next image was scaled from %dx%d to %dx%d pixels.]", was.X, was.Y, now.X, now.Y)}, p}
 		} else if p.data != nil {
@@ -101,24 +119,6 @@ func (d *Dialect) takesAsItIs(media mcpruntime.Media) bool {
 	}
 	size, _ := imageSize(media)
 	return d.media.scaleTo == 0 || max(size.Width, size.Height) <= d.media.scaleTo
-}
-
-// decodeImage words its errors for the model.
-func decodeImage(media mcpruntime.Media, pixels *int) (image.Image, error) {
-	errDamaged := errors.New("it cannot be decoded")
-	size, _, err := image.DecodeConfig(bytes.NewReader(media.Data))
-	if err != nil || min(size.Width, size.Height) <= 0 {
-		return nil, errDamaged
-	}
-	if size.Width > min(*pixels, maxPixels)/size.Height {
-		return nil, fmt.Errorf("%dx%d pixels are too many", size.Width, size.Height)
-	}
-	*pixels -= size.Width * size.Height
-	decoded, _, err := image.Decode(bytes.NewReader(media.Data))
-	if err != nil || decoded.Bounds().Empty() {
-		return nil, errDamaged
-	}
-	return decoded, nil
 }
 
 // shrink scales an image until no side is longer than side. No step is by more

@@ -2,6 +2,7 @@ package provider_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 )
 
@@ -37,9 +39,6 @@ func describe(content []mcp.Content) string {
 func TestFit(t *testing.T) {
 	noise := image.NewNRGBA64(image.Rect(0, 0, 700, 700))
 	must(rand.NewChaCha8([32]byte{}).Read(noise.Pix))
-	bomb := pngOf(1)
-	binary.BigEndian.PutUint64(bomb[16:], 30_000<<32|30_000)
-	binary.BigEndian.PutUint32(bomb[29:], crc32.ChecksumIEEE(bomb[12:29]))
 	webp := must(base64.StdEncoding.DecodeString("UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA=="))
 
 	for _, c := range []struct {
@@ -57,7 +56,7 @@ func TestFit(t *testing.T) {
 		{"openai", picture(animatedGIF()), "png 2x2"},
 		{"anthropic", picture(animatedGIF()), "gif 2x2"},
 		{"gemini", picture(pngOf(300)[:50]), "[Left out: 50 bytes of image/png, because it cannot be decoded.]"},
-		{"openai", picture(bomb), "because 30000x30000 pixels are too many.]"},
+		{"openai", picture(claiming(30_000)), "because 30000x30000 pixels are too many.]"},
 	} {
 		given := []mcp.Content{&mcp.TextContent{Text: "<"}, c.block, &mcp.TextContent{Text: ">"}}
 		kept := slices.Clone(given)
@@ -79,4 +78,30 @@ func TestScalingKeepsThinLines(t *testing.T) {
 	if red, _, _, _ := scaled.At(1000, 0).RGBA(); red>>8 < 0x3e || red>>8 > 0x41 {
 		t.Errorf("one white pixel in four became %#x", red>>8)
 	}
+}
+
+func TestASessionScalesWhatItWouldOtherwiseLeaveOut(t *testing.T) {
+	s, _ := open(t, provider.Bedrock(nil))
+	must(0, s.SetTools([]mcpruntime.HostTool{{Name: "shot", ReadOnly: true, Executor: mcpruntime.ToolExecutorFunc(func(context.Context, *mcpruntime.Call) (*mcpruntime.Result, error) {
+		return result("", picture(pngOf(9000))), nil
+	})}}))
+	res := must(s.CallTool(t.Context(), &mcpruntime.Call{Name: "shot"}))
+	if !strings.HasSuffix(describe(res.Content), "png 2000x1") || describe(res.Full) != "png 9000x1" {
+		t.Errorf("the model gets %q, and the host %q", describe(res.Content), describe(res.Full))
+	}
+}
+
+func TestOneResultCannotHaveEndlessPixelsDecoded(t *testing.T) {
+	got := describe(provider.Gemini(nil).Fit(slices.Repeat([]mcp.Content{picture(claiming(8000))}, 5)))
+	if strings.Count(got, "cannot be decoded") != 4 || strings.Count(got, "too many") != 1 {
+		t.Errorf("got %s", got)
+	}
+}
+
+// claiming returns a tiny PNG whose header says that it is a large square.
+func claiming(side uint64) []byte {
+	data := pngOf(1)
+	binary.BigEndian.PutUint64(data[16:], side<<32|side)
+	binary.BigEndian.PutUint32(data[29:], crc32.ChecksumIEEE(data[12:29]))
+	return data
 }

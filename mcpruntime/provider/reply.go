@@ -34,7 +34,8 @@ type Reply struct {
 
 // ReplyError is a reply that has no calls and is no answer either: it failed, was
 // refused or filtered, or was cut off before its first word. Keep nothing of it
-// in the conversation.
+// in the conversation. A [Loop] also returns one when it gives up on replies whose
+// calls are cut off again and again.
 type ReplyError struct {
 	// Reason is the provider's own word, such as "refusal", "failed" or
 	// "MALFORMED_FUNCTION_CALL".
