@@ -80,12 +80,12 @@ func (a *app) showConfig(ctx context.Context, _ []string) error {
 // entry returns the server that the arguments of add describe.
 func (f *flags) entry(name string, command []string) (entry config.Entry, err error) {
 	// The user typed these values, so they may refer to the user's variables.
-	entry = config.Entry{Name: name, URL: f.url, Dir: f.dir, BearerTokenEnvVar: f.tokenVariable, Variables: true}
+	entry = config.Entry{Name: name, URL: f.url, Dir: f.dir, BearerTokenEnvVar: f.tokenVariable, Variables: true, Sandbox: f.sandbox}
 	switch {
 	case (f.url == "") == (len(command) == 0):
 		return entry, usagef("add needs either --url or a command")
-	case f.url != "" && (f.dir != "" || f.env != nil):
-		return entry, usagef("--env and --cwd go with a command, not with --url")
+	case f.url != "" && (f.dir != "" || f.env != nil || f.sandbox):
+		return entry, usagef("--sandbox, --env and --cwd go with a command, not with --url")
 	case f.url == "" && (f.tokenVariable != "" || f.headers != nil):
 		return entry, usagef("--header and --bearer-token-env-var go with --url, not with a command")
 	case f.url == "" && strings.Contains(command[0], "://"):

@@ -15,9 +15,11 @@ type flags struct {
 	home, idTokenFile  string
 	dialect            mcpruntime.Dialect
 	yes, json, verbose bool
+	sandbox            bool
 
-	lockFile   string
-	honorAllow bool
+	lockFile     string
+	nextLockFile string // what the command lock is about to write or check
+	honorAllow   bool
 
 	check  bool // lock
 	dryRun bool // call
@@ -52,6 +54,7 @@ func (f *flags) forAll(set *flag.FlagSet) {
 	set.BoolVar(&f.yes, "yes", false, "Full access: ask for no approval, and accept yes/no confirmations")
 	set.StringVar(&f.lockFile, "lock", "", "Withhold the tools that are new or changed since the lock `FILE` was written")
 	set.BoolVar(&f.honorAllow, "honor-allow-rules", false, "Let what other hosts' rules allow skip approval")
+	set.BoolVar(&f.sandbox, "sandbox", false, "Confine every stdio server; with add, write that into the entry")
 	set.Func("provider", "Fit schemas and results to provider `P`", func(name string) error {
 		dialect, err := provider.Named(name)
 		if err == nil {

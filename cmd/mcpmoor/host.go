@@ -93,6 +93,7 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		ClientVersion: version(),
 		Cache:         cache.NewDir(cached, nil),
 		OAuth:         logins,
+		Sandbox:       a.sandboxLauncher(state, cached),
 		Logger:        logger,
 	})
 	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}}
@@ -115,6 +116,7 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		Profile:   profile(),
 		Dialect:   a.dialect,
 		Sink: mcpruntime.SinkFunc(func(e mcpruntime.Event) {
+			a.noteRefusal(e)
 			if e.Kind == mcpruntime.EventCallProgress {
 				h.progress.update(e.Progress)
 			}

@@ -66,7 +66,7 @@ func (a *app) readConfigs(ctx context.Context) (files []config.File, _ error) {
 func (a *app) resolve(files []config.File, ask func(*config.Input) (string, error)) (*config.Config, error) {
 	env := config.OSEnvironment()
 	files = slices.Concat(files, config.RestrictionFiles(env, files...))
-	cfg, err := config.Resolve(&config.Options{Env: env, Input: ask, HonorAllowRules: a.honorAllow}, config.Layers{Files: files})
+	cfg, err := config.Resolve(&config.Options{Env: env, Input: ask, Sandbox: a.sandbox, HonorAllowRules: a.honorAllow}, config.Layers{Files: files})
 	if err != nil {
 		return nil, configError{err}
 	}

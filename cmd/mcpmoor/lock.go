@@ -33,7 +33,7 @@ func (a *app) lock(ctx context.Context, _ []string) error {
 	if err != nil && a.check {
 		return configError{err}
 	}
-	a.lockFile = "" // The Session is not under the lock that it is about to take.
+	a.lockFile, a.nextLockFile = "", path // The Session is not under the lock that it is about to take.
 	h, err := a.openAll(ctx)
 	if err != nil {
 		return err

@@ -15,10 +15,11 @@ type stateJSON struct {
 	Name  string           `json:"name"`
 	State mcpruntime.State `json:"state"`
 	Error string           `json:"error"`
+	sandboxJSON
 }
 
 func stateOf(status mcpruntime.ServerStatus) stateJSON {
-	state := stateJSON{Name: status.Name, State: status.State}
+	state := stateJSON{Name: status.Name, State: status.State, sandboxJSON: sandboxOf(status)}
 	if status.Err != nil {
 		state.Error = explain(status.Err)
 	}
@@ -103,9 +104,11 @@ func (a *app) printStatus(report statusJSON) {
 		if s.Error != "" {
 			failures += "\n" + hanging(s.Error)
 		}
+		failures += refusalLines(s.stateJSON)
 	}
 	if len(rows) > 0 {
-		a.printTable("servers", []string{"SERVER", "STATE", "TRANSPORT", "PROTOCOL", "TOOLS", "LOGIN"}, rows)
+		header := addSandboxColumn([]string{"SERVER", "STATE", "TRANSPORT", "PROTOCOL", "TOOLS", "LOGIN"}, rows, report.Servers)
+		a.printTable("servers", header, rows)
 	}
 	a.printText(failures)
 	a.noteProblems(report.Problems)

@@ -46,6 +46,9 @@ type Options struct {
 	// HonorTrust lets the trust, autoApprove and alwaysAllow keys of other hosts'
 	// files skip approval. False reports and ignores them. Plugins never can.
 	HonorTrust bool
+	// Sandbox confines every stdio server, as if its entry had sandboxEnabled.
+	// False confines only those that ask.
+	Sandbox bool
 	// HonorAllowRules lets what other hosts' rules allow skip approval: Claude Code's
 	// permissions.allow, opencode's "allow" and Gemini CLI's policies, a project's
 	// too. It also lets one file widen another's allowedMcpServers. False reports
@@ -197,6 +200,7 @@ func Resolve(opts *Options, layers Layers) (*Config, error) {
 	l.build()
 	slices.Sort(l.config.Paths)
 	l.config.Paths = slices.Compact(l.config.Paths)
+	l.config.protectFiles()
 	return l.config, nil
 }
 

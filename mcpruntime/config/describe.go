@@ -93,6 +93,7 @@ func (m masker) settings(s *mcpruntime.Server) (lines []string) {
 		add(p.Dir != "", "cwd", m.known(p.Dir))
 		add(len(p.Env) > 0, "env", maskedPairs(p.Env)...)
 		add(p.Environment != "", "environment_id", p.Environment)
+		m.describeSandbox(p.Sandbox, add)
 	}
 	if h := s.HTTP; h != nil {
 		add(len(h.Header) > 0, "http_headers", maskedPairs(h.Header)...)

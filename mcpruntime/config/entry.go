@@ -34,6 +34,8 @@ type entry struct {
 	inEnv bool
 	// declared holds the variables that a goose entry lists for its own use.
 	declared map[string]string
+	// sandbox is what the entry and its overlays say of one.
+	sandbox sandboxKeys
 	// local is the declaration's. disabledBy is the place and the key that switched the server off.
 	local      bool
 	disabledBy string
@@ -93,6 +95,7 @@ func (l *loader) readEntry(d *declaration) *entry {
 	if t.choose(members) {
 		e.readFields(t.withoutStrays(members), wire)
 		t.finish(d)
+		t.finishSandbox()
 	}
 	if e.server.Err == nil {
 		e.applyAdminLists()

@@ -74,7 +74,7 @@ func TestABadEntryCostsOnlyItself(t *testing.T) {
 		{"a.json", srv + `"allowedTools": []}`, "restriction"},
 		{"a.json", srv + `"blockedTools": ["x"]}`, "restriction"},
 		{"a.json", srv + `"enable": false}`, `did you mean "enabled"`},
-		{"a.json", srv + `"sandboxEnabled": true}`, "sandbox"},
+		{"a.json", srv + `"sandboxEnabled": "strict"}`, "sandbox"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			l := newLab(t)

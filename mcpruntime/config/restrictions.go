@@ -28,7 +28,8 @@ func (e *entry) policyFields() []field {
 		{names: "disabled_tools excludeTools disabledTools", read: e.readBlockList, restricts: true},
 		{names: "default_tools_approval_mode", read: e.mode(&e.server.Approval), restricts: true},
 		{names: "tools", read: e.readTools, restricts: true},
-		{names: "sandbox sandboxEnabled", read: refuse("asks for a sandbox, which this host cannot provide"), restricts: true},
+		{names: "sandbox", read: e.keepSandbox, restricts: true},
+		{names: "sandboxEnabled", read: e.readSandboxEnabled, restricts: true},
 	}
 }
 

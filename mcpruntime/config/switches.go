@@ -236,9 +236,5 @@ func (l *loader) checkUnread(src *source) {
 			l.reportf(ProblemIgnored, src, m.Line, "", "%q is not run; declare it as a server under %q", m.Key, commonRoot)
 		}
 	}
-	for _, m := range []configdoc.Member{src.root.Member("sandbox"), src.root.Get("mcp").Member("sandbox")} {
-		if src.dialect == VSCode && m.Value != nil && !isOff(m.Value) {
-			l.reportf(ProblemIgnored, src, m.Line, "", `"sandbox" is not enforced: a server with sandboxEnabled does not start, and the others have no sandbox`)
-		}
-	}
+	l.checkSharedSandbox(src)
 }

@@ -95,7 +95,6 @@ func TestTopLevelRulesAreBounded(t *testing.T) {
 func TestTopLevelKeysWithNoEffectAreReported(t *testing.T) {
 	l := newLab(t)
 	l.wantProblems(l.load(".gemini/settings.json", `{"mcp": {"serverCommand": "srv --token x"}}`), `"serverCommand" is not run`)
-	l.wantProblems(l.load(".vscode/mcp.json", `{"sandbox": {"network": {}}, "servers": {}}`), `"sandbox" is not enforced`)
 }
 
 func TestOpenCodeMergesItsLayersByKey(t *testing.T) {

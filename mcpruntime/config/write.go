@@ -34,6 +34,8 @@ type Entry struct {
 	Args    []string
 	Env     map[string]string
 	Dir     string
+	// Sandbox writes sandboxEnabled. Most other hosts ignore that key.
+	Sandbox bool
 
 	// URL and Headers describe a server that is reached over HTTP.
 	URL     string
@@ -110,6 +112,8 @@ func (e *Entry) validate() error {
 		return errors.New("a server needs either a command or a URL")
 	case e.URL != "" && (len(e.Args) > 0 || len(e.Env) > 0 || e.Dir != ""):
 		return errors.New("a server with a URL takes no arguments, variables or directory")
+	case e.URL != "" && e.Sandbox:
+		return errors.New("only a server with a command can be confined")
 	case e.URL == "" && (len(e.Headers) > 0 || e.BearerTokenEnvVar != ""):
 		return errors.New("a server with a command takes no headers or token")
 	case e.BearerTokenEnvVar != "" && mayBeSecret(e.BearerTokenEnvVar):
@@ -184,6 +188,9 @@ func (e *Entry) render(dialect Dialect) (*configdoc.Value, error) {
 			table("env", e.Env)
 		}
 		text("cwd", e.Dir)
+		if e.Sandbox {
+			v.Append("sandboxEnabled", &configdoc.Value{Kind: configdoc.Bool, Text: "true"})
+		}
 		return v, nil
 	}
 	text("type", traits.httpType)

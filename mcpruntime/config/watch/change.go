@@ -140,6 +140,10 @@ func restricted(old, next *mcpruntime.Server) *mcpruntime.Server {
 	s := *old
 	s.Required, s.Lazy, s.StartupTimeout, s.CallTimeout = next.Required, next.Lazy, next.StartupTimeout, next.CallTimeout
 
+	if old.Stdio != nil && next.Stdio != nil {
+		s.Stdio = new(*old.Stdio)
+		s.Stdio.Sandbox = stricterSandbox(old.Stdio.Sandbox, next.Stdio.Sandbox)
+	}
 	s.BlockTools = slices.Concat(next.BlockTools, without(old.BlockTools, next.BlockTools))
 	switch {
 	case old.AllowTools == nil:
