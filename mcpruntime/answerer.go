@@ -105,17 +105,14 @@ func (a *answerer) read() (req *elicitation.Request, err error) {
 		if a.q.Method != pool.MethodElicit {
 			return nil, pool.MethodNotFound()
 		}
-		switch mode := rawjson.Get(a.q.Params, "mode"); string(mode) {
-		case "", `""`, `"form"`, `"url"`:
-		default:
-			return nil, undeclared("the elicitation mode " + termtext.Clip(string(mode), 64))
-		}
 		req, err = elicitation.Parse(a.q.Params)
 	}
 	if _, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		return nil, err
 	}
-	switch {
+	switch mode := string(rawjson.Get(a.q.Params, "mode")); {
+	case err != nil && a.q.Method == pool.MethodElicit && !slices.Contains([]string{"", `""`, `"form"`, `"url"`}, mode):
+		return nil, undeclared("the elicitation mode " + termtext.Clip(mode, 64))
 	case err != nil:
 		req = &elicitation.Request{Kind: elicitation.KindConfirm, Malformed: err.Error()}
 	case req.Kind == elicitation.KindApproval:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/client"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -57,8 +58,6 @@ func newSpec(m *Manager, server *Server, hello *handshake) *pool.Spec {
 // clientKinds are the names that internal/client has for the HTTP transports.
 var clientKinds = map[TransportKind]string{TransportHTTP: "streamable", TransportSSE: "sse"}
 
-const tasksExtension = "io.modelcontextprotocol/tasks"
-
 // handshake is what a Session tells servers about itself. It is part of a
 // connection's key, since a server may remember it.
 type handshake struct {
@@ -69,7 +68,7 @@ type handshake struct {
 // newHandshake advertises only what the Session can serve.
 func newHandshake(opts *SessionOptions, gateway bool) (*handshake, error) {
 	empty := json.RawMessage(`{}`)
-	extensions := rawjson.Set(nil, tasksExtension, empty)
+	extensions := rawjson.Set(nil, client.TasksExtension, empty)
 	for _, e := range opts.Profile.Extensions {
 		settings := e.Settings
 		if gateway && e.GatewaySettings != nil {

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -173,9 +174,36 @@ func TestTheWaitForALinkEnds(t *testing.T) {
 	})
 }
 
+// lateDeadline ends as a context does whose timer fired while the process was stopped.
+type lateDeadline struct {
+	context.Context
+	due time.Time
+}
+
+func (c lateDeadline) Deadline() (time.Time, bool) { return c.due, true }
+
+func TestAnAnswerBeatsTheCallersLateDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := simulatedRig(t, &testserver.Server{Act: func(r *testserver.Request) (string, error) {
+			return testserver.Text("in time"), spend(r.Context, 1100*time.Millisecond)
+		}})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		res, err := r.CallTool(lateDeadline{ctx, time.Now()}, &mcpruntime.Call{Server: "srv", Tool: "act"})
+		noError(t, err)
+		wantText(t, res, "in time")
+	})
+}
+
 func TestWhatWasNotDeclaredGetsInvalidParams(t *testing.T) {
 	sampling := func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {
 		o.Policy.FullAccess = true // That declares forms, and no links.
+		o.Profile = &mcpruntime.Profile{ReadQuestion: func(q *mcpruntime.ServerQuestion) (*elicitation.Request, error) {
+			if strings.Contains(string(q.Params), "voice") { // A profile's failure to read it counts too.
+				return elicitation.Parse(q.Params)
+			}
+			return nil, nil
+		}}
 		o.Sampler = func(context.Context, *mcpruntime.ServerQuestion) (json.RawMessage, error) { return []byte(`{}`), nil }
 	}
 	r := newRig(t, &testserver.Server{Act: askArguments}, sampling)

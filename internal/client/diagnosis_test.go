@@ -73,6 +73,7 @@ func TestHTTPAnswerThatCannotBeReadIsNamed(t *testing.T) {
 			return true
 		}
 	}
+	hang := func(x *ts.Exchange) bool { <-x.R.Context().Done(); return true }
 	const answer = `{"jsonrpc":"2.0","id":$ID,"result":{}}`
 	for name, tc := range map[string]struct {
 		kind      string
@@ -86,11 +87,13 @@ func TestHTTPAnswerThatCannotBeReadIsNamed(t *testing.T) {
 		"wrong id":              {"", held(`data: {"jsonrpc":"2.0","id":"x","result":{}}` + "\n\n"), "not the request's id"},
 		"wrong id, closed":      {"", events(`data: {"jsonrpc":"2.0","id":99,"result":{}}` + "\n\n"), `the id "99"`},
 		"buffered endpoint":     {"sse", onGet(held("")), "buffering"},
-		"buffered guess":        {"", onGet(func(x *ts.Exchange) bool { <-x.R.Context().Done(); return true }), "buffering"},
+		"buffered guess":        {"", onGet(hang), "buffering"},
 		"buffered after the start": {"sse", func(x *ts.Exchange) bool {
 			return onGet(held("event: endpoint\ndata: /m\n\n"))(x) || x.Send(202, "text/plain", "")
 		}, "buffering"},
-		"only slow": {"", func(x *ts.Exchange) bool { <-x.R.Context().Done(); return true }, ""},
+		"headers held too": {"sse", hang, "buffering"},
+		"initialize held":  {"streamable", times(1, methodInitialize, hang), "buffering"},
+		"only slow":        {"", hang, ""},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			n := (&ts.Server{OldSSE: true, HTTP: tc.fault}).ListenInMemory(t)

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -90,7 +89,7 @@ func (d *dialer) dial(ctx context.Context) (*Client, *Error) {
 		return nil, sseErr
 	}
 	if sseErr.Kind == KindCanceled && err.Diagnosis == "" {
-		err.Diagnosis = cmp.Or(sseErr.Diagnosis, "nor did a GET open an event stream; a proxy may be buffering it")
+		err.Diagnosis = sseErr.Diagnosis
 	}
 	return nil, err
 }

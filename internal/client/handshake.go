@@ -51,6 +51,8 @@ func (h *handshake) run(ctx context.Context, probeFirst bool) *Error {
 	}
 	if err == nil {
 		h.c.info.Hint = h.hint()
+	} else if probeFirst && !h.silent && h.c.info.Streamable && err.Kind == KindCanceled && err.Sent && isTimeout(err.Err) {
+		err.Diagnosis = cmp.Or(err.Diagnosis, transport.DiagnosisOnlyProbe)
 	}
 	if err == nil || h.c.cfg.Pin != "" || ctx.Err() != nil || h.c.Err() != nil {
 		return err

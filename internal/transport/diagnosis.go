@@ -18,7 +18,10 @@ const (
 
 	bufferingAdvice     = "a proxy may be buffering the stream (in nginx, set proxy_buffering off)"
 	diagnosisHeldBack   = "the server began its response, and the answer never came through: " + bufferingAdvice
-	diagnosisNoEndpoint = "the server opened an event stream, and its endpoint never came through: " + bufferingAdvice
+	diagnosisNoEndpoint = "the server was reached, and the first event of its stream never came through: " + bufferingAdvice
+	// DiagnosisOnlyProbe is for an initialize that got nothing, not even a header.
+	DiagnosisOnlyProbe = "the server answered the probe, and nothing came for initialize: " + bufferingAdvice +
+		", or the server needs a longer start-up time (startup_timeout_sec in a config file)"
 	// DiagnosisNotStreamed is for a request that an HTTP+SSE server accepted.
 	DiagnosisNotStreamed = "the server accepted the request, and the answer never came through its event stream: " + bufferingAdvice
 )

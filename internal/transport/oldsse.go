@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"sync/atomic"
 )
 
 // OldSSE is a connection over the HTTP+SSE transport of 2024-11-05: one GET
@@ -14,7 +13,6 @@ import (
 type OldSSE struct {
 	httpBase
 	endpoint *url.URL
-	accepted atomic.Bool // the server has answered the GET with an event stream
 }
 
 // DialOldSSE opens the stream and waits for its endpoint. ctx bounds only that.
@@ -25,19 +23,25 @@ func DialOldSSE(ctx context.Context, url string, rt http.RoundTripper, opts Opti
 	}
 	opened := make(chan *Error, 1)
 	s.group.Go(func() { s.readStream(opened) })
-	var err *Error
 	select {
-	case err = <-opened:
+	case err := <-opened:
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+		return s, nil
 	case <-ctx.Done():
-		if err = Canceled(ctx, false); s.accepted.Load() {
+	}
+	s.Close()
+	err := Canceled(ctx, false)
+	select {
+	case cut := <-opened:
+		if cut != nil && cut.Sent {
 			err.Diagnosis = diagnosisNoEndpoint
 		}
+	default:
 	}
-	if err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
+	return nil, err
 }
 
 // readStream sends one value on opened: nil once the endpoint is known.
@@ -52,7 +56,6 @@ func (s *OldSSE) readStream(opened chan<- *Error) {
 		opened <- s.in.reject(resp, s.stop).err
 		return
 	}
-	s.accepted.Store(true)
 	watch := watchSilence(maxSilence, func() { s.in.Handler.Stream(StreamSilent) })
 	defer watch.stop()
 	watch.follow(resp)
