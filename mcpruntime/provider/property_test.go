@@ -39,7 +39,7 @@ var variants = map[modelapi.API][]*provider.Dialect{
 // request can hold no more media, or the host has changed the transcript or the dialect.
 func TestRandomConversations(t *testing.T) {
 	for _, api := range apis {
-		happened := map[string]int{}
+		happened, played := map[string]int{}, 0
 		for seed := range *seeds {
 			t.Run(fmt.Sprint(api, "/", seed), func(t *testing.T) {
 				p := newPlay(t, api, uint64(seed))
@@ -47,13 +47,15 @@ func TestRandomConversations(t *testing.T) {
 					p.meddle()
 					p.turn()
 				}
+				played++
 				for what, n := range p.happened {
 					happened[what] += n
 				}
 			})
 		}
+		t.Log(api, happened)
 		for _, what := range []string{"search", "reload", "logout", "cancellation", "cut-off call", "error with media", "gallery", "resumption"} {
-			if happened[what] == 0 && len(happened) > 0 && *seeds >= 4 {
+			if happened[what] == 0 && played >= 4 {
 				t.Errorf("%s: no conversation had a %s: %v", api, what, happened)
 			}
 		}
