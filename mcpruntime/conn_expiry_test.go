@@ -219,3 +219,19 @@ func TestAnEmptyListStandsForAnEmptyObject(t *testing.T) {
 	wantJSON(t, tools[1].InputSchema, `{"type":"object","properties":{}}`)
 	succeed(t, s, "srv", "b", "{}")
 }
+
+func TestAnExpiredListIsNotSearched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var changed atomic.Bool
+		server, _ := simulated(t, renaming(&changed, quietTools, 5000))
+		opts := trusting(server)
+		opts.Deferral.MaxBytes = 1
+		s := newSession(t, newManager(t, nil), opts)
+		catalogOf(t, s)
+		changed.Store(true)
+		time.Sleep(6 * time.Second)
+		res, err := s.CallTool(soon(t), &mcpruntime.Call{Name: mcpruntime.SearchToolName, Arguments: []byte(`{"query":"mcp__srv__new"}`)})
+		noError(t, err)
+		sameList(t, "found", res.Found, "mcp__srv__new")
+	})
+}

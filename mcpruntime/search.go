@@ -66,6 +66,7 @@ func (t searchTool) CallTool(ctx context.Context, call *Call) (*Result, error) {
 			return failure(err), nil
 		}
 	}
+	s.catalog.refreshStale(ctx)
 	query, c := rawjson.StringAt(call.Arguments, "query"), s.catalog.snapshot()
 	limit := min(positiveOr(rawjson.IntAt(call.Arguments, "limit"), defaultSearchLimit), maxSearchLimit)
 	if most := c.view.maxTools; most > 0 { // A request also holds the host's tools and our two.

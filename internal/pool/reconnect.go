@@ -276,7 +276,7 @@ func (r *reconnector) startFailedLocked(cause error, account string) error {
 			st.account = account
 		}
 	})
-	if errors.Is(cause, errkind.Timeout) && c.spec.Load().ProtocolVersion == "" {
+	if errors.Is(cause, errkind.Timeout) && !hasDiagnosis(cause) && c.spec.Load().ProtocolVersion == "" {
 		r.setHintLocked(client.HintAfterTimeout(r.state.Load().Info.Hint))
 	}
 	if phase == Failed {
