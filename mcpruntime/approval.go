@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
@@ -25,9 +24,10 @@ type approval struct {
 	ruling  Ruling
 	narrow  narrowGrants // if they were looked for
 	granted bool         // it needed approval, and has it
-	// volatile says that the ruling may differ by the time that the call is sent: it
-	// rests on what the conversation has read, or there has been a wait since.
-	volatile bool
+	// waited says that there has been time for a path to become a link. past is what
+	// the conversation had read, if a guard asked.
+	waited bool
+	past   pastSize
 
 	accepted acceptance
 	endTurn  func() // set while it holds the person's attention
@@ -53,23 +53,43 @@ func (a *approval) mode(server *Server, e *entry) ApprovalMode {
 	return cmp.Or(server.Tools[e.tool.Tool].Approval, e.rule.approval, server.Approval, ApprovalAuto)
 }
 
-// judge asks the guards of a view. ReadPast says that one looked at what the conversation has read.
-func (a *approval) judge(v *view, e *entry) (ruling Ruling, readPast bool) {
-	if v.screens == nil {
-		return Ruling{}, false
+// pastSize tells whether a conversation has read from more servers, since it never
+// forgets one. Zero means that nobody looked.
+type pastSize int
+
+func sizeOfPast(servers []string, complete bool) pastSize {
+	if !complete {
+		return -1
 	}
-	var read atomic.Bool
-	ruling = v.screens[e.tool.Server].judge(a.s.guard, e.tool.Tool, func() *ProposedCall {
-		call := &ProposedCall{Arguments: a.call.Arguments, ServersRead: func() ([]string, bool) {
-			read.Store(true)
-			return serversRead(a.s)
-		}}
-		for _, f := range e.files {
-			call.FileArguments, call.FileRoot = append(call.FileArguments, f.name), a.s.opts.Files.Root
-		}
-		return call
-	})
-	return ruling, read.Load()
+	return pastSize(1 + len(servers))
+}
+
+// judge asks the guards of a view.
+func (a *approval) judge(v *view, e *entry) (Ruling, pastSize) {
+	sc := v.screens[e.tool.Server]
+	if ruling, withheld := sc.withholds(e.tool.Tool); withheld || sc == nil || len(sc.judges[e.tool.Tool]) == 0 {
+		return ruling, 0
+	}
+	j := &judging{s: a.s, call: ProposedCall{Arguments: a.call.Arguments}}
+	j.call.ServersRead = j.serversRead
+	for _, f := range e.files {
+		j.call.FileArguments, j.call.FileRoot = append(j.call.FileArguments, f.name), a.s.opts.Files.Root
+	}
+	return sc.judge(a.s.m.logger, e.tool.Tool, &j.call), j.past
+}
+
+// judging is one asking of a tool's judges.
+type judging struct {
+	s    *Session
+	call ProposedCall
+	past pastSize
+}
+
+func (j *judging) serversRead() (servers []string, complete bool) {
+	if servers, complete = serversRead(j.s); j.past == 0 {
+		j.past = sizeOfPast(servers, complete)
+	}
+	return servers, complete
 }
 
 // askedBy returns the ruling if it is what demands approval, and else none.
@@ -83,7 +103,7 @@ func (a *approval) askedBy() Ruling {
 // holds reports whether the call may still run, under the policy and the rules as they are now.
 func (a *approval) holds(v *view, server *Server, e *entry) bool {
 	ruling := a.ruling
-	if a.volatile || v != a.view {
+	if a.waited || v != a.view || a.past != 0 && a.past != sizeOfPast(serversRead(a.s)) {
 		ruling, _ = a.judge(v, e)
 	}
 	switch clearanceOf(ruling.Decision, a.mode(server, e), e.def.Hints, a.s.policyFor(server)) {
@@ -115,8 +135,8 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 	s := a.s
 	policy := s.policyFor(server)
 	a.view, a.narrow, a.granted = v, narrowGrants{}, false
-	a.ruling, a.volatile = a.judge(v, e)
-	a.volatile = a.volatile || len(e.files) > 0
+	a.ruling, a.past = a.judge(v, e)
+	a.waited = len(e.files) > 0
 	need := clearanceOf(a.ruling.Decision, a.mode(server, e), e.def.Hints, policy)
 	switch need {
 	case cleared, clearedByRule:
@@ -172,7 +192,7 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 	case err != nil:
 		return err
 	}
-	a.granted, a.volatile, a.accepted = true, true, wanted
+	a.granted, a.waited, a.accepted = true, true, wanted
 	s.grants.add(ctx, a.narrow.picked(answer.Extent, grant), answer.Remember)
 	return nil
 }

@@ -2,6 +2,7 @@ package mcpruntime
 
 import (
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -116,15 +117,10 @@ func (sc *screen) withholds(tool string) (Ruling, bool) {
 	return ruling, withheld
 }
 
-// judge returns the strictest ruling on a call. It makes the call with propose, and only if it has a judge.
-func (sc *screen) judge(host callback.Guard, tool string, propose func() *ProposedCall) Ruling {
-	strictest, withheld := sc.withholds(tool)
-	if sc == nil || withheld || len(sc.judges[tool]) == 0 {
-		return strictest
-	}
-	call := propose()
+// judge returns the strictest ruling on a call.
+func (sc *screen) judge(logger *slog.Logger, tool string, call *ProposedCall) (strictest Ruling) {
 	for _, judge := range sc.judges[tool] {
-		ruling, err := callback.Value(host, "a Guard", func() (Ruling, error) { return judge(call), nil })
+		ruling, err := panics.GuardValue(logger, "a Guard", func() (Ruling, error) { return judge(call), nil })
 		if err != nil {
 			return failedGuard
 		}

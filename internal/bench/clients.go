@@ -24,6 +24,8 @@ type contender struct {
 	// list asks the server for its tools, and counts them.
 	list  func(ctx context.Context) (int, error)
 	close func()
+	// session is nil except for mcpmoor.
+	session *mcpruntime.Session
 }
 
 // tunedHTTP gives the other clients the transport that mcpmoor uses.
@@ -39,17 +41,12 @@ func (e *endpoint) declare(name string) mcpruntime.Server {
 // dialMcpmoor uses the default policy, so every call is validated and checked
 // for approval, and has a sink.
 func dialMcpmoor(ctx context.Context, e *endpoint) (*contender, error) {
-	return dialGuarded(ctx, e, nil)
-}
-
-func dialGuarded(ctx context.Context, e *endpoint, guards []mcpruntime.Guard) (*contender, error) {
 	var events atomic.Int64
 	m := mcpruntime.NewManager(nil)
 	server := e.declare("s")
 	server.Required = true
 	s, err := m.NewSession(ctx, &mcpruntime.SessionOptions{
 		Servers: []mcpruntime.Server{server},
-		Guards:  guards,
 		Sink:    mcpruntime.SinkFunc(func(mcpruntime.Event) { events.Add(1) }),
 	})
 	if err != nil {
@@ -74,7 +71,8 @@ func dialGuarded(ctx context.Context, e *endpoint, guards []mcpruntime.Guard) (*
 			}
 			return len(catalog.All()), nil
 		},
-		close: func() { _ = m.Close() },
+		close:   func() { _ = m.Close() },
+		session: s,
 	}, nil
 }
 

@@ -58,20 +58,26 @@ func ruleCost(ctx context.Context, name string, onCity func(int) rules.Condition
 		return 0, err
 	}
 	defer e.stop()
-	var clients [2]*contender
-	for i, guards := range [][]mcpruntime.Guard{nil, {set}} {
-		if clients[i], err = dialGuarded(ctx, e, guards); err != nil {
-			return 0, err
-		}
-		defer clients[i].close()
+	client, err := dialMcpmoor(ctx, e)
+	if err != nil {
+		return 0, err
 	}
+	defer client.close()
 
-	call := calling("forecast", smallArguments, smallText)
+	// One Session takes both turns, since two servers' processes can differ by more than the rules do.
+	call, guards := calling("forecast", smallArguments, smallText), [2][]mcpruntime.Guard{nil, {set}}
 	var times [2][]time.Duration
-	for round := range 4*rounds + 1 { // The difference is small, so it takes more rounds. The first warms up.
-		for turn := range clients {
-			i := (turn + round) % len(clients)
-			took, err := timeOp(1, func() error { return call(ctx, clients[i]) })
+	for round := range 4*rounds + 1 { // The first warms up.
+		for turn := range guards {
+			i := (turn + round) % len(guards)
+			err := client.session.SetGuards(guards[i])
+			if err == nil {
+				err = call(ctx, client) // It builds the catalog and the index.
+			}
+			if err != nil {
+				return 0, err
+			}
+			took, err := timeOp(1, func() error { return call(ctx, client) })
 			if err != nil {
 				return 0, err
 			}

@@ -28,6 +28,18 @@ type Place struct {
 	Local bool
 	// Dir is the absolute path at which a relative one starts. Empty means unknown.
 	Dir string
+
+	dirIsReal bool // no name in Dir is a link
+}
+
+// Checked looks at Dir once, so that Read need not for each relative path. A
+// running server stays in its directory whatever becomes of the names above it.
+func (p Place) Checked() Place {
+	if p.Local {
+		target, _, ok := follow("", p.Dir)
+		p.dirIsReal = ok && target == p.Dir
+	}
+	return p
 }
 
 // LocalPlace returns a directory of this machine. Empty means the working directory.
@@ -64,16 +76,19 @@ func (p Place) Read(text string) (Path, bool) {
 		return read, read.Text != ".." && !strings.HasPrefix(read.Text, "../")
 	}
 
-	spellings := []string{full}
+	spellings, known := []string{full}, ""
 	if climbs(name) || strings.HasSuffix(name, "/.") {
 		spellings = append(spellings, read.Text)
 		// A server knows its directory by the name that it was given, or by its real one.
-		if realDir, _, ok := follow(dir); ok {
+		if realDir, _, ok := follow("", dir); ok {
 			spellings = append(spellings, path.Join(realDir, name))
 		}
+	} else if p.dirIsReal {
+		known = strings.TrimSuffix(dir, "/")
 	}
+	read.Readings = make([]string, 0, 2*len(spellings))
 	for _, spelling := range spellings {
-		target, link, ok := follow(spelling)
+		target, link, ok := follow(known, spelling)
 		if !ok {
 			return Path{}, false
 		}
@@ -125,18 +140,22 @@ func hasDrive(name string) bool {
 	return len(name) > 2 && name[1] == ':' && (name[2] == '/' || name[2] == '\\') && 'a' <= name[0]|0x20 && name[0]|0x20 <= 'z'
 }
 
-func climbs(name string) bool { return strings.Contains("/"+name+"/", "/../") }
+func climbs(name string) bool {
+	return strings.Contains(name, "..") && strings.Contains("/"+name+"/", "/../")
+}
 
 // follow walks an absolute path as the system does, and goes on through what
 // does not exist yet. It returns where it ends, and where it would end if its
-// last name were not followed. filepath.EvalSymlinks would stop at a file that a
+// last name were not followed. The path may begin with a folder that is known to
+// hold no link. filepath.EvalSymlinks would stop at a file that a
 // call is about to create, and at a link to one.
-func follow(name string) (target, link string, ok bool) {
+func follow(known, name string) (target, link string, ok bool) {
 	volume := filepath.VolumeName(name)
 	if !filepath.IsAbs(name) || len(volume) > len("C:") { // To look at a share would be to dial it.
 		return "", "", false
 	}
-	at, rest, links := "", strings.TrimRight(name[len(volume):], "/"), 0
+	at, links := strings.TrimPrefix(known, volume), 0
+	rest := strings.TrimRight(name[len(volume)+len(at):], "/")
 	for rest != "" {
 		var part string
 		switch part, rest, _ = strings.Cut(rest, "/"); {

@@ -24,7 +24,8 @@ func TestFind(t *testing.T) {
 		{`{"a":"{\"b\":1}"}`, "a.b", "[] opaque"},
 		{`{"":{"a":1},"a.":2}`, "a", "[] missing"},
 	} {
-		f := Find(json.RawMessage(c.arguments), c.key, false)
+		var f Found
+		f.Find(AppendMembers(nil, json.RawMessage(c.arguments)), c.key, false)
 		got := fmt.Sprintf("%s", f.Values) + map[bool]string{true: " missing"}[f.Missing] + map[bool]string{true: " opaque"}[f.Opaque]
 		if got != c.want {
 			t.Errorf("%s in %s: got %s, want %s", c.key, c.arguments, got, c.want)

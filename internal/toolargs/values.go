@@ -6,6 +6,7 @@ package toolargs
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -24,34 +25,46 @@ type Found struct {
 	Opaque bool
 }
 
-// Find follows a dotted key through arguments. A member whose own name holds
-// dots is found too. A list at the end is taken apart, unless wholeLists is set.
-func Find(arguments json.RawMessage, key string, wholeLists bool) Found {
-	var f Found
-	f.walk(arguments, key, wholeLists)
-	return f
+// A Member is one member of an object.
+type Member struct {
+	Name  string
+	Value json.RawMessage
+}
+
+// AppendMembers appends the members of an object, so that it is scanned once for many keys.
+func AppendMembers(members []Member, object json.RawMessage) []Member {
+	for name, value := range rawjson.Members(object) {
+		members = append(members, Member{name, value})
+	}
+	return members
+}
+
+// Find follows a dotted key from an object's members, and adds what it meets to f.
+// A member whose own name holds dots is found too. A list at the end is taken
+// apart, unless wholeLists is set.
+func (f *Found) Find(members []Member, key string, wholeLists bool) {
+	spelt := false
+	for _, m := range members {
+		if head, rest := CutKey(key, m.Name); strings.EqualFold(head, m.Name) {
+			spelt = spelt || head == m.Name
+			f.walk(m.Value, rest, wholeLists)
+		}
+	}
+	f.Missing = f.Missing || !spelt
 }
 
 func (f *Found) walk(v json.RawMessage, key string, wholeLists bool) {
 	switch {
 	case rawjson.IsArray(v) && (key != "" || !wholeLists):
-		empty := true
-		for element := range rawjson.Elements(v) {
-			empty = false
+		elements := slices.Collect(rawjson.Elements(v))
+		for _, element := range elements {
 			f.walk(element, key, wholeLists)
 		}
-		f.Missing = f.Missing || empty
+		f.Missing = f.Missing || elements == nil
 	case key == "":
 		f.Values = append(f.Values, v)
 	case rawjson.IsObject(v):
-		spelt := false
-		for name, member := range rawjson.Members(v) {
-			if head, rest := CutKey(key, name); strings.EqualFold(head, name) {
-				spelt = spelt || head == name
-				f.walk(member, rest, wholeLists)
-			}
-		}
-		f.Missing = f.Missing || !spelt
+		f.Find(AppendMembers(nil, v), key, wholeLists)
 	case rawjson.IsNull(v):
 		f.Missing = true
 	default:

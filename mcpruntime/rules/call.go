@@ -42,11 +42,27 @@ type values struct {
 // rules are about it.
 type call struct {
 	*mcpruntime.ProposedCall
-	place toolargs.Place
-	read  []*values
+	place   toolargs.Place
+	members []toolargs.Member
+	read    []*values
+	found   toolargs.Found
 
 	servers                []string
 	askedServers, complete bool
+}
+
+// reset begins a call, and keeps the memory of the one before.
+func (c *call) reset(proposed *mcpruntime.ProposedCall, place toolargs.Place) {
+	clear(c.members)
+	clear(c.found.Values[:cap(c.found.Values)])
+	for _, v := range c.read {
+		clear(v.texts)
+		clear(v.aliases)
+	}
+	*c = call{ProposedCall: proposed, place: place, members: c.members[:0], read: c.read[:0], found: c.found}
+	if proposed != nil {
+		c.members = toolargs.AppendMembers(c.members, proposed.Arguments)
+	}
 }
 
 func (c *call) serversRead() (servers []string, complete bool) {
@@ -61,8 +77,16 @@ func (c *call) values(s subject) *values {
 	if i := slices.IndexFunc(c.read, func(v *values) bool { return v.subject == s }); i >= 0 {
 		return c.read[i]
 	}
-	found := toolargs.Find(c.Arguments, s.key, s.kind == jsonList)
-	v := &values{subject: s, missing: found.Missing, unreadable: found.Opaque}
+	found := &c.found
+	*found = toolargs.Found{Values: found.Values[:0]}
+	found.Find(c.members, s.key, s.kind == jsonList)
+	c.read = slices.Grow(c.read, 1)[:len(c.read)+1]
+	last := &c.read[len(c.read)-1]
+	if *last == nil {
+		*last = new(values)
+	}
+	v := *last
+	*v = values{subject: s, texts: v.texts[:0], aliases: v.aliases[:0], missing: found.Missing, unreadable: found.Opaque}
 	place := c.place
 	if slices.Contains(c.FileArguments, s.key) {
 		place = toolargs.LocalPlace(c.FileRoot)
@@ -70,7 +94,6 @@ func (c *call) values(s subject) *values {
 	for _, value := range found.Values {
 		v.unreadable = !v.add(value, place) || v.unreadable
 	}
-	c.read = append(c.read, v)
 	return v
 }
 

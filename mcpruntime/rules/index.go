@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
-	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/toolargs"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
@@ -29,6 +29,8 @@ type index struct {
 	waiting []*rule
 	// always holds the rest.
 	always []*rule
+
+	searches sync.Pool
 }
 
 // A group is the rules that are filed under one subject.
@@ -95,7 +97,16 @@ func (g *group) add(r *rule, affixes []affix) {
 // decide returns the ruling of the matching rule of lowest rank. Apart from the
 // links that it follows, it depends on nothing but its arguments.
 func (x *index) decide(proposed *mcpruntime.ProposedCall, place toolargs.Place) mcpruntime.Ruling {
-	s := search{call: call{ProposedCall: proposed, place: place}}
+	s, ok := x.searches.Get().(*search)
+	if !ok {
+		s = new(search)
+	}
+	defer func() {
+		s.call.reset(nil, toolargs.Place{}) // Arguments are not kept.
+		s.best, s.tried = nil, nil
+		x.searches.Put(s)
+	}()
+	s.call.reset(proposed, place)
 	s.try(x.always)
 	if len(x.waiting) > 0 {
 		servers, complete := s.call.serversRead()
@@ -106,11 +117,9 @@ func (x *index) decide(proposed *mcpruntime.ProposedCall, place toolargs.Place) 
 			s.try(x.byServerRead[server])
 		}
 	}
-	if len(x.byArgument) > 0 {
-		for name := range rawjson.Members(proposed.Arguments) {
-			for _, g := range x.byArgument[topKey(name)] {
-				s.tryGroup(g)
-			}
+	for _, m := range s.call.members {
+		for _, g := range x.byArgument[topKey(m.Name)] {
+			s.tryGroup(g)
 		}
 	}
 	if s.best == nil {

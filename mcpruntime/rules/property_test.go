@@ -173,7 +173,9 @@ func TestTheIndexChangesNoDecision(t *testing.T) {
 				`{"p":[%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[2]s]}`), value(), value())
 			proposed := &mcpruntime.ProposedCall{Arguments: json.RawMessage(arguments), ServersRead: past(pick(random, "", "web", "mail", "?"))}
 			var want mcpruntime.Ruling
-			if i := slices.IndexFunc(rules, func(r *rule) bool { return r.matches(&call{ProposedCall: proposed, place: place}) }); i >= 0 {
+			var plain call
+			plain.reset(proposed, place)
+			if i := slices.IndexFunc(rules, func(r *rule) bool { return r.matches(&plain) }); i >= 0 {
 				want = rules[i].ruling
 				decided++
 			}

@@ -59,7 +59,7 @@ func (s *Set) Screen(listing *mcpruntime.Listing) mcpruntime.Screening {
 		return mcpruntime.Screening{}
 	}
 	reaching := slices.DeleteFunc(slices.Clone(s.rules), func(r *rule) bool { return !r.reaches(listing.Server) })
-	place := toolargs.Place{Local: listing.Local, Dir: listing.Dir}
+	place := toolargs.Place{Local: listing.Local, Dir: listing.Dir}.Checked()
 	screening := mcpruntime.Screening{Withheld: map[string]mcpruntime.Ruling{}, Judges: map[string]judge{}}
 	judges := map[string]judge{} // by the ranks of their rules, since many tools have the same
 	var about []*rule
