@@ -30,9 +30,12 @@ func (a *answerer) answer(ctx context.Context) (result json.RawMessage, err erro
 		return nil, err
 	}
 	defer work.end()
-	if a.q.Method == pool.MethodSample {
+	switch {
+	case a.s.opts.Relay.takes(a):
+		result, err = a.s.opts.Relay.ask(ctx, a, false)
+	case a.q.Method == pool.MethodSample:
 		result, err = a.sample(ctx)
-	} else {
+	default:
 		result, err = a.elicit(ctx)
 	}
 	if life.closed.Load() {

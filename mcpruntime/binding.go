@@ -72,7 +72,13 @@ func (b *binding) StateChanged(tools bool) {
 
 // Logged implements pool.Subscriber.
 func (b *binding) Logged(log pool.Log) {
+	b.root.opts.Relay.logged(b, log)
 	b.root.events.push(Event{Kind: EventLog, Server: b.server.Name, Log: (*LogMessage)(&log)}, len(log.Data))
+}
+
+// Announced implements pool.Subscriber.
+func (b *binding) Announced(method string, params json.RawMessage) {
+	b.root.opts.Relay.notify(b.root, &RelayMessage{Server: b.server.Name, Method: method, Params: params})
 }
 
 // Refused implements pool.Subscriber.

@@ -51,6 +51,7 @@ var serverFields = map[string]covers{
 
 var optionFields = map[string]covers{
 	"Policy.FullAccess": inConnection, "Prompter": inConnection, "Reviewer": inConnection, "Sampler": inConnection,
+	"Relay.Capabilities": inConnection, "Relay.Ask": neither, "Relay.Notify": neither,
 	"Roots": inConnection, "Pauses": inConnection, "Profile.Extensions": inConnection,
 
 	"Tools": inView, "Profile.ToolKeys": inView, "Files": inView, "Names": inView, "Dialect": inView, "Deferral": inView,
@@ -183,7 +184,7 @@ func fill(t *testing.T, v reflect.Value) {
 	t.Helper()
 	switch typ := v.Type(); {
 	case typ == reflect.TypeFor[json.RawMessage]():
-		v.SetBytes([]byte(`{}`))
+		v.SetBytes([]byte(`{"key":{}}`))
 	case typ == reflect.TypeFor[pause.Store](): // Its List is not ApprovalStore's.
 		v.Set(reflect.ValueOf(pause.NewMemoryStore()))
 	case v.Kind() == reflect.String:

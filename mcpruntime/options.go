@@ -70,6 +70,8 @@ type SessionOptions struct {
 	Roots []Root
 	// Sampler serves servers' requests for a model completion. Nil advertises none.
 	Sampler Sampler
+	// Relay is for a proxy, whose own client answers servers. Nil is for any other host.
+	Relay *Relay
 
 	// Names names the tools. The zero value gives mcp__server__tool.
 	Names toolnames.Normalizer
@@ -128,6 +130,9 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 	if f := o.Files; f != nil && (f.Root == "" || f.Upload == nil) {
 		errs = append(errs, errors.New("the Files option needs a Root and an Upload function"))
 	}
+	if r := o.Relay; r != nil && (r.Ask == nil || r.Notify == nil || !json.Valid(r.Capabilities) || !rawjson.IsObject(r.Capabilities)) {
+		errs = append(errs, errors.New("the Relay option needs Ask, Notify and an object of Capabilities"))
+	}
 	if p := o.Pauses; p != nil && (p.Store == nil || p.TTL < 0 || p.MaxPerTenant < 0) {
 		errs = append(errs, errors.New("the Pauses option needs a Store, and no negative limit"))
 	}
@@ -142,7 +147,7 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 	o.Tools, o.Hooks, o.Meta = cloneHostTools(o.Tools), slices.Clone(o.Hooks), slices.Clone(o.Meta)
 	o.Roots = slices.Clone(o.Roots)
 	o.Profile, o.Files = o.Profile.clone(), clonePointer(o.Files)
-	o.Pauses = clonePointer(o.Pauses)
+	o.Pauses, o.Relay = clonePointer(o.Pauses), o.Relay.clone()
 	o.ReviewTimeout = positiveOr(o.ReviewTimeout, 90*time.Second)
 	o.MaxResultBytes = positiveOr(o.MaxResultBytes, 64<<10)
 	return &o, nil

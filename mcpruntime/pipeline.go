@@ -59,7 +59,7 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	} else {
 		r.info.Arguments, r.call.Arguments = nil, nil // Its events join a queue that is already full.
 	}
-	if s.events != nil {
+	if s.events != nil || s.opts.Relay != nil {
 		r.values = context.WithoutCancel(ctx)
 		s.events.push(Event{Kind: EventCallStart, Server: r.info.Target.Server, Context: r.values, Call: &r.info}, len(r.info.Arguments))
 	}

@@ -27,6 +27,9 @@ type Request struct {
 	Method string
 	// Params is a JSON object, and may hold _meta. Nil means none.
 	Params json.RawMessage
+	// RelayRounds is for a proxy. A 2026-07-28 server's input_required result is
+	// returned unanswered, and the next Request has the responses in its Params.
+	RelayRounds bool
 }
 
 // readMethods are the methods that change nothing, each with the parameter that
@@ -52,7 +55,7 @@ func hostRequest(ctx context.Context, s *Session, req *Request) (json.RawMessage
 		return nil, err
 	}
 	defer a.end()
-	bare := &Request{Server: req.Server, Method: req.Method, Params: rawjson.Set(params, "_meta", nil)}
+	bare := &Request{Server: req.Server, Method: req.Method, Params: rawjson.Set(params, "_meta", nil), RelayRounds: req.RelayRounds}
 	return sendRead(ctx, s, bare, func(l lease) (map[string]json.RawMessage, error) {
 		if r := runFrom(ctx); r != nil && r.s == s {
 			recordSource(s, l.binding.server, r.info.Target.Name, "", r.info.TurnID)
@@ -78,10 +81,17 @@ func sendRead(ctx context.Context, s *Session, req *Request, prepare prepareFunc
 		if err != nil {
 			return err
 		}
+		var at *pool.Position
+		if req.RelayRounds {
+			at = &pool.Position{StopAtRounds: true}
+		}
 		result, err = l.Do(ctx, &pool.Request{
 			Request: client.Request{Method: req.Method, Params: req.Params, Name: rawjson.StringAt(req.Params, readMethods[req.Method]), Meta: meta},
-			Resends: &resends, Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server, run: within},
+			Resends: &resends, Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server, run: within, values: ctx}, Position: at,
 		})
+		if at != nil && errors.Is(err, ErrPaused) {
+			result, err = inputRequired(at.Round), nil
+		}
 		return publicError(err)
 	})
 	if fatal, ok := errors.AsType[stopError](err); ok {
@@ -131,6 +141,16 @@ type caller struct {
 	server *Server
 	run    *run   // the call that the request is, or that it serves; nil for the host's own request
 	entry  *entry // set for a tool call
+
+	values context.Context // the request's, unless it is a tool call
+}
+
+// context has the values of the context with which the request was made.
+func (c *caller) context() context.Context {
+	if c.entry != nil {
+		return c.run.values
+	}
+	return cmp.Or(c.values, context.Background())
 }
 
 // callerOf returns the caller of an exchange, all of which this package began.
@@ -145,6 +165,7 @@ func (c *caller) Sending() {
 }
 
 func (c *caller) Progressed(p client.Progress) {
+	c.s.opts.Relay.progressed(c, p)
 	if c.run != nil {
 		progress := Progress{Done: p.Progress, Total: p.Total, Message: termtext.Clip(p.Message, 4<<10)}
 		c.s.events.push(Event{Kind: EventCallProgress, Server: c.run.info.Target.Server, Call: &c.run.info, Progress: progress}, 0)
@@ -158,7 +179,15 @@ func (c *caller) Answer(ctx context.Context, q *pool.Question) (json.RawMessage,
 
 func (c *caller) ShowLink(ctx context.Context, q *pool.Question, reason string) error {
 	a := answerer{s: c.s, server: c.server, q: q}
-	_, outcome, err := a.resolve(ctx)
+	resolve := a.resolve
+	if relay := c.s.opts.Relay; relay.takes(&a) {
+		resolve = func(ctx context.Context) (*elicitation.Request, elicitation.Outcome, error) {
+			answer, err := relay.ask(ctx, &a, true)
+			action := elicitation.Action(rawjson.StringAt(answer, "action"))
+			return nil, elicitation.Outcome{Response: elicitation.Response{Action: action}, By: elicitation.ByPerson}, err
+		}
+	}
+	_, outcome, err := resolve(ctx)
 	if err != nil || outcome.Action == elicitation.Accept {
 		return err
 	}

@@ -45,6 +45,11 @@ func (set *serverSet) setRoots(roots []Root) error {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	opts := *set.root.opts
+	if opts.Relay != nil && opts.Roots == nil && roots == nil {
+		for _, b := range *set.bindings.Load() {
+			b.handle.RootsChanged()
+		}
+	}
 	opts.Roots = roots
 	if err := set.makeHandshakes(&opts); err != nil {
 		return err

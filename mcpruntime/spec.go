@@ -22,6 +22,7 @@ func newSpec(m *Manager, server *Server, hello *handshake) *pool.Spec {
 		Name: server.Name, Identity: server.identity(hello), Scope: server.scope(), Disabled: server.Disabled, Err: server.Err,
 		Secrets: server.secrets, Cacheable: !server.opaque(),
 		Capabilities: hello.capabilities, Roots: hello.roots, ProtocolVersion: server.ProtocolVersion, LogLevel: server.LogLevel,
+		AsksForRoots:   hello.relayed && hello.roots == nil,
 		StartupTimeout: cmp.Or(server.StartupTimeout, 30*time.Second), CallTimeout: cmp.Or(server.CallTimeout, 300*time.Second),
 	}
 	spec.MaxCallDuration = cmp.Or(server.MaxCallDuration, max(time.Hour, spec.CallTimeout))
@@ -63,6 +64,7 @@ var clientKinds = map[TransportKind]string{TransportHTTP: "streamable", Transpor
 type handshake struct {
 	capabilities json.RawMessage
 	roots        json.RawMessage // the result of roots/list, or nil
+	relayed      bool
 }
 
 // newHandshake advertises only what the Session can serve.
@@ -85,6 +87,8 @@ func newHandshake(opts *SessionOptions, gateway bool) (*handshake, error) {
 
 	h := &handshake{capabilities: rawjson.Set(nil, "extensions", extensions)}
 	switch {
+	case opts.Relay != nil:
+		h.capabilities, h.relayed = opts.Relay.capabilitiesWith(extensions), true
 	case opts.Prompter != nil || opts.Reviewer != nil || opts.Pauses != nil:
 		h.capabilities = rawjson.Set(h.capabilities, "elicitation", []byte(`{"form":{},"url":{}}`))
 	case opts.Policy.FullAccess: // It answers confirmations by itself.

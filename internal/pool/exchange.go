@@ -195,7 +195,7 @@ func (x *Exchange) answerRound() (stop error) {
 }
 
 func (x *Exchange) answer(q *Question) (json.RawMessage, error) {
-	if q.Method == MethodRoots {
+	if q.Method == MethodRoots && !x.lease.handle.spec.AsksForRoots {
 		return listRoots(x.lease.handle.spec)
 	}
 	ctx, done := x.whileConnected()

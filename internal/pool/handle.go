@@ -69,6 +69,13 @@ func (h *Handle) attach(previous *Handle) error {
 	return nil
 }
 
+// RootsChanged tells a connected legacy server to ask for the roots again.
+func (h *Handle) RootsChanged() {
+	if c := h.conn.Load(); c != nil {
+		wait.Signal(c.rootsChanged)
+	}
+}
+
 // moveToPrivateConn leaves a shared connection whose server asks questions that
 // could reach the wrong conversation. It does nothing on any other.
 func (h *Handle) moveToPrivateConn() {

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"encoding/json"
 	"sync"
 
 	"github.com/mcpmoor/mcpmoor/internal/wait"
@@ -73,6 +74,12 @@ func (s *handleSet) subscriptions() (all []*subscription) {
 }
 
 func (s *handleSet) subscribed() bool { return len(s.subscriptions()) > 0 }
+
+func (s *handleSet) announced(method string, params json.RawMessage) {
+	for h := range s.all {
+		h.subscriber.Announced(method, params)
+	}
+}
 
 func (s *handleSet) resourceUpdated(uri string) {
 	told := map[subscription]bool{}

@@ -156,13 +156,16 @@ func (l *liveClient) onNotification(method string, params json.RawMessage) {
 	switch c := l.conn; method {
 	case "notifications/tools/list_changed":
 		l.refresher.request()
+		c.users.announced(method, params)
 	case "notifications/resources/list_changed", "notifications/prompts/list_changed":
 		c.reconnector.newEpoch()
+		c.users.announced(method, params)
 	case "notifications/resources/updated":
 		c.reconnector.newEpoch()
 		c.users.resourceUpdated(rawjson.StringAt(params, "uri"))
 	case "notifications/elicitation/complete":
 		c.router.linkCompleted(rawjson.StringAt(params, "elicitationId"))
+		c.users.announced(method, params)
 	case "notifications/message":
 		log := readLog(params, c.explainer.secrets)
 		c.logger.Debug("the server logged a message", "server_level", log.Level, "data", string(log.Data))
@@ -218,7 +221,7 @@ func maskJSON(secrets *redact.Set, data json.RawMessage) json.RawMessage {
 // onRequest answers a request that a legacy server sent on its own.
 func (l *liveClient) onRequest(ctx context.Context, req *client.ServerRequest) (json.RawMessage, error) {
 	c := l.conn
-	if req.Method == MethodRoots { // A shared connection's are part of its key, so all users agree.
+	if req.Method == MethodRoots && !c.spec.Load().AsksForRoots { // A shared connection's are part of its key, so all users agree.
 		return listRoots(c.spec.Load())
 	}
 	ctx, abandon := context.WithCancel(ctx)

@@ -19,7 +19,7 @@ const (
 	MethodRoots  = "roots/list"
 )
 
-// Answerer answers a server's requests, other than ping and roots/list.
+// Answerer answers a server's requests, other than ping and, as a rule, roots/list.
 type Answerer interface {
 	// Answer returns the request's result. A *jsonrpc.Error reaches the server as it
 	// is. errkind.Closed says that the conversation has closed, and has cancelled
@@ -104,7 +104,7 @@ func listRoots(spec *Spec) (json.RawMessage, error) {
 
 // unanswered is the reply to a request that nobody may answer.
 func unanswered(method string) (json.RawMessage, error) {
-	if method == MethodSample {
+	if method == MethodSample || method == MethodRoots {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the request was cancelled"}
 	}
 	return json.RawMessage(`{"action":"cancel"}`), nil

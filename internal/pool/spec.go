@@ -44,6 +44,8 @@ type Spec struct {
 	// roots/list, or nil.
 	Capabilities, Roots       json.RawMessage
 	ProtocolVersion, LogLevel string
+	// AsksForRoots makes roots/list a Question like any other.
+	AsksForRoots bool
 
 	// StartupTimeout bounds connecting and listing, CallTimeout a request's
 	// silence, and MaxCallDuration the whole of it. None is zero.
@@ -127,6 +129,8 @@ type Subscriber interface {
 	// or the server's instructions may.
 	StateChanged(tools bool)
 	Logged(Log)
+	// Announced gives a change of a list, or the completion of a link, as it came.
+	Announced(method string, params json.RawMessage)
 	Refused(Refusal)
 	// ResourceUpdated is called for each Owner that has subscribed to uri.
 	ResourceUpdated(owner Owner, uri string)
