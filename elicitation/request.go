@@ -28,6 +28,8 @@ type Request struct {
 	// Tenant and SessionID say whose question it is. Server says who asks,
 	// CallID and TurnID during what. Each is empty when there is none.
 	Tenant, SessionID, Server, CallID, TurnID string
+	// ParentCallID names the call of the script that made that call, if one did.
+	ParentCallID string
 
 	// Method is the server's request, or empty for a question of the host's own.
 	Method string

@@ -30,6 +30,7 @@ type Remember string
 
 // The choices that a question may offer.
 const (
+	RememberScript  Remember = "script" // for the rest of the script that made the call
 	RememberSession Remember = "session"
 	RememberAlways  Remember = "always"
 )

@@ -135,11 +135,11 @@ func (a *answerer) resolve(ctx context.Context) (*elicitation.Request, elicitati
 	if req.Nested {
 		a.tieNested(req)
 	}
-	req.ID, req.Server, req.CallID, req.TurnID = "", a.server.Name, "", ""
+	req.ID, req.Server, req.CallID, req.ParentCallID, req.TurnID = "", a.server.Name, "", "", ""
 	route := questionRoute{reviewer: a.s.opts.Reviewer, prompter: a.s.opts.Prompter, policy: a.policy}
 	if tied := a.q.Tied; tied != nil {
 		if r := callerOf(tied).run; r != nil {
-			req.CallID, req.TurnID, route.prompter = r.info.ID, r.info.TurnID, r.prompter()
+			req.CallID, req.ParentCallID, req.TurnID, route.prompter = r.info.ID, r.info.ParentID, r.info.TurnID, r.prompter()
 		}
 		if req.Nested { // It ends with the call that it names.
 			var cancel context.CancelFunc

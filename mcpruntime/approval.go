@@ -118,6 +118,9 @@ func (a *approval) holds(v *view, server *Server, e *entry) bool {
 
 // remembered looks for an approval of the whole tool, and then for a narrower one.
 func (a *approval) remembered(ctx context.Context, whole Grant, server *Server, e *entry) bool {
+	if script := a.call.script(); script != nil && slices.Contains(script.allowed.list(), whole.ID) {
+		return true
+	}
 	return a.s.grants.has(ctx, whole.ID, func() []string {
 		place := placeOf(server)
 		a.narrow = narrowGrantsOf(whole, a.call.Arguments, func(key string) toolargs.Place {
@@ -193,7 +196,11 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 		return err
 	}
 	a.granted, a.waited, a.accepted = true, true, wanted
-	s.grants.add(ctx, a.narrow.picked(answer.Extent, grant), answer.Remember)
+	if answer.Remember == elicitation.RememberScript { // It has been offered, so there is one.
+		a.call.script().allowed.add(grant.ID)
+	} else {
+		s.grants.add(ctx, a.narrow.picked(answer.Extent, grant), answer.Remember)
+	}
 	return nil
 }
 
@@ -214,7 +221,9 @@ func (a *approval) offer(need clearance, server *Server) (offer rememberOffer) {
 		}
 		return []elicitation.Remember{elicitation.RememberSession}
 	}
-	offer.whole = lasting(a.s.opts.Approvals != nil)
+	if offer.whole = lasting(a.s.opts.Approvals != nil); a.call.script() != nil {
+		offer.whole = slices.Insert(offer.whole, 0, elicitation.RememberScript)
+	}
 	_, keepsNarrow := a.s.opts.Approvals.(NarrowApprovalStore)
 	for _, grant := range a.narrow.offers {
 		offer.narrow = append(offer.narrow, elicitation.ExtentOffer{Extent: grant.Extent, Label: grant.Label, Remember: lasting(keepsNarrow)})
@@ -318,7 +327,7 @@ func (a *approval) request(e *entry) *elicitation.Request {
 	}
 	return &elicitation.Request{
 		Kind: elicitation.KindApproval, Message: message, Server: t.Server,
-		CallID: a.call.ID, TurnID: a.call.TurnID, Approval: approval,
+		CallID: a.call.ID, ParentCallID: a.call.run.info.ParentID, TurnID: a.call.TurnID, Approval: approval,
 	}
 }
 

@@ -66,6 +66,10 @@ type Call struct {
 	// server, which no policy, reviewer or Sampler sees, and the host answers it
 	// whole. See [PausedCall.InputRequests]. It needs [SessionOptions.Pauses].
 	RelayRounds bool
+	// Parent is the Call that a tool with [HostTool.Scripts] was given, if that tool
+	// makes this one. It then reaches only what the model can, in either form, and no
+	// tool that runs scripts. Its Result is not shaped for the model.
+	Parent *Call
 
 	run *run
 }

@@ -38,10 +38,10 @@ type Problem struct {
 // Tools returns what goes in the next request to the model: host tools, then
 // servers' tools by server and name. If those are deferred, the search tool
 // takes their place, and the tools that it has found are appended in order, so
-// that a provider's prompt cache survives.
+// that a provider's prompt cache survives. See also [ScriptOptions.Exclusive].
 func (c *Catalog) Tools() []Tool {
 	v := c.view
-	if !v.deferred {
+	if !v.deferred && !v.scriptsOnly {
 		return copyTools(v.callable(), c.appended)
 	}
 	shown := slices.Clip(v.hostTools())
@@ -66,6 +66,17 @@ func (c *Catalog) Lookup(name string) (Tool, bool) {
 		return Tool{}, false
 	}
 	return copyTools([]*entry{e})[0], true
+}
+
+// Unadapted is Lookup, with the description and the schema as they were before the
+// [Dialect] changed them. The arguments of a call by Server and Tool follow that schema.
+func (c *Catalog) Unadapted(name string) (Tool, bool) {
+	t, ok := c.Lookup(name)
+	if ok {
+		e := c.view.named(name)
+		t.Description, t.InputSchema, t.Strict, t.Notes = e.def.Description, slices.Clone(e.schema), false, nil
+	}
+	return t, ok
 }
 
 // Removed returns stand-ins for tools that are gone but may still have to be

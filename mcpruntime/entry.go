@@ -19,7 +19,8 @@ type entry struct {
 	schema  json.RawMessage // what arguments are checked against: def's, with file parameters as paths
 	files   []fileParam
 	rule    connectorRule
-	hidden  bool // from the model
+	hidden  bool           // from the model
+	scripts *ScriptOptions // a host tool's
 	restore func(json.RawMessage) (json.RawMessage, error)
 
 	compileOnce sync.Once

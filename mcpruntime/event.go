@@ -113,6 +113,8 @@ type CallInfo struct {
 	Target     Target
 	// Arguments are as the caller gave them, so they may not be valid JSON.
 	Arguments json.RawMessage
+	// ParentID is the ID of the script's call that made this one, or is empty.
+	ParentID string
 }
 
 // StartupSummary names the servers by how their start-up ended. Lazy and

@@ -105,6 +105,10 @@ func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 	if err := x.run.pausing.beforeHostTool(ctx); err != nil {
 		return nil, err
 	}
+	if e.scripts != nil {
+		x.s.prompts.batches.Add(1)
+		defer x.s.prompts.batches.Add(-1)
+	}
 	x.run.sends.Add(1)
 	res, err := callback.Value(x.s.guard, "host tool "+name, func() (*Result, error) {
 		return tool.Executor.CallTool(context.WithValue(ctx, runKey{}, x.run), x.call)

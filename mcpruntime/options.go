@@ -156,7 +156,7 @@ func (o SessionOptions) checked() (*SessionOptions, error) {
 func cloneHostTools(tools []HostTool) []HostTool {
 	tools = slices.Clone(tools)
 	for i := range tools {
-		tools[i].InputSchema = slices.Clone(tools[i].InputSchema)
+		tools[i].InputSchema, tools[i].Scripts = slices.Clone(tools[i].InputSchema), clonePointer(tools[i].Scripts)
 	}
 	return tools
 }

@@ -242,6 +242,7 @@ func (p *pausing) record() *paused.Record {
 	}
 	progress.Round, progress.Task, progress.PollMillis = p.at.Round, p.at.Task, p.at.PollAfter.Milliseconds()
 	progress.Questions, progress.Answers = p.questions.unsettled()
+	progress.ScriptGrants = r.allowed.list()
 	if suspension := p.suspension.Load(); suspension != nil {
 		suspension.addTo(record)
 	} else if p.claim != nil {

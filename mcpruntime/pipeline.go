@@ -33,7 +33,8 @@ type run struct {
 	sends    atomic.Int32 // that are under way, or may have run
 
 	values  context.Context // for its events
-	byModel bool            // it was called by its catalog name
+	byModel bool            // it was called by its catalog name, or by a script
+	allowed scriptGrants    // for the calls whose Parent it is
 }
 
 type runKey struct{}
@@ -91,7 +92,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 		return res, err
 	}
 	res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, clonePointer(&r.info)
-	shapeResult(s, res, r.budget())
+	if res.Full = res.Content; r.call.Parent == nil {
+		shapeResult(s, res, r.budget())
+	}
 	r.finish(res, res.Err)
 	return res, nil
 }
@@ -110,6 +113,9 @@ func (r *run) adopt() {
 	if c.Name == "" {
 		r.info.Target.Server, r.info.Target.Tool = c.Server, c.Tool
 	}
+	if script := c.script(); script != nil {
+		r.info.ParentID, r.byModel = script.info.ID, true
+	}
 	if p := r.pausing; p != nil && p.claim != nil {
 		r.info.Target = infoOf(&p.claim.Record.Call).Target
 	}
@@ -127,7 +133,11 @@ func (r *run) resolve(ctx context.Context) (err error) {
 	if err := r.pausing.refusal(); err != nil {
 		return err
 	}
-	if r.entry, err = resolveTool(ctx, r.s, &r.call); err == nil {
+	switch r.entry, err = resolveTool(ctx, r.s, &r.call); {
+	case err != nil:
+	case r.call.Parent != nil && (r.entry.hidden || r.entry.scripts != nil):
+		err = errkind.Errorf(ErrNotFound, "a script cannot call %q", termtext.Clip(r.entry.tool.Tool, 256))
+	default:
 		r.info.Target = targetOf(r.s, r.entry)
 	}
 	return err
@@ -241,7 +251,7 @@ func (r *run) passedOn(call *Call) (*Call, error) {
 		return nil, errors.New("mcpruntime: a hook changed which tool is called; call the Session instead")
 	}
 	inner := *call
-	inner.ID, inner.TurnID, inner.run = r.info.ID, r.info.TurnID, r
+	inner.ID, inner.TurnID, inner.Parent, inner.run = r.info.ID, r.info.TurnID, r.call.Parent, r
 	inner.Arguments, inner.Meta = slices.Clone(call.Arguments), cloneMeta(call.Meta)
 	return &inner, nil
 }

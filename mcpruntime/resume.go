@@ -21,9 +21,10 @@ type Resumption struct {
 	// Answers are by the ID of their question. A question that has no valid answer
 	// here is asked again, as a new call would ask it.
 	Answers map[string]elicitation.Response
-	// Pause and Prompter are as in [Call]. A call that pauses again gets a new ID.
+	// Pause, Prompter and Parent are as in [Call]. A call that pauses again gets a new ID.
 	Pause    bool
 	Prompter ElicitationReviewer
+	Parent   *Call
 	// InputResponses answers [PausedCall.InputRequests]. The server gets this JSON
 	// object as it is.
 	InputResponses json.RawMessage
@@ -79,7 +80,7 @@ func (p *pausing) resume(given *Resumption) error {
 	r.byModel, r.call = c.ByModel, Call{
 		ID: c.ID, TurnID: c.TurnID, Server: c.Server, Tool: c.Tool, Arguments: c.Arguments,
 		Meta: was.Meta, Model: Model{was.Model, was.ModelSettings},
-		Pause: given.Pause, Prompter: given.Prompter, RelayRounds: was.RelayRounds,
+		Pause: given.Pause, Prompter: given.Prompter, Parent: given.Parent, RelayRounds: was.RelayRounds,
 	}
 	p.at.Round, p.at.Task = clonePointer(was.Round), clonePointer(was.Task)
 	if was.RelayRounds && was.Round != nil && was.Questions == nil {
@@ -89,6 +90,7 @@ func (p *pausing) resume(given *Resumption) error {
 		}
 		p.at.Round.Responses, p.at.Answered = slices.Clone(responses), true
 	}
+	r.allowed.add(was.ScriptGrants...)
 	p.questions.load(was, c.ID, given.Answers)
 	for i, s := range lineage(r.s)[:min(len(was.Sources), len(p.claim.Record.Sessions))] {
 		was.Sources[i].AddTo(s.history)

@@ -96,6 +96,8 @@ type HostTool struct {
 	// Executor runs it. It reports a failure that the model should hear in
 	// Result.Err; a Go error stops the turn.
 	Executor ToolExecutor
+	// Scripts is nil unless it calls other tools on the model's behalf.
+	Scripts *ScriptOptions
 }
 
 // Dialect fits tools and results to one model provider. Package provider has

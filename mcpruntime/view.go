@@ -17,10 +17,11 @@ import (
 // with the same lists and settings share one, and views that agree on a server
 // share its segment, which is what makes an idle Session small.
 type view struct {
-	segments []*segment // the host's tools, and then each server's by name
-	deferred bool
-	maxTools int // the dialect's, or zero
-	problems []Problem
+	segments    []*segment // the host's tools, and then each server's by name
+	deferred    bool
+	scriptsOnly bool // the model is shown the host's tools alone
+	maxTools    int  // the dialect's, or zero
+	problems    []Problem
 	// fingerprint covers all that the model can see.
 	fingerprint uint64
 

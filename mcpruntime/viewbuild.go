@@ -42,7 +42,11 @@ func newViewSettings(o *SessionOptions, n *narrowing) viewSettings {
 	}
 	for _, t := range o.Tools {
 		d.Add(t.Name, t.Description, string(t.InputSchema))
-		d.AddBool(t.ReadOnly)
+		d.AddBool(t.ReadOnly, t.Scripts != nil)
+		if t.Scripts != nil {
+			d.Add(t.Scripts.DescribeKey)
+			d.AddBool(t.Scripts.Describe != nil, t.Scripts.Exclusive)
+		}
 	}
 	for ; n != nil; n = n.outer {
 		for _, names := range [][]string{n.servers, n.allow, n.block, n.added} {
@@ -105,7 +109,8 @@ func (b *viewBuilder) build(lists []listed) *view {
 	host := b.hostEntries()
 	shown, hidden := b.filter(b.name(b.describe(lists)), lists)
 	own := []*entry{pageEntry()}
-	v.deferred = b.opts.Deferral.applies(shown, v.maxTools, len(host)+len(own))
+	b.describeScriptTools(host, shown)
+	v.deferred = !v.scriptsOnly && b.opts.Deferral.applies(shown, v.maxTools, len(host)+len(own))
 	if v.deferred {
 		for _, e := range shown {
 			e.tool.Deferred = true
@@ -113,7 +118,9 @@ func (b *viewBuilder) build(lists []listed) *view {
 		own = append(own, searchEntry(shown))
 	}
 	offered := b.adapt(slices.Concat(host, shown, own))
-	v.fingerprint = fingerprint(b.cache.seed, offered)
+	if v.fingerprint = fingerprint(b.cache.seed, offered); v.scriptsOnly {
+		v.fingerprint = fingerprint(b.cache.seed, host)
+	}
 	v.segments = b.segment(append(offered, hidden...), lists)
 	return new(*v)
 }
@@ -154,6 +161,7 @@ func (b *viewBuilder) withholds(t *Tool) bool {
 func (b *viewBuilder) hostEntries() (entries []*entry) {
 	for _, t := range b.opts.Tools {
 		if e := hostEntry(t.Name, t.Description, t.InputSchema, t.ReadOnly); b.narrowing.allowsTool(&e.tool) && !b.withholds(&e.tool) {
+			e.scripts = t.Scripts
 			entries = append(entries, e)
 		}
 	}

@@ -35,6 +35,10 @@ func (d *dialog) confirm(question string, show func()) elicitation.Response {
 	for {
 		show()
 		words := []string{"yes"}
+		if slices.Contains(d.req.Remember, elicitation.RememberScript) {
+			words = append(words, "rest of script")
+			d.say("Rest of script means yes for this tool until the script that calls it ends.")
+		}
 		if slices.Contains(d.req.Remember, elicitation.RememberSession) {
 			words = append(words, "session")
 			d.say("Session means yes until this conversation ends.")
@@ -49,6 +53,8 @@ func (d *dialog) confirm(question string, show func()) elicitation.Response {
 		switch word := d.choose(question, "no", words...); word {
 		case "yes":
 			return elicitation.Response{Action: elicitation.Accept}
+		case "rest of script":
+			return elicitation.Response{Action: elicitation.Accept, Remember: elicitation.RememberScript}
 		case "session", "always":
 			return elicitation.Response{Action: elicitation.Accept, Remember: elicitation.Remember(word)}
 		case "cancel":

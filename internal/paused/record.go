@@ -80,6 +80,8 @@ type Progress struct {
 	// Suspended says that a host tool has begun, and ToolState is its own.
 	Suspended bool   `json:"suspended,omitempty"`
 	ToolState []byte `json:"tool_state,omitempty"`
+	// ScriptGrants are the ids of the approvals that were given for the rest of its script.
+	ScriptGrants []string `json:"script_grants,omitempty"`
 }
 
 // Begun reports whether the tool has already had the call.
