@@ -15,7 +15,8 @@ type flags struct {
 	home, idTokenFile  string
 	dialect            mcpruntime.Dialect
 	yes, json, verbose bool
-	sandbox            bool
+	codeFlags
+	sandbox bool
 
 	lockFile     string
 	nextLockFile string // what the command lock is about to write or check
@@ -63,6 +64,7 @@ func (f *flags) forAll(set *flag.FlagSet) {
 		return err
 	})
 	set.StringVar(&f.idTokenFile, "id-token-file", "", "Read the OpenID Connect ID token for ema_auth from `FILE`")
+	f.forCodeMode(set)
 	set.BoolVar(&f.json, "json", false, "Write machine-readable output")
 	set.BoolVar(&f.verbose, "verbose", false, "Write diagnostics and servers' log messages to standard error")
 }

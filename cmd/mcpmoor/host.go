@@ -97,7 +97,9 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		Logger:        logger,
 	})
 	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}}
+	tools, closeWorkers := a.codeTools(false)
 	h.close = func() {
+		defer closeWorkers()
 		if err := manager.Close(); err != nil {
 			a.notef("%v", err)
 		}
@@ -109,6 +111,7 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		Servers:   cfg.Servers,
 		Policy:    mcpruntime.Policy{FullAccess: a.yes},
 		Guards:    guards,
+		Tools:     tools,
 		Prompter:  h.progress.hiddenDuring(h.questions),
 		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
 		Pauses:    &mcpruntime.PauseOptions{Store: pause.NewDirStore(filepath.Join(state, "paused"))},

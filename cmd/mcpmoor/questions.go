@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -42,7 +43,7 @@ func (q *questions) beginAs(callID string, answerer elicitation.Reviewer) {
 func (q *questions) sending(_ context.Context, req *mcpruntime.MetaRequest) (map[string]json.RawMessage, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if req.Call.ID == q.callID {
+	if parent := req.Call.Parent; req.Call.ID == q.callID || parent != nil && parent.ID == q.callID {
 		q.sentTo = req.Call.Target().Server
 	}
 	return nil, nil
@@ -71,7 +72,7 @@ func (q *questions) Review(ctx context.Context, req *elicitation.Request) (elici
 // call its question is for, so that one counts if the server has the running call.
 func (q *questions) fromRunningCall(req *elicitation.Request) bool {
 	if req.CallID != "" {
-		return req.CallID == q.callID
+		return cmp.Or(req.ParentCallID, req.CallID) == q.callID
 	}
 	return q.sentTo != "" && req.Server == q.sentTo
 }

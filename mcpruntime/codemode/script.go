@@ -1,0 +1,182 @@
+package codemode
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
+)
+
+const (
+	// yieldAfter is how long a waiting script keeps a worker that another is waiting for.
+	yieldAfter = 250 * time.Millisecond
+	// maxStateBytes leaves room, in base64, in what a Session stores of a paused call.
+	maxStateBytes = 22 << 20
+)
+
+// script is one call of run_code. One goroutine takes it from event to event: the
+// player runs the code, and the scheduler runs the calls that the code makes.
+type script struct {
+	state
+	limits    *Limits
+	call      *mcpruntime.Call
+	player    player
+	scheduler scheduler
+	// failure is why it ended without returning.
+	failure error
+}
+
+func newScript(r *Runner, limits *Limits, call *mcpruntime.Call) *script {
+	s := &script{limits: limits, call: call}
+	s.player = player{runner: r, limits: limits, state: &s.state, tenant: call.Session().Tenant(), mayPause: call.Pause}
+	s.scheduler = newScheduler(&caller{indexes: &r.indexes, parent: call}, limits.ParallelCalls)
+	return s
+}
+
+func (s *script) run(ctx context.Context) (*mcpruntime.Result, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	closed := s.player.runner.pool.Closed()
+	defer context.AfterFunc(closed, func() { stop(mcpruntime.ErrClosed) })()
+	defer s.player.release()
+
+	if err := s.begin(ctx); err != nil {
+		s.fail(err)
+	}
+	if err := s.loop(ctx); err != nil {
+		stop(err)
+	}
+	if closed.Err() != nil {
+		stop(mcpruntime.ErrClosed)
+	}
+	if ctx.Err() != nil {
+		s.scheduler.abandon(ctx)
+		return nil, context.Cause(ctx)
+	}
+	if paused := s.scheduler.pausedCalls(); len(paused) > 0 && s.failure == nil {
+		stored, err := s.stored()
+		if err == nil {
+			return s.call.Suspend(&mcpruntime.Suspension{State: stored, Calls: paused}), nil
+		}
+		s.fail(err)
+	}
+	s.scheduler.abandon(ctx)
+	return report(&s.state, s.failure), nil
+}
+
+// begin runs a new script to its first wait, or a paused one to where it was.
+func (s *script) begin(ctx context.Context) error {
+	resumed := s.call.Resumed()
+	if resumed != nil {
+		if err := s.decode(resumed.State); err != nil {
+			return fmt.Errorf("it cannot be resumed, and calls that it made before may have run: %w", err)
+		}
+		s.scheduler.answers = resumed.Answers
+		s.scheduler.enqueue(s.Calls)
+	}
+	names, err := s.scheduler.begin(ctx)
+	switch {
+	case err != nil || s.Returned:
+		return err
+	case resumed != nil:
+		return s.player.resume(ctx)
+	}
+	code := rawjson.StringAt(s.call.Arguments, "code")
+	if len(code) > s.limits.CodeBytes {
+		return fmt.Errorf("its code is over the limit of %s; fetch data with tools instead of writing it out", size(s.limits.CodeBytes))
+	}
+	s.Version, s.Program = stateVersion, wire.Program{Code: code, Seed: make([]byte, 32), Names: names, MemoryBytes: s.limits.MemoryBytes}
+	_, _ = rand.Read(s.Program.Seed) // It never fails.
+	return s.deliver(ctx, event{Kind: wire.Start})
+}
+
+// loop returns when nothing more can happen in this process. Its error stops the turn.
+func (s *script) loop(ctx context.Context) error {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		s.scheduler.startCalls(ctx)
+		calling := s.scheduler.busy()
+		if !calling && (s.ended() || len(s.scheduler.pausedCalls()) > 0) {
+			break
+		}
+		wait, hasTimer := time.Until(time.UnixMilli(s.NextTimer)), s.NextTimer != 0 && !s.ended()
+		switch {
+		case !calling && !hasTimer:
+			s.fail(errors.New("it waits for a promise that nothing can settle"))
+			continue
+		case !calling && wait >= s.player.timeLeft():
+			s.fail(fmt.Errorf("its timers would take it past its time limit of %v", s.limits.ComputeTime))
+			continue
+		case !hasTimer || wait > yieldAfter:
+			wait, hasTimer = yieldAfter, false
+		}
+		if timer.Reset(wait); !hasTimer && calling && s.NextTimer == 0 && !s.player.mayYield() {
+			timer.Stop()
+		}
+
+		var next event
+		began := time.Now()
+		select {
+		case <-ctx.Done():
+		case <-timer.C:
+			if hasTimer {
+				next.Kind = wire.Tick
+			} else {
+				s.player.yieldIfWanted()
+			}
+		case a := <-s.scheduler.ended:
+			if next = s.scheduler.finish(a); a.stop != nil {
+				return a.stop
+			}
+		}
+		if !calling {
+			s.Slept += time.Since(began)
+		}
+		if next.Kind != 0 && !s.ended() && ctx.Err() == nil {
+			if err := s.deliver(ctx, next); err != nil {
+				s.fail(err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *script) ended() bool { return s.Returned || s.failure != nil }
+
+// deliver gives the script an event, and queues the calls that it then makes.
+func (s *script) deliver(ctx context.Context, e event) error {
+	known := len(s.Calls)
+	err := s.player.play(ctx, e, s.scheduler.argumentBytes)
+	s.scheduler.enqueue(s.Calls[known:])
+	if s.Returned {
+		s.scheduler.finishWrites()
+	}
+	return err
+}
+
+func (s *script) fail(err error) {
+	if s.failure == nil {
+		s.failure = err
+	}
+	s.player.release()
+	s.scheduler.startNoMore()
+}
+
+// stored returns the state with which the script pauses.
+func (s *script) stored() ([]byte, error) {
+	if s.Returned {
+		s.Events = nil
+	}
+	data, err := s.encode()
+	if err == nil && (s.Events == nil && !s.Returned || len(data) > maxStateBytes) {
+		err = fmt.Errorf("a call has to wait for an answer, and the script has handled too much data to be paused (the limit is %s); make that call in a smaller script",
+			size(min(s.limits.RecordBytes, maxStateBytes)))
+	}
+	return data, err
+}
