@@ -46,7 +46,7 @@ func (c *Client) startCheck(hold time.Duration, test func() (verdict error)) {
 	if !c.posts.Go(func() {
 		defer finish()
 		if verdict := test(); verdict != nil {
-			c.expire(verdict)
+			_ = c.expire(verdict)
 		}
 	}) {
 		finish()

@@ -32,7 +32,7 @@ func Grace(due time.Time) time.Duration {
 // GraceAfter is Grace for a context that has ended. It is zero unless the
 // deadline ended it.
 func GraceAfter(ctx context.Context) time.Duration {
-	if due, ok := ctx.Deadline(); ok && ctx.Err() == context.DeadlineExceeded { //nolint:errorlint // Err returns it bare
+	if due, ok := ctx.Deadline(); ok && ctx.Err() == context.DeadlineExceeded {
 		return Grace(due)
 	}
 	return 0
