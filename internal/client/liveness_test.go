@@ -31,6 +31,20 @@ func wantExpired(t *testing.T, c *Client, want bool) {
 	}
 }
 
+// expiresAfter checks that some calls fail in a way that does not get them sent
+// again, and that the next is refused unsent.
+func expiresAfter(t *testing.T, c *Client, lost int, text string) {
+	t.Helper()
+	for range lost {
+		_, err := act(t, c)
+		if e, _ := errors.AsType[*Error](err); e == nil || e.Kind == KindExpired {
+			t.Fatalf("got %v, want the server's refusal", err)
+		}
+	}
+	_, err := act(t, c)
+	wantError(t, err, KindExpired, false, text)
+}
+
 func TestCookiesStayWithTheirConnection(t *testing.T) {
 	t.Parallel()
 	for _, oldSSE := range []bool{false, true} {
@@ -82,13 +96,7 @@ func TestSessionExpiryInAnyStatus(t *testing.T) {
 			}}
 			c := dialInMemory(t, s.ListenInMemory(t), &Config{})
 			s.ForgetSessions()
-			for range tc.lost {
-				if _, err := act(t, c); err == nil || err.(*Error).Kind == KindExpired { //nolint:errorlint // Call's errors are bare
-					t.Fatalf("got %v, which would have a call that may have run sent again", err)
-				}
-			}
-			_, err := act(t, c)
-			wantError(t, err, KindExpired, false, "session")
+			expiresAfter(t, c, tc.lost, "session")
 		})
 	}
 }
@@ -156,13 +164,7 @@ func TestServerThatChangesEraEndsTheClient(t *testing.T) {
 			s.HTTP = func(x *ts.Exchange) bool { return changed.Load() && tc.reject(x) }
 			c := dialInMemory(t, s.ListenInMemory(t), &Config{Hint: tc.version})
 			changed.Store(true)
-			for range tc.lost {
-				if _, err := act(t, c); err == nil {
-					t.Fatal("the call worked")
-				}
-			}
-			_, err := act(t, c)
-			wantError(t, err, KindExpired, false, "")
+			expiresAfter(t, c, tc.lost, "")
 		})
 	}
 }

@@ -111,9 +111,7 @@ func (s *source) next() []byte {
 func readLines(r io.Reader, limit int, midLine *atomic.Bool, emit func(frame)) error {
 	src, line := source{r: r}, collector{limit: limit}
 	for p := src.next(); p != nil; p = src.next() {
-		if open := bytes.HasSuffix(bytes.TrimRight(p, "\x00\r "), []byte{'}'}); open != midLine.Load() {
-			midLine.Store(open)
-		}
+		open := bytes.HasSuffix(bytes.TrimRight(p, "\x00\r "), []byte{'}'})
 		for ended := true; ended && len(p) > 0; {
 			var piece []byte
 			piece, p, ended = bytes.Cut(p, []byte{'\n'})
@@ -123,6 +121,9 @@ func readLines(r io.Reader, limit int, midLine *atomic.Bool, emit func(frame)) e
 			if ended {
 				emit(line.take())
 			}
+		}
+		if open != midLine.Load() {
+			midLine.Store(open)
 		}
 	}
 	emit(line.take())
