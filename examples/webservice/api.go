@@ -53,11 +53,17 @@ func (s *site) answer(_ http.ResponseWriter, r *http.Request, c *conversation) e
 		Action   elicitation.Action
 		Content  json.RawMessage
 		Remember elicitation.Remember
+		Extent   elicitation.Extent
 	}
 	if err := decode(r, &body); err != nil {
 		return err
 	}
-	return c.questions.Answer(c.owner(), body.ID, elicitation.Response{Action: body.Action, Content: body.Content, Remember: body.Remember})
+	return c.questions.Answer(c.owner(), body.ID, elicitation.Response{Action: body.Action, Content: body.Content, Remember: body.Remember, Extent: body.Extent})
+}
+
+func (s *site) revoke(_ http.ResponseWriter, r *http.Request, c *conversation) error {
+	defer c.touch()
+	return c.Revoke(r.Context(), r.PathValue("id"))
 }
 
 func (s *site) login(w http.ResponseWriter, r *http.Request, c *conversation) error {

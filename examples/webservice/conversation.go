@@ -28,7 +28,7 @@ func (c *conversation) owner() elicitation.Owner {
 // Emit hears the Session's events.
 func (c *conversation) Emit(e mcpruntime.Event) {
 	switch e.Kind {
-	case mcpruntime.EventServerState, mcpruntime.EventCatalogChanged, mcpruntime.EventLoginEnd:
+	case mcpruntime.EventServerState, mcpruntime.EventCatalogChanged, mcpruntime.EventLoginEnd, mcpruntime.EventCallEnd:
 		c.touch()
 	}
 }

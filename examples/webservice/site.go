@@ -33,6 +33,7 @@ func newSite(h *host, public *url.URL) http.Handler {
 	mux.Handle("GET /api/state", s.forUser(s.state))
 	mux.Handle("POST /api/call", s.forUser(s.call))
 	mux.Handle("POST /api/answer", s.forUser(s.answer))
+	mux.Handle("POST /api/approvals/{id}/revoke", s.forUser(s.revoke))
 	mux.Handle("POST /api/servers/{server}/login", s.forUser(s.login))
 	mux.Handle("POST /api/servers/{server}/logout", s.forUser(s.logout))
 	mux.Handle("POST /api/servers/{server}/reconnect", s.forUser(s.reconnect))

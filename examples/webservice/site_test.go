@@ -53,6 +53,29 @@ func TestQuestionsStayWithTheirUser(t *testing.T) {
 	}
 }
 
+func TestANarrowApprovalIsOfferedListedAndRevoked(t *testing.T) {
+	_, site, _ := startSite(t)
+	alice, bob := newUser(t, site), newUser(t, site)
+	// book returns the first question's kind, and gives each question the same answer.
+	book := func(arguments, answer string) string {
+		booking := alice.start(t.Context(), "bistro__book", arguments)
+		first := alice.question()
+		if alice.answer(http.StatusOK, first, answer); first.Kind == "approval" && answer != `"Action":"decline"` {
+			alice.answer(http.StatusOK, alice.question(), `"Action":"decline"`)
+		}
+		<-booking
+		return string(first.Kind)
+	}
+	book(`{"guests":4}`, `"Action":"accept","Remember":"session","Extent":"arguments"`)
+	listed := alice.await("an approval", func(s stateView) bool { return len(s.Approvals) == 1 }).Approvals[0]
+	bob.expect(http.StatusOK, "POST", "/api/approvals/"+listed.ID+"/revoke", "")
+	same, other := book(`{"guests":4}`, `"Action":"decline"`), book(`{"guests":5}`, `"Action":"decline"`)
+	alice.expect(http.StatusOK, "POST", "/api/approvals/"+listed.ID+"/revoke", "")
+	if revoked := book(`{"guests":4}`, `"Action":"decline"`); same != "form" || other != "approval" || revoked != "approval" || listed.Label != "with the same guests" {
+		t.Errorf("under %+v the first questions were %s and %s, and then %s", listed, same, other, revoked)
+	}
+}
+
 func TestLoginsStayWithTheirUser(t *testing.T) {
 	h, site, _ := startSite(t)
 	alice, bob := newUser(t, site), newUser(t, site)

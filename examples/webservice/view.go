@@ -16,6 +16,7 @@ type (
 		Version, User string
 		Servers       []serverView
 		Questions     []questionView
+		Approvals     []approvalView
 	}
 	serverView struct {
 		Name, Problem string
@@ -33,6 +34,12 @@ type (
 		Arguments                      []namedValue
 		Fields                         []fieldView
 		Remember                       []elicitation.Remember
+		Extents                        []elicitation.ExtentOffer
+		Rule, Reason                   string
+	}
+	approvalView struct {
+		ID, Server, Tool, Label string
+		Scope                   elicitation.Remember
 	}
 	fieldView struct {
 		Name, Title, Description, Default string
@@ -66,14 +73,18 @@ func viewOf(ctx context.Context, c *conversation) (*stateView, error) {
 		view.Servers = append(view.Servers, server)
 	}
 	for _, req := range c.questions.Open(c.owner()) {
-		q := questionView{ID: req.ID, Kind: req.Kind, Server: req.Server, Message: req.Message, URL: req.URL, Fields: fieldsOf(req), Remember: req.Remember}
+		q := questionView{ID: req.ID, Kind: req.Kind, Server: req.Server, Message: req.Message, URL: req.URL, Fields: fieldsOf(req), Remember: req.Remember, Extents: req.Extents}
 		if req.Approval != nil {
-			q.Tool = req.Approval.Tool
+			q.Tool, q.Rule, q.Reason = req.Approval.Tool, req.Approval.Rule, req.Approval.Reason
 			for _, argument := range req.Approval.Arguments {
 				q.Arguments = append(q.Arguments, namedValue{argument.Name, string(argument.Value)})
 			}
 		}
 		view.Questions = append(view.Questions, q)
+	}
+	grants, _ := c.Grants(ctx) // While the store is down, the page has those of this conversation.
+	for _, g := range grants {
+		view.Approvals = append(view.Approvals, approvalView{g.ID, g.Server, g.Tool, g.Label, g.Scope})
 	}
 	return view, nil
 }

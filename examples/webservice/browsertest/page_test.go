@@ -42,6 +42,7 @@ func checkBooking(p page) {
 	p.click("#mcp__bistro__book button")
 	p.see(".approval", "bistro / book")
 	p.see(".approval dd", "4")
+	p.fill(`.approval [name="extent"]`, "with the same")
 	p.shoot("approval")
 	p.click(".approval .session")
 
@@ -61,6 +62,13 @@ func checkBooking(p page) {
 	p.click("#mcp__bistro__book button")
 	p.click(".form .decline") // The approval was remembered.
 	p.see(latest, "Nothing was booked.")
+
+	p.see("#approvals", "Allowed in this conversation with the same guests")
+	p.shoot("remembered")
+	p.click("#approvals .revoke")
+	p.see("#approvals:empty", "")
+	p.click("#mcp__bistro__book button")
+	p.click(".approval .decline")
 }
 
 func checkMarkup(p page) {

@@ -69,19 +69,34 @@ function drawQuestion(q) {
   const approval = q.Kind === "approval";
   const form = fields(q.Fields);
   const problem = el("p", { className: "problem", role: "alert" });
+  const covers = el("select", { name: "extent" }, el("option", { value: "" }, "with any arguments"),
+    (q.Extents ?? []).map((offer) => el("option", { value: offer.Extent }, visible(offer.Label))));
   const send = (action, remember = "") => attempt(problem, () =>
-    post("/api/answer", `{"ID":${JSON.stringify(q.ID)},"Action":"${action}","Remember":${JSON.stringify(remember)},"Content":${action === "accept" ? form.json() : "{}"}}`));
+    post("/api/answer", `{"ID":${JSON.stringify(q.ID)},"Action":"${action}","Remember":${JSON.stringify(remember)},"Extent":${JSON.stringify(covers.value)},"Content":${action === "accept" ? form.json() : "{}"}}`));
   const lasting = { session: "Allow in this conversation", always: "Always allow" };
   return el("article", { className: `question ${q.Kind}` },
     el("h3", {}, approval ? "Allow this tool to run?" : `The server “${q.Server}” asks`),
     el("p", {}, approval ? el("code", {}, visible(`${q.Server} / ${q.Tool}`)) : q.Message),
     q.URL && el("p", {}, isWebURL(q.URL) ? el("a", { href: q.URL, target: "_blank", rel: "noopener noreferrer" }, new URL(q.URL).href) : q.URL),
     q.Arguments && el("dl", {}, q.Arguments.flatMap((a) => [el("dt", {}, visible(a.Name)), el("dd", {}, visible(readable(a.JSON)))])),
-    el("form", { onsubmit: send("accept") }, form.nodes, problem,
+    q.Rule && el("p", {}, `Asked by ${q.Rule}`, q.Reason && `: ${q.Reason}`),
+    el("form", { onsubmit: send("accept") }, form.nodes,
+      q.Extents && el("label", {}, el("span", {}, "If you allow it more than once, that covers calls"), covers),
+      problem,
       el("div", { className: "actions" },
         el("button", { className: "primary" }, approval ? "Allow once" : "Send"),
         (q.Remember ?? []).map((scope) => scope in lasting && button(lasting[scope], send("accept", scope), scope)),
         button(approval ? "Deny" : "Decline", send("decline"), "decline"))));
+}
+
+function drawApproval(a) {
+  const problem = el("p", { className: "problem", role: "alert" });
+  return el("article", {},
+    el("div", { className: "row" },
+      el("h3", {}, el("small", {}, `${a.Server} / `), visible(a.Tool)),
+      button("Revoke", attempt(problem, () => post(`/api/approvals/${a.ID}/revoke`)), "revoke")),
+    el("p", {}, `${a.Scope === "always" ? "Always allowed" : "Allowed in this conversation"} ${visible(a.Label) || "with any arguments"}`),
+    problem);
 }
 
 for (let version = ""; ;) {
@@ -91,6 +106,8 @@ for (let version = ""; ;) {
     byID("offline").hidden = true;
     byID("user").textContent = state.User;
     sync(byID("servers"), state.Servers, drawServer);
+    sync(byID("approvals"), state.Approvals, drawApproval);
+    byID("approvals").previousElementSibling.hidden = !state.Approvals;
     const shown = byID("questions").lastChild;
     sync(byID("questions"), state.Questions, drawQuestion);
     if (byID("questions").lastChild !== shown) byID("questions").lastChild?.scrollIntoView({ block: "nearest" });
