@@ -32,6 +32,8 @@ type Config struct {
 	expanded map[string][]string
 	// disabledBy holds, by server, the place and the key that switched it off.
 	disabledBy map[string]string
+	// ruleNames holds the files' own rules, without their conditions.
+	ruleNames []ruleName
 }
 
 // Options adjusts reading. Nil means the zero Options.

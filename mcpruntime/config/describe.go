@@ -74,7 +74,7 @@ func (c *Config) Describe() []Description {
 		case s.Transport != nil:
 			d.Transport = mcpruntime.TransportCustom
 		}
-		d.Target, d.Settings = termtext.Line(d.Target), m.settings(&s)
+		d.Target, d.Settings = termtext.Line(d.Target), append(m.settings(&s), c.describeRules(&s)...)
 		if s.Err != nil {
 			d.Error = termtext.Line(s.Err.Error())
 		}

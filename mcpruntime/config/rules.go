@@ -12,8 +12,6 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/configdoc"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
-	"github.com/mcpmoor/mcpmoor/internal/wildcard"
-	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
 
@@ -261,51 +259,3 @@ func asJSON(v *configdoc.Value) (json.RawMessage, error) {
 	}
 	return json.RawMessage(text), nil
 }
-
-// compileRules makes one guard of the rules of all files.
-func (l *loader) compileRules() error {
-	if len(l.rules) == 0 {
-		return nil
-	}
-	set, err := rules.New(l.rules...)
-	if err == nil {
-		l.config.HostGuards = []mcpruntime.Guard{hostToolGuard{set}}
-	}
-	return err
-}
-
-// ownRules returns the files' rules as a server carries them.
-func (c *Config) ownRules() (guards []mcpruntime.Guard) {
-	for _, g := range c.HostGuards {
-		if own, ok := g.(hostToolGuard); ok {
-			guards = append(guards, own.set)
-		}
-	}
-	return guards
-}
-
-// applyOwnRules puts the rules on the server itself, so that a host which passes
-// on nothing but the servers still has them.
-func (e *entry) applyOwnRules() {
-	e.server.Guards = append(e.server.Guards, e.config.ownRules()...)
-	for _, broken := range e.brokenRules {
-		if e.server.Err == nil && wildcard.Match(cmp.Or(broken.server, "*"), e.server.Name) {
-			e.server.Err = broken.err
-		}
-	}
-}
-
-// hostToolGuard applies rules to the host's own tools alone, since the servers
-// carry theirs, and get new ones with each reload.
-type hostToolGuard struct{ set *rules.Set }
-
-func (g hostToolGuard) ID() string { return "host/" + g.set.ID() }
-
-func (g hostToolGuard) Screen(listing *mcpruntime.Listing) mcpruntime.Screening {
-	if listing.Server != "" {
-		return mcpruntime.Screening{}
-	}
-	return g.set.Screen(listing)
-}
-
-func (hostToolGuard) Problems([]mcpruntime.Listing) []mcpruntime.Problem { return nil }

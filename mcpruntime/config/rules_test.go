@@ -3,6 +3,7 @@ package config_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -117,6 +118,36 @@ func TestAHostThatPassesOnOnlyTheServersLosesNoDenial(t *testing.T) {
 		s, err := l.start(l.load("a.json", `{`+top+`, "mcpServers": {"s": {"url": "`+url+`"}, "t": {"url": "`+url+`"}}}`))
 		if l.must(err); mcpruntime.ErrorKind(l.ping(s, "s")) != "denied" {
 			t.Errorf("%s: %v", top, l.ping(s, "s"))
+		}
+	}
+}
+
+func TestRulesAreDescribed(t *testing.T) {
+	c := newLab(t).load("a.json", `{"rules": [{"decision": "ask", "server": "t"}, {"decision": "allow", "tool": "w*", "arguments": {"key": {"equals": "hush"}}}],
+		"permissions": {"deny": ["mcp__s__r*"]}, `+oneServer+"}")
+	const want = `rule: allow w*, by rule 2 of a.json; rule: deny, by "mcp__s__r*" under "permissions.deny" in a.json`
+	if got := strings.Join(c.Describe()[0].Settings, "; "); got != want {
+		t.Error(got)
+	}
+}
+
+func TestTheManualsPoliciesDoWhatItSays(t *testing.T) {
+	l := newLab(t)
+	blocks := regexp.MustCompile("(?s)```(json|toml)(.*?)```").FindAllStringSubmatch(l.read("../../docs/rules.md"), 3)
+	for i, calls := range []map[[2]string]mcpruntime.Decision{
+		{
+			{"write_file", `{"path":"src/a"}`}: "allow", {"write_file", `{"path":"a"}`}: "", {"write_file", `{"path":"src/.env.local"}`}: "deny",
+			{"read_file", `{"path":".ssh/id"}`}: "deny",
+		},
+		{{"fetch", `{"url":"https://wiki.corp.example"}`}: "deny", {"fetch", `{"url":"http://127.0.0.1:1"}`}: "deny", {"fetch", `{"url":"https://a.example"}`}: ""},
+		{{"send_mail", `{}`}: "ask", {"list_mail", `{}`}: ""},
+	} {
+		c := l.load("servers.json", `{"mcpServers": {"files": {"command": "srv"}}}`, "policy."+blocks[i][1], blocks[i][2])
+		l.wantProblems(c)
+		for call, want := range calls {
+			if got := l.ruling(c.Servers[0].Guards, "files", call[0], call[1]); got.Decision != want {
+				t.Errorf("policy %d, %q: got %q, want %q", i+1, call, got.Decision, want)
+			}
 		}
 	}
 }
