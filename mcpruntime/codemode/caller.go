@@ -3,6 +3,7 @@ package codemode
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -168,8 +169,11 @@ func (c *caller) cancelPaused(ctx context.Context, id string) {
 
 // refusal sorts an error into one that the script may catch, and one that stops the turn.
 func refusal(ctx context.Context, err error) (*mcpruntime.Result, error) {
-	if ctx.Err() != nil || mcpruntime.ErrorKind(err) == "other" {
+	if ctx.Err() != nil || errors.Is(err, mcpruntime.ErrClosed) {
 		return &mcpruntime.Result{}, err
+	}
+	if mcpruntime.ErrorKind(err) == "other" {
+		err = errkind.Errorf(mcpruntime.ErrUnavailable, "%v", err)
 	}
 	return &mcpruntime.Result{Err: err}, nil
 }

@@ -3,6 +3,7 @@ package codemode
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
@@ -109,7 +110,7 @@ func (s *scheduler) finish(a *attempt) event {
 		s.index = a.index
 	}
 	if a.stop != nil {
-		if a.MayHaveRun = a.result == nil || a.result.MayHaveRun; a.cancelled {
+		if a.MayHaveRun = a.result == nil || a.result.MayHaveRun; a.cancelled && errors.Is(a.stop, context.Canceled) {
 			a.stop = nil
 		}
 		s.remove(a, cancelled)

@@ -81,8 +81,11 @@ func (s *script) begin(ctx context.Context) error {
 	}
 	names, err := s.scheduler.begin(ctx)
 	switch {
-	case err != nil || s.Returned:
+	case err != nil:
 		return err
+	case s.Returned:
+		s.scheduler.finishWrites()
+		return nil
 	case resumed != nil:
 		return s.player.resume(ctx)
 	}
