@@ -71,7 +71,7 @@ func chat(ctx context.Context) error {
 
 	for {
 		turn, stop := signal.NotifyContext(ctx, os.Interrupt)
-		line, err := term.ReadLine(turn, "\n> ")
+		line, err := readLine(turn)
 		if err == nil && strings.TrimSpace(line) != "" {
 			showError(answer(turn, loop, line))
 			showError(save(loop)) // The transcript is valid however the turn ended.

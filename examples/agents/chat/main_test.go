@@ -146,7 +146,7 @@ func TestASavedConfigIsReloadedWithConsent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p.sees("press Enter").types("").sees("[y/N]").types("y").sees(`[server "climate" added`).types("Hi.").sees("Hello.").leaves()
+	p.sees("press Enter").types("").sees("[y/n]").types("").sees("[y/n]").types("y").sees(`[server "climate" added`).types("Hi.").sees("Hello.").leaves()
 }
 
 func TestAFileThatIsNoConversationIsLeftAlone(t *testing.T) {

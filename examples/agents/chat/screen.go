@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/elicitation/terminal"
@@ -40,9 +41,33 @@ func showReload(r *watch.Reload) {
 	showError(r.Err)
 }
 
-// consent asks before a server that the config has gained or changed is started.
-func consent(ctx context.Context, change *watch.Change) (bool, error) {
+// question asks whether a server that the config has gained or changed may start.
+type question struct {
+	change *watch.Change
+	answer chan bool
+}
+
+// questions holds one until the next prompt, so that it takes no line that was
+// meant for something else.
+var questions = make(chan question, 1)
+
+func consent(_ context.Context, change *watch.Change) (bool, error) {
+	q := question{change, make(chan bool)}
+	questions <- q
 	show("[the config has changed; press Enter to review it]\n")
-	line, err := term.ReadLine(ctx, fmt.Sprintf("%s\nStart %s? [y/N] ", change, change.Target()))
-	return strings.EqualFold(strings.TrimSpace(line), "y"), err
+	return <-q.answer, nil
+}
+
+// readLine returns the person's next message. It is empty if they answered a question.
+func readLine(ctx context.Context) (line string, err error) {
+	select {
+	case q := <-questions:
+		for err == nil && strings.TrimSpace(line) == "" {
+			line, err = term.ReadLine(ctx, fmt.Sprintf("\n%s\nStart %s? [y/n] ", q.change, q.change.Target()))
+		}
+		q.answer <- slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(line)))
+		return "", err
+	default:
+		return term.ReadLine(ctx, "\n> ")
+	}
 }
