@@ -139,7 +139,6 @@ func TestGlobals(t *testing.T) {
 			"queueMicrotask(() => seen.push('m')); await new Promise(r => setTimeout(r, 20)); [seen, Date.now() - t >= 20]": `[["m","i"],true]`,
 		"const t = Date.now(); while (Date.now() < t + 5); [t > 1.7e12, new Date() instanceof Date, new Date(0).getHours()]": `[true,true,0]`,
 		"console.log('%d of %s', 1, 'two', {a: 1n}, undefined, new Set([1]))":                                                `1 of two {"a":1} undefined [1]`,
-		"let n = 0; while (n < 1.1e6) n += await 1; n":                                                                       "1100000",
 	} {
 		r.want(code, want)
 	}

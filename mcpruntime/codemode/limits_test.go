@@ -16,6 +16,7 @@ func limited(t *testing.T, limits codemode.Limits) *rig {
 }
 
 func TestRunawaysAreStopped(t *testing.T) {
+	t.Parallel()
 	r := limited(t, codemode.Limits{ComputeTime: 100 * time.Millisecond})
 	for _, code := range []string{
 		"for (;;) try { for (;;); } catch {}", "for (;;) await null", "/(a+)+$/.test('a'.repeat(99) + '!')",
@@ -26,12 +27,17 @@ func TestRunawaysAreStopped(t *testing.T) {
 		r.wantFailure(code, "time limit of 100ms")
 	}
 	r.wantBegan(t)
-	r = limited(t, codemode.Limits{ComputeTime: time.Second})
+}
+
+func TestTheLogOfAKilledScriptIsKept(t *testing.T) {
+	t.Parallel()
+	r := limited(t, codemode.Limits{ComputeTime: time.Second})
 	r.wantFailure("console.log('before'); Array.prototype.reverse.call({length: 2 ** 53 - 1})", "time limit", "It logged:\nbefore")
 	setup{}.start(t).want("6 * 7", "42")
 }
 
 func TestTheClockStopsForATool(t *testing.T) {
+	t.Parallel()
 	const limit = time.Second
 	r := limited(t, codemode.Limits{ComputeTime: limit})
 	wait := r.begin(t.Context(), "await tools.s.read({gate: 'late'})")
@@ -79,12 +85,12 @@ func TestAWaitingScriptGivesUpItsWorker(t *testing.T) {
 }
 
 func TestABusyOrClosedRunner(t *testing.T) {
-	runner := codemode.NewRunner(&codemode.Options{MaxWorkers: 1, QueueTimeout: time.Second})
+	runner := codemode.NewRunner(&codemode.Options{MaxWorkers: 1, QueueTimeout: 200 * time.Millisecond})
 	defer runner.Close()
 	r := setup{runner: runner, tool: codemode.ToolOptions{Limits: codemode.Limits{RecordBytes: 1}}}.start(t) // It cannot give up its worker.
 	wait := r.begin(context.Background(), "await tools.s.read({gate: 'never'})")
 	r.server.Await(t, "began", 1)
-	if res := r.run("1"); !errors.Is(res.Err, mcpruntime.ErrUnavailable) || !strings.Contains(res.Text(), "all were busy for 1s") {
+	if res := r.run("1"); !errors.Is(res.Err, mcpruntime.ErrUnavailable) || !strings.Contains(res.Text(), "all were busy for 200ms") {
 		t.Errorf("the second script gave %v", res.Err)
 	}
 	runner.Close()

@@ -96,12 +96,7 @@ func (p *player) takeWorker(ctx context.Context) (err error) {
 	if p.lease != nil {
 		return nil
 	}
-	queued, cancel := context.WithTimeout(ctx, p.runner.queueTimeout)
-	defer cancel()
-	if p.lease, err = p.runner.pool.Acquire(queued, p.tenant); err != nil {
-		if queued.Err() != nil {
-			err = fmt.Errorf("all were busy for %v", p.runner.queueTimeout)
-		}
+	if p.lease, err = p.runner.pool.Acquire(ctx, p.tenant); err != nil {
 		return errkind.Errorf(mcpruntime.ErrUnavailable, "no worker could run it: %v", err)
 	}
 	p.replaying = true

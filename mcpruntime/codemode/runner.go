@@ -92,9 +92,8 @@ func positiveOr[T int | time.Duration](value, fallback T) T {
 // A Runner owns the worker processes, which any number of Sessions and tenants share.
 // It is safe for concurrent use, and starts no worker until a script needs one.
 type Runner struct {
-	pool         *workers.Pool
-	queueTimeout time.Duration
-	indexes      indexCache
+	pool    *workers.Pool
+	indexes indexCache
 }
 
 // NewRunner returns a Runner. Its workers end with [Runner.Close], or with the process.
@@ -103,11 +102,10 @@ func NewRunner(opts *Options) *Runner {
 		opts = &Options{}
 	}
 	total := positiveOr(opts.MaxWorkers, max(2*runtime.GOMAXPROCS(0), 4))
-	perTenant := positiveOr(opts.MaxWorkersPerTenant, max(total*3/4, 1))
-	return &Runner{
-		pool:         workers.NewPool(total, perTenant, positiveOr(opts.IdleTimeout, 5*time.Minute)),
-		queueTimeout: positiveOr(opts.QueueTimeout, 10*time.Minute),
-	}
+	return &Runner{pool: workers.NewPool(workers.Limits{
+		Workers: total, WorkersPerTenant: positiveOr(opts.MaxWorkersPerTenant, max(total*3/4, 1)),
+		QueueTimeout: positiveOr(opts.QueueTimeout, 10*time.Minute), IdleTimeout: positiveOr(opts.IdleTimeout, 5*time.Minute),
+	})}
 }
 
 // Tool returns run_code, for [mcpruntime.SessionOptions.Tools]. It needs no approval of

@@ -8,6 +8,7 @@ package workers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -20,10 +21,10 @@ var ErrClosed = errors.New("code mode has been shut down")
 
 // A Pool starts no process until one is needed.
 type Pool struct {
-	idleTimeout time.Duration
-	closed      context.Context
-	close       context.CancelFunc
-	watchers    sync.WaitGroup
+	limits   Limits
+	closed   context.Context
+	close    context.CancelFunc
+	watchers sync.WaitGroup
 	// room has a token for each process that exists, from before its start until it is reaped.
 	room chan struct{}
 
@@ -37,11 +38,17 @@ type idleWorker struct {
 	timer *time.Timer
 }
 
-// NewPool returns a Pool of at most total processes, of which a tenant uses at most perTenant.
-func NewPool(total, perTenant int, idleTimeout time.Duration) *Pool {
+// Limits are a Pool's settings. All must be positive.
+type Limits struct {
+	Workers, WorkersPerTenant int
+	QueueTimeout, IdleTimeout time.Duration
+}
+
+// NewPool returns an empty Pool.
+func NewPool(limits Limits) *Pool {
 	p := &Pool{
-		idleTimeout: idleTimeout, room: make(chan struct{}, total),
-		queue: queue{places: total, perTenant: perTenant, tenants: map[string]*tenant{}},
+		limits: limits, room: make(chan struct{}, limits.Workers),
+		queue: queue{places: limits.Workers, perTenant: limits.WorkersPerTenant, tenants: map[string]*tenant{}},
 	}
 	p.closed, p.close = context.WithCancel(context.Background())
 	return p
@@ -55,6 +62,8 @@ func (p *Pool) Acquire(ctx context.Context, tenant string) (_ *Lease, err error)
 	p.admitLocked()
 	p.mu.Unlock()
 	select {
+	case <-time.After(p.limits.QueueTimeout):
+		err = fmt.Errorf("all were busy for %v", p.limits.QueueTimeout)
 	case <-l.admitted:
 		if l.worker == nil || !l.worker.alive() || l.worker.awaitReady(ctx) != nil {
 			if l.worker, err = p.start(ctx, tenant); err == nil {
@@ -138,7 +147,7 @@ func (p *Pool) release(l *Lease) {
 	p.queue.leave(l)
 	if l.worker != nil && l.worker.alive() {
 		w := &idleWorker{worker: l.worker}
-		w.timer = time.AfterFunc(p.idleTimeout, func() { p.expire(w) })
+		w.timer = time.AfterFunc(p.limits.IdleTimeout, func() { p.expire(w) })
 		p.idle = append(p.idle, w)
 	}
 	p.admitLocked()

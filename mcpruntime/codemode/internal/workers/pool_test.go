@@ -22,6 +22,10 @@ func program(code string) wire.Message {
 	return wire.Message{Kind: wire.Start, Budget: time.Minute, Body: fmt.Appendf(nil, `{"code":%q,"memoryBytes":100000000}`, code)}
 }
 
+func newPool(workers int, idleTimeout time.Duration) *Pool {
+	return NewPool(Limits{Workers: workers, WorkersPerTenant: workers, QueueTimeout: time.Hour, IdleTimeout: idleTimeout})
+}
+
 // use runs a script that is left waiting, and returns its worker.
 func use(t *testing.T, p *Pool, tenant string) *worker {
 	t.Helper()
@@ -37,7 +41,7 @@ func use(t *testing.T, p *Pool, tenant string) *worker {
 }
 
 func TestAWorkerIsKeptWarmForOneTenant(t *testing.T) {
-	p := NewPool(2, 2, time.Hour)
+	p := newPool(2, time.Hour)
 	defer p.Close()
 	a, b := use(t, p, "a"), use(t, p, "b")
 	if a == b || use(t, p, "a") != a {
@@ -58,13 +62,13 @@ func TestAWorkerIsKeptWarmForOneTenant(t *testing.T) {
 }
 
 func TestAnIdleWorkerEnds(t *testing.T) {
-	p := NewPool(1, 1, time.Millisecond)
+	p := newPool(1, time.Millisecond)
 	defer p.Close()
 	<-use(t, p, "").exited
 }
 
 func TestAWorkerEndsWithItsInput(t *testing.T) {
-	p := NewPool(1, 1, time.Hour)
+	p := newPool(1, time.Hour)
 	defer p.Close()
 	w := use(t, p, "")
 	_ = w.process.Stdin.Close()
@@ -74,7 +78,7 @@ func TestAWorkerEndsWithItsInput(t *testing.T) {
 }
 
 func TestCancellingEndsAWorkerThatComputes(t *testing.T) {
-	p := NewPool(1, 1, time.Hour)
+	p := newPool(1, time.Hour)
 	defer p.Close()
 	l, err := p.Acquire(t.Context(), "")
 	if err != nil {
@@ -102,7 +106,7 @@ func TestAWorkerIsConfined(t *testing.T) {
 		_, _ = fmt.Sscan(after, &n)
 		return n
 	}
-	p := NewPool(1, 1, time.Hour)
+	p := newPool(1, time.Hour)
 	defer p.Close()
 	dir := fmt.Sprintf("/proc/%d/", use(t, p, "").cmd.Process.Pid)
 	status, _ := os.ReadFile(dir + "status")
