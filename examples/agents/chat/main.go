@@ -24,6 +24,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/elicitation/terminal"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config/watch"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
@@ -34,6 +35,7 @@ var (
 	configFile = flag.String("config", "mcp.json", "the `file` that lists the MCP servers")
 	savedFile  = flag.String("resume", "chat.json", "the `file` that keeps the conversation")
 	model      = flag.String("model", anthropic.ModelClaudeSonnet5_5, "the model's `name`")
+	codeMode   = flag.Bool("code-mode", false, "let the model write scripts that call the tools")
 	dialect    = provider.Anthropic(nil)
 	term       = terminal.New(os.Stdin, os.Stdout)
 )
@@ -61,6 +63,13 @@ func chat(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	if *codeMode {
+		runner := codemode.NewRunner(nil)
+		defer runner.Close()
+		if err := session.SetTools([]mcpruntime.HostTool{runner.Tool(nil)}); err != nil {
+			return err
+		}
 	}
 	loop := &provider.Loop{Session: session, Ask: ask}
 	if err := resume(loop); err != nil {

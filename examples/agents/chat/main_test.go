@@ -35,9 +35,13 @@ type person struct {
 }
 
 func start(t *testing.T, config, savedAt string, steps ...standin.Step) *person {
+	return startWith(t, []string{"-config", config, "-resume", savedAt}, steps...)
+}
+
+func startWith(t *testing.T, flags []string, steps ...standin.Step) *person {
 	api := standin.API(t, modelapi.Anthropic, steps...)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	cmd := exec.CommandContext(ctx, os.Args[0], "-config", config, "-resume", savedAt)
+	cmd := exec.CommandContext(ctx, os.Args[0], flags...)
 	cmd.Env = append(os.Environ(), "RUN_CHAT=1", "ANTHROPIC_API_KEY=test", "ANTHROPIC_BASE_URL="+api)
 	keys, _ := cmd.StdinPipe()
 	screen, _ := cmd.StdoutPipe()
@@ -152,4 +156,11 @@ func TestASavedConfigIsReloadedWithConsent(t *testing.T) {
 func TestAFileThatIsNoConversationIsLeftAlone(t *testing.T) {
 	config := standin.Config(t)
 	start(t, config, config).sees("it is not a conversation of version 1")
+}
+
+func TestCodeMode(t *testing.T) {
+	startWith(t, []string{"-config", standin.Config(t), "-resume", filepath.Join(t.TempDir(), "chat.json"), "-code-mode"},
+		step([]string{"declare const tools"}, "tool_use", "Scripting.", `run_code {"code":"await tools.weather.station_1({n: 1}); await tools.weather.station_1({n: 6 * 7})"}`),
+		step([]string{"Sunny for {n:42}"}, "end_turn", "Sunny."),
+	).sees("\n> ").types("Ask twice.").sees("[calling run_code]", "[r]est of script").types("r").sees("Sunny.").leaves()
 }
