@@ -86,6 +86,7 @@ func run(only, profile string) ([]string, error) {
 		{"long conversation", longConversation}, {"paused calls", pausedCalls},
 		{"stored logins", storedLogins}, {"rules", manyRules},
 		{"sandbox", sandboxCost},
+		{"script cost", scriptCost}, {"script crowd", manyScripts}, {"script tokens", scriptTokens},
 	} {
 		if pattern.MatchString(m.name) {
 			if err := m.run(ctx, r); err != nil {
