@@ -1,0 +1,115 @@
+package proxy
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	// keepAlive is the most silence on a response. It keeps what is in between from
+	// hanging up, and shows up a client that has vanished.
+	keepAlive    = 15 * time.Second
+	writeTimeout = time.Minute
+)
+
+// responder writes one HTTP response: as JSON, unless something is posted first,
+// which makes it an event stream. A nil message is a comment.
+type responder struct {
+	outbox
+	w         http.ResponseWriter
+	control   *http.ResponseController
+	streaming bool // written by the outbox's goroutine, and read once that has ended
+
+	timerMu sync.Mutex
+	timer   *time.Timer
+}
+
+func newResponder(w http.ResponseWriter) *responder {
+	r := &responder{w: w, control: http.NewResponseController(w)}
+	r.write = r.event
+	return r
+}
+
+// keepAlive posts comments until the responder is closed.
+func (r *responder) keepAlive() {
+	r.timerMu.Lock()
+	defer r.timerMu.Unlock()
+	r.timer = time.AfterFunc(keepAlive, func() {
+		if r.post(nil) {
+			r.keepAlive()
+		}
+	})
+}
+
+func (r *responder) close() {
+	r.outbox.close()
+	r.timerMu.Lock()
+	defer r.timerMu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+}
+
+func (r *responder) event(message []byte) error {
+	if !r.streaming {
+		r.streaming = true
+		r.w.Header().Set("Content-Type", "text/event-stream")
+		r.w.Header().Set("Cache-Control", "no-cache, no-transform")
+		r.w.Header().Set("X-Accel-Buffering", "no")
+	}
+	event := []byte(":\n\n")
+	if message != nil {
+		event = slices.Concat([]byte("event: message\ndata: "), message, []byte("\n\n"))
+	}
+	_ = r.control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if _, err := r.w.Write(event); err != nil {
+		return err
+	}
+	return r.control.Flush()
+}
+
+// respond ends the response. Requests that were cancelled leave an empty stream.
+func (r *responder) respond(responses []*response, batch, modern bool) {
+	r.close()
+	if len(responses) == 0 {
+		_ = r.event(nil)
+		return
+	}
+	body, h := encodeResponses(responses, batch), r.w.Header()
+	if r.streaming {
+		_ = r.event(body)
+		return
+	}
+	status := http.StatusOK
+	if err := responses[0].err; err != nil && !batch {
+		if status = httpStatus(err, modern); err.retryAfter > 0 {
+			h.Set("Retry-After", strconv.Itoa(int((err.retryAfter+time.Second-1)/time.Second)))
+		}
+	}
+	h.Set("Content-Type", "application/json")
+	h.Set("Content-Length", strconv.Itoa(len(body)))
+	_ = r.control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	r.w.WriteHeader(status)
+	_, _ = r.w.Write(body)
+}
+
+func httpStatus(err *rpcError, modern bool) int {
+	if err.status != 0 {
+		return err.status
+	}
+	if modern {
+		switch err.wire.Code {
+		case jsonrpc.CodeMethodNotFound:
+			return http.StatusNotFound
+		case jsonrpc.CodeInvalidParams, mcp.CodeHeaderMismatch, mcp.CodeMissingRequiredClientCapabilities, mcp.CodeUnsupportedProtocolVersion:
+			return http.StatusBadRequest
+		}
+	}
+	return http.StatusOK
+}

@@ -1,0 +1,93 @@
+package proxy
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// turnPatience is how long a call waits for its turn at a server that has never asked anything.
+const turnPatience = time.Second
+
+// turns lets one call at a time run on a legacy server, so that a question which names
+// no call can be tied to one. A call that is held gives up its turn.
+type turns struct {
+	mu      sync.Mutex
+	servers map[string]chan struct{} // each holds a token while a call has the turn
+	asking  onceSet
+}
+
+// takeTurn waits for a call's turn, if its conversation may have several clients.
+func (c *conversation) takeTurn(ctx context.Context, server string) (end func(), _ error) {
+	if !c.sessionless() || server == "" {
+		return func() {}, nil
+	}
+	version := c.status(server).ProtocolVersion
+	if version == "" && c.session.WaitForServer(ctx, server) == nil { // The call itself reports a failure.
+		version = c.status(server).ProtocolVersion
+	}
+	if version >= firstModernVersion {
+		return func() {}, nil
+	}
+	return c.turns.take(ctx, server)
+}
+
+func (t *turns) take(ctx context.Context, server string) (end func(), _ error) {
+	turn, timer := t.of(server), time.NewTimer(turnPatience)
+	defer timer.Stop()
+	for {
+		select {
+		case turn <- struct{}{}:
+			return func() { <-turn }, nil
+		case <-timer.C:
+			if !t.asking.has(server) {
+				return func() {}, nil
+			}
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (t *turns) of(server string) chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.servers == nil {
+		t.servers = map[string]chan struct{}{}
+	}
+	if t.servers[server] == nil {
+		t.servers[server] = make(chan struct{}, 1)
+	}
+	return t.servers[server]
+}
+
+// noteQuestion records that a server has asked without naming a call. From then on
+// its calls wait for as long as it takes.
+func (t *turns) noteQuestion(server string) { t.asking.add(server) }
+
+// onceSet is a bounded set of strings.
+type onceSet struct {
+	mu   sync.Mutex
+	seen map[string]bool
+}
+
+// add reports whether s is new. A full set takes no more.
+func (o *onceSet) add(s string) bool {
+	const most = 1024
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.seen[s] || len(o.seen) >= most {
+		return false
+	}
+	if o.seen == nil {
+		o.seen = map[string]bool{}
+	}
+	o.seen[s] = true
+	return true
+}
+
+func (o *onceSet) has(s string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.seen[s]
+}
