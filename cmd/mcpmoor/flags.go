@@ -39,6 +39,8 @@ type flags struct {
 	env, headers            []string
 
 	all bool // approvals
+
+	serving serveFlags
 }
 
 // repeated is a flag that may be given many times.

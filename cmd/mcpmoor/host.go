@@ -67,8 +67,15 @@ func profile() *mcpruntime.Profile {
 	})
 }
 
-// open starts a Session on the servers of cfg. The caller closes the host.
-func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.Reviewer) (*host, error) {
+// setup is what the flags and the config make of any command's Sessions.
+type setup struct {
+	manager *mcpruntime.Manager
+	options *mcpruntime.SessionOptions
+	close   func()
+}
+
+// setUp starts nothing. OnlyCode puts the tool of code mode in place of the servers'.
+func (a *app) setUp(cfg *config.Config, onlyCode bool) (*setup, error) {
 	state, cached, err := a.dirs()
 	if err != nil {
 		return nil, err
@@ -96,9 +103,17 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		Sandbox:       a.sandboxLauncher(state, cached),
 		Logger:        logger,
 	})
-	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}}
-	tools, closeWorkers := a.codeTools(false)
-	h.close = func() {
+	tools, closeWorkers := a.codeTools(onlyCode)
+	options := &mcpruntime.SessionOptions{
+		Servers:   cfg.Servers,
+		Policy:    mcpruntime.Policy{FullAccess: a.yes},
+		Guards:    guards,
+		Tools:     tools,
+		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
+		Pauses:    &mcpruntime.PauseOptions{Store: pause.NewDirStore(filepath.Join(state, "paused"))},
+		Dialect:   a.dialect,
+	}
+	return &setup{manager: manager, options: options, close: func() {
 		defer closeWorkers()
 		if err := manager.Close(); err != nil {
 			a.notef("%v", err)
@@ -106,26 +121,25 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		if err := logins.Close(); err != nil {
 			a.notef("%v", err)
 		}
-	}
-	h.Session, err = manager.NewSession(ctx, &mcpruntime.SessionOptions{
-		Servers:   cfg.Servers,
-		Policy:    mcpruntime.Policy{FullAccess: a.yes},
-		Guards:    guards,
-		Tools:     tools,
-		Prompter:  h.progress.hiddenDuring(h.questions),
-		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
-		Pauses:    &mcpruntime.PauseOptions{Store: pause.NewDirStore(filepath.Join(state, "paused"))},
-		Meta:      []mcpruntime.MetaFunc{h.questions.sending},
-		Profile:   profile(),
-		Dialect:   a.dialect,
-		Sink: mcpruntime.SinkFunc(func(e mcpruntime.Event) {
-			a.noteRefusal(e)
-			if e.Kind == mcpruntime.EventCallProgress {
-				h.progress.update(e.Progress)
-			}
-		}),
-	})
+	}}, nil
+}
+
+// open starts a Session on the servers of cfg. The caller closes the host.
+func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.Reviewer) (*host, error) {
+	base, err := a.setUp(cfg, false)
 	if err != nil {
+		return nil, err
+	}
+	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}, close: base.close}
+	opts := base.options
+	opts.Prompter, opts.Meta, opts.Profile = h.progress.hiddenDuring(h.questions), []mcpruntime.MetaFunc{h.questions.sending}, profile()
+	opts.Sink = mcpruntime.SinkFunc(func(e mcpruntime.Event) {
+		a.noteRefusal(e)
+		if e.Kind == mcpruntime.EventCallProgress {
+			h.progress.update(e.Progress)
+		}
+	})
+	if h.Session, err = base.manager.NewSession(ctx, opts); err != nil {
 		h.close()
 		return nil, err
 	}

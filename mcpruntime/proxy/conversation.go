@@ -104,6 +104,9 @@ func (p *Proxy) addConversation(ctx context.Context, key string, r *request) (*c
 	} else {
 		fresh.stop()
 	}
+	if c == fresh && ctx.Err() != nil && (c.stdio || c.peer != nil) { // Its client has gone, and nothing else would close it soon.
+		p.conversations.remove(c)
+	}
 	return c, err
 }
 
