@@ -6,7 +6,7 @@ import (
 )
 
 func TestAScriptsCallsTakeTheAnswersOfItsOwn(t *testing.T) {
-	l, server := labWith(t, "legacy")
+	l, server := labWith(t, "typed")
 	line := func(code, answers string) string {
 		return fmt.Sprintf(`{"op":"call","name":"run_code","arguments":{"code":%q},"answers":[%s]}`, code, answers)
 	}
@@ -20,9 +20,9 @@ func TestAScriptsCallsTakeTheAnswersOfItsOwn(t *testing.T) {
 }
 
 func TestCodeTimeout(t *testing.T) {
-	l, _ := labWith(t, "legacy")
+	l, _ := labWith(t, "typed")
 	stdout, stderr := l.run(1, "call", "--code-mode", "--code-timeout", "50ms", "run_code", `{"code":"for (;;);"}`)
 	contains(t, stdout+stderr, "time limit of 50ms")
 	_, stderr = l.run(2, "tools", "--code-timeout", "0")
-	contains(t, stderr, "positive duration")
+	contains(t, stderr, "takes a duration")
 }
