@@ -36,20 +36,34 @@ func thousandRules(onCity func(i int) rules.Condition) []rules.Rule {
 }
 
 // manyRules compares a small stdio call under 1,000 rules with one under none. The
-// second case has no target: there the argument is taken for a path, and the
-// system is asked about each name in it.
+// last case has no target: there the argument is taken for a path, and the system
+// is asked about each name in it.
 func manyRules(ctx context.Context, r *report) error {
-	asText, err := ruleCost(ctx, "1,000 rules", func(i int) rules.Condition { return rules.Regex("city", fmt.Sprintf("Town %d .*", i)) })
-	if err != nil {
-		return err
+	asText := func(i int) rules.Condition { return rules.Regex("city", fmt.Sprintf("Town %d .*", i)) }
+	spread := thousandRules(asText)
+	for i := range len(spread) - 10 {
+		spread[i].Tool = fmt.Sprint("tool", i/10)
 	}
-	r.expect(asText <= 1.1, "1,000 rules: a small call costs %.2fx, target 1.1x", asText)
-	_, err = ruleCost(ctx, "1,000 rules, on a path", func(i int) rules.Condition { return rules.Under("city", fmt.Sprint("folder", i)) })
-	return err
+	for _, c := range []struct {
+		name   string
+		rules  []rules.Rule
+		target float64
+	}{
+		{"1,000 rules, ten for each tool", spread, 1.1},
+		{"1,000 rules, all about the call", thousandRules(asText), 1.1},
+		{"1,000 rules, on a path", thousandRules(func(i int) rules.Condition { return rules.Under("city", fmt.Sprint("folder", i)) }), 0},
+	} {
+		ratio, err := ruleCost(ctx, c.name, c.rules)
+		if err != nil {
+			return err
+		}
+		r.expect(c.target == 0 || ratio <= c.target, "%s: a small call costs %.2fx, target %.1fx", c.name, ratio, c.target)
+	}
+	return nil
 }
 
-func ruleCost(ctx context.Context, name string, onCity func(int) rules.Condition) (ratio float64, err error) {
-	set, err := rules.New(thousandRules(onCity)...)
+func ruleCost(ctx context.Context, name string, list []rules.Rule) (ratio float64, err error) {
+	set, err := rules.New(list...)
 	if err != nil {
 		return 0, err
 	}
@@ -67,7 +81,7 @@ func ruleCost(ctx context.Context, name string, onCity func(int) rules.Condition
 	// One Session takes both turns, since two servers' processes can differ by more than the rules do.
 	call, guards := calling("forecast", smallArguments, smallText), [2][]mcpruntime.Guard{nil, {set}}
 	var times [2][]time.Duration
-	for round := range 4*rounds + 1 { // The first warms up.
+	for round := range 2*rounds + 2 { // The first warms up.
 		for turn := range guards {
 			i := (turn + round) % len(guards)
 			err := client.session.SetGuards(guards[i])

@@ -74,12 +74,12 @@ func (f *Found) walk(v json.RawMessage, key string, wholeLists bool) {
 
 // CutKey splits a dotted key after as many parts as a member's name has.
 func CutKey(key, name string) (head, rest string) {
-	dots := strings.Count(name, ".")
+	dots := 0
 	for i := range len(key) {
 		if key[i] != '.' {
 			continue
 		}
-		if dots--; dots < 0 {
+		if dots++; dots > strings.Count(name, ".") {
 			return key[:i], key[i+1:]
 		}
 	}

@@ -135,6 +135,10 @@ func (v *values) addPath(text string, place toolargs.Place) bool {
 }
 
 func (v *values) addJSON(value json.RawMessage) bool {
+	if isCanonical(value) {
+		v.texts = append(v.texts, string(value))
+		return true
+	}
 	nested := rawjson.IsObject(value) || rawjson.IsArray(value)
 	if nested && len(value) > rawjson.CanonicalLimit {
 		return false
@@ -146,6 +150,24 @@ func (v *values) addJSON(value json.RawMessage) bool {
 	folded, ok := foldKeys(value)
 	v.aliases = append(v.aliases, folded)
 	return ok
+}
+
+// isCanonical knows the commonest values that have only one spelling: true, false,
+// null, small whole numbers, and strings of plain ASCII.
+func isCanonical(value json.RawMessage) bool {
+	low, high := byte('a'), byte('z')
+	switch {
+	case value[0] == '"':
+		low, high = ' ', '~'
+	case '1' <= value[0] && value[0] <= '9' && len(value) < 20:
+		low, high = '0', '9'
+	}
+	for _, c := range value {
+		if c < low || c > high || c == '\\' {
+			return false
+		}
+	}
+	return true
 }
 
 // foldKeys spells a value canonically, with its keys in one letter case. It

@@ -147,6 +147,18 @@ func TestNoAllowedURLLeadsElsewhere(t *testing.T) {
 	}
 }
 
+func TestWhatIsTakenForCanonicalIs(t *testing.T) {
+	values := []string{"true", "null", "0", "-0", "1.0", "1e1", "10", "1" + strings.Repeat("0", 18), "1" + strings.Repeat("0", 30), `"\/"`, `"\u0061"`, "\"\u2028\""}
+	for c := range rune(128) {
+		values = append(values, `"`+string(c)+`"`)
+	}
+	for _, value := range values {
+		if raw := []byte(value); json.Valid(raw) && isCanonical(raw) && string(rawjson.Canonical(raw)) != value {
+			t.Errorf("%s is spelt %s", value, rawjson.Canonical(raw))
+		}
+	}
+}
+
 func TestTheIndexChangesNoDecision(t *testing.T) {
 	root := workspace(t, "src/a/", "in>src")
 	random, decided := rand.New(rand.NewPCG(15, 3)), 0
