@@ -24,10 +24,9 @@ type approval struct {
 	ruling  Ruling
 	narrow  narrowGrants // if they were looked for
 	granted bool         // it needed approval, and has it
-	// waited says that there has been time for a path to become a link. past is what
-	// the conversation had read, if a guard asked.
+	// waited says that there has been time since for a path to become a link, or for
+	// the conversation to read from another server.
 	waited bool
-	past   pastSize
 
 	accepted acceptance
 	endTurn  func() // set while it holds the person's attention
@@ -53,43 +52,26 @@ func (a *approval) mode(server *Server, e *entry) ApprovalMode {
 	return cmp.Or(server.Tools[e.tool.Tool].Approval, e.rule.approval, server.Approval, ApprovalAuto)
 }
 
-// pastSize tells whether a conversation has read from more servers, since it never
-// forgets one. Zero means that nobody looked.
-type pastSize int
-
-func sizeOfPast(servers []string, complete bool) pastSize {
-	if !complete {
-		return -1
+// judge asks the guards of a view about one of its own entries. They know no other view's.
+func (a *approval) judge(v *view, e *entry) Ruling {
+	judges := v.judges[e]
+	if judges == nil {
+		return Ruling{}
 	}
-	return pastSize(1 + len(servers))
-}
-
-// judge asks the guards of a view.
-func (a *approval) judge(v *view, e *entry) (Ruling, pastSize) {
-	sc := v.screens[e.tool.Server]
-	if ruling, withheld := sc.withholds(e.tool.Tool); withheld || sc == nil || len(sc.judges[e.tool.Tool]) == 0 {
-		return ruling, 0
-	}
-	j := &judging{s: a.s, call: ProposedCall{Arguments: a.call.Arguments}}
-	j.call.ServersRead = j.serversRead
+	s := a.s
+	call := &ProposedCall{Arguments: a.call.Arguments, ServersRead: func() ([]string, bool) { return serversRead(s) }}
 	for _, f := range e.files {
-		j.call.FileArguments, j.call.FileRoot = append(j.call.FileArguments, f.name), a.s.opts.Files.Root
+		call.FileArguments, call.FileRoot = append(call.FileArguments, f.name), s.opts.Files.Root
 	}
-	return sc.judge(a.s.m.logger, e.tool.Tool, &j.call), j.past
+	return judges.strictest(s.m.logger, call)
 }
 
-// judging is one asking of a tool's judges.
-type judging struct {
-	s    *Session
-	call ProposedCall
-	past pastSize
-}
-
-func (j *judging) serversRead() (servers []string, complete bool) {
-	if servers, complete = serversRead(j.s); j.past == 0 {
-		j.past = sizeOfPast(servers, complete)
+// judgeByName is judge for a tool that may be from an earlier view.
+func (a *approval) judgeByName(v *view, t *Tool) Ruling {
+	if ruling, withheld := v.screens[t.Server].withholds(t.Tool); withheld {
+		return ruling
 	}
-	return servers, complete
+	return a.judge(v, v.tool(t.Server, t.Tool))
 }
 
 // askedBy returns the ruling if it is what demands approval, and else none.
@@ -103,8 +85,8 @@ func (a *approval) askedBy() Ruling {
 // holds reports whether the call may still run, under the policy and the rules as they are now.
 func (a *approval) holds(v *view, server *Server, e *entry) bool {
 	ruling := a.ruling
-	if a.waited || v != a.view || a.past != 0 && a.past != sizeOfPast(serversRead(a.s)) {
-		ruling, _ = a.judge(v, e)
+	if a.waited || v != a.view {
+		ruling = a.judgeByName(v, &e.tool)
 	}
 	switch clearanceOf(ruling.Decision, a.mode(server, e), e.def.Hints, a.s.policyFor(server)) {
 	case cleared, clearedByRule:
@@ -138,8 +120,7 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 	s := a.s
 	policy := s.policyFor(server)
 	a.view, a.narrow, a.granted = v, narrowGrants{}, false
-	a.ruling, a.past = a.judge(v, e)
-	a.waited = len(e.files) > 0
+	a.ruling, a.waited = a.judge(v, e), len(e.files) > 0
 	need := clearanceOf(a.ruling.Decision, a.mode(server, e), e.def.Hints, policy)
 	switch need {
 	case cleared, clearedByRule:
@@ -148,6 +129,7 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 		return a.ruling.refusal()
 	default:
 	}
+	a.waited = true
 	grant := newGrant(s.tenant, server, e)
 	wanted := acceptance{grant.ID, namedFiles(e.files, a.call.Arguments), a.askedBy().String()}
 	if a.granted = a.accepted.covers(wanted); !a.granted && need == needsGrantOrYes {
@@ -163,11 +145,8 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 		if now.FullAccess != policy.FullAccess || now.NeverAsk != policy.NeverAsk {
 			return true
 		}
-		if current := s.catalog.snapshot().view; current != v {
-			ruling, _ := a.judge(current, e)
-			return ruling != a.ruling
-		}
-		return false
+		current := s.catalog.snapshot().view
+		return current != v && a.judgeByName(current, &e.tool) != a.ruling
 	}
 	asking, withdraw := context.WithCancel(ctx)
 	watched := make(chan bool)
@@ -195,7 +174,7 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 	case err != nil:
 		return err
 	}
-	a.granted, a.waited, a.accepted = true, true, wanted
+	a.granted, a.accepted = true, wanted
 	if answer.Remember == elicitation.RememberScript { // It has been offered, so there is one.
 		a.call.script().allowed.add(grant.ID)
 	} else {
@@ -334,7 +313,7 @@ func (a *approval) request(e *entry) *elicitation.Request {
 // explain decides as obtain does, and asks nobody.
 func (a *approval) explain(ctx context.Context, v *view, server *Server, e *entry) *Explanation {
 	opts, mode, policy := a.s.opts, a.mode(server, e), a.s.policyFor(server)
-	a.ruling, _ = a.judge(v, e)
+	a.ruling = a.judgeByName(v, &e.tool)
 	need := clearanceOf(a.ruling.Decision, mode, e.def.Hints, policy)
 	x := &Explanation{Decision: DecisionAllow, Why: need.why(a.ruling, mode, policy), Ruling: a.ruling}
 	if need == needsGrantOrYes && a.remembered(ctx, newGrant(a.s.tenant, server, e), server, e) {

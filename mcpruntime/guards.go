@@ -71,8 +71,7 @@ type ProposedCall struct {
 	FileRoot      string
 	// ServersRead returns the servers from which the conversation, or one that it
 	// is a subagent of, has taken in anything. Unless they are complete, its
-	// attribution is in error, and it may have read from any. Only the judge may
-	// call it, before it returns.
+	// attribution is in error, and it may have read from any.
 	ServersRead func() (servers []string, complete bool)
 }
 

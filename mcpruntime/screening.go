@@ -82,12 +82,12 @@ func (o *offering) listing() Listing {
 type screen struct {
 	withholdsInstructions bool
 	withheld              map[string]Ruling
-	judges                map[string][]func(*ProposedCall) Ruling
+	judges                map[string]judges
 }
 
 func newScreen(o *offering, host callback.Guard) *screen {
 	listing := o.listing()
-	sc := &screen{withheld: map[string]Ruling{}, judges: map[string][]func(*ProposedCall) Ruling{}}
+	sc := &screen{withheld: map[string]Ruling{}, judges: map[string]judges{}}
 	for _, g := range o.guards {
 		said, err := callback.Value(host, "a Guard", func() (Screening, error) { return g.Screen(&listing), nil })
 		sc.withholdsInstructions = sc.withholdsInstructions || said.WithholdInstructions || err != nil
@@ -117,18 +117,40 @@ func (sc *screen) withholds(tool string) (Ruling, bool) {
 	return ruling, withheld
 }
 
-// judge returns the strictest ruling on a call.
-func (sc *screen) judge(logger *slog.Logger, tool string, call *ProposedCall) (strictest Ruling) {
-	for _, judge := range sc.judges[tool] {
-		ruling, err := panics.GuardValue(logger, "a Guard", func() (Ruling, error) { return judge(call), nil })
-		if err != nil {
-			return failedGuard
+// judges are those of all the guards over one tool.
+type judges []func(*ProposedCall) Ruling
+
+func (js judges) strictest(logger *slog.Logger, call *ProposedCall) (strictest Ruling) {
+	if panics.Guard(logger, "a Guard", func() error {
+		for _, judge := range js {
+			if ruling := judge(call); ruling.Decision.strength() > strictest.Decision.strength() {
+				strictest = ruling
+			}
 		}
-		if ruling.Decision.strength() > strictest.Decision.strength() {
-			strictest = ruling
-		}
+		return nil
+	}) != nil {
+		return failedGuard
 	}
 	return strictest
+}
+
+// judgesByEntry spares each call the looking up of its server and its tool.
+func judgesByEntry(segments []*segment, screens map[string]*screen) (byEntry map[*entry]judges) {
+	for _, seg := range segments {
+		sc := screens[seg.server]
+		if sc == nil {
+			continue
+		}
+		for name, js := range sc.judges {
+			if e := seg.byTool[name]; e != nil {
+				if byEntry == nil {
+					byEntry = map[*entry]judges{}
+				}
+				byEntry[e] = js
+			}
+		}
+	}
+	return byEntry
 }
 
 // withholdsInstructions is for a status, which cannot wait for a catalog.

@@ -28,6 +28,7 @@ type view struct {
 	// These are nil unless there are guards.
 	screens       map[string]*screen // by server, with "" for the host
 	withheld      map[toolKey]Ruling // the tools that only a guard keeps out, under both their names
+	judges        map[*entry]judges
 	guardProblems func() []Problem
 }
 

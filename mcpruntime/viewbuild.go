@@ -122,6 +122,7 @@ func (b *viewBuilder) build(lists []listed) *view {
 		v.fingerprint = fingerprint(b.cache.seed, host)
 	}
 	v.segments = b.segment(append(offered, hidden...), lists)
+	v.judges = judgesByEntry(v.segments, v.screens)
 	return new(*v)
 }
 

@@ -81,7 +81,7 @@ func ruleCost(ctx context.Context, name string, list []rules.Rule) (ratio float6
 	// One Session takes both turns, since two servers' processes can differ by more than the rules do.
 	call, guards := calling("forecast", smallArguments, smallText), [2][]mcpruntime.Guard{nil, {set}}
 	var times [2][]time.Duration
-	for round := range 2*rounds + 2 { // The first warms up.
+	for round := range 4*rounds + 2 { // The first warms up.
 		for turn := range guards {
 			i := (turn + round) % len(guards)
 			err := client.session.SetGuards(guards[i])

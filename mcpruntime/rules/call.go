@@ -51,17 +51,25 @@ type call struct {
 	askedServers, complete bool
 }
 
-// reset begins a call, and keeps the memory of the one before.
-func (c *call) reset(proposed *mcpruntime.ProposedCall, place toolargs.Place) {
+func (c *call) begin(proposed *mcpruntime.ProposedCall, place toolargs.Place, withArguments bool) {
+	if c.ProposedCall, c.place = proposed, place; withArguments {
+		c.members = toolargs.AppendMembers(c.members, proposed.Arguments)
+	}
+}
+
+// end keeps the call's memory for the next, unless it is large, and none of its arguments.
+func (c *call) end() {
+	const mostKept = 64
+	large := cap(c.members) > mostKept || cap(c.found.Values) > mostKept || len(c.read) > mostKept
 	clear(c.members)
 	clear(c.found.Values[:cap(c.found.Values)])
 	for _, v := range c.read {
 		clear(v.texts)
 		clear(v.aliases)
 	}
-	*c = call{ProposedCall: proposed, place: place, members: c.members[:0], read: c.read[:0], found: c.found}
-	if proposed != nil {
-		c.members = toolargs.AppendMembers(c.members, proposed.Arguments)
+	c.ProposedCall, c.members, c.read, c.servers, c.askedServers = nil, c.members[:0], c.read[:0], nil, false
+	if large {
+		*c = call{}
 	}
 }
 

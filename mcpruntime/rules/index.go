@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"github.com/mcpmoor/mcpmoor/internal/toolargs"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -30,7 +30,8 @@ type index struct {
 	// always holds the rest.
 	always []*rule
 
-	searches sync.Pool
+	// spare lets a call use the memory of the one before.
+	spare atomic.Pointer[search]
 }
 
 // A group is the rules that are filed under one subject.
@@ -97,16 +98,11 @@ func (g *group) add(r *rule, affixes []affix) {
 // decide returns the ruling of the matching rule of lowest rank. Apart from the
 // links that it follows, it depends on nothing but its arguments.
 func (x *index) decide(proposed *mcpruntime.ProposedCall, place toolargs.Place) mcpruntime.Ruling {
-	s, ok := x.searches.Get().(*search)
-	if !ok {
+	s := x.spare.Swap(nil)
+	if s == nil {
 		s = new(search)
 	}
-	defer func() {
-		s.call.reset(nil, toolargs.Place{}) // Arguments are not kept.
-		s.best, s.tried = nil, nil
-		x.searches.Put(s)
-	}()
-	s.call.reset(proposed, place)
+	s.call.begin(proposed, place, len(x.byArgument) > 0)
 	s.try(x.always)
 	if len(x.waiting) > 0 {
 		servers, complete := s.call.serversRead()
@@ -122,10 +118,14 @@ func (x *index) decide(proposed *mcpruntime.ProposedCall, place toolargs.Place) 
 			s.tryGroup(g)
 		}
 	}
-	if s.best == nil {
+	best := s.best
+	s.best, s.tried = nil, nil
+	s.call.end()
+	x.spare.Store(s)
+	if best == nil {
 		return mcpruntime.Ruling{}
 	}
-	return s.best.ruling
+	return best.ruling
 }
 
 // search looks for the rule that decides a call.

@@ -186,7 +186,7 @@ func TestTheIndexChangesNoDecision(t *testing.T) {
 			proposed := &mcpruntime.ProposedCall{Arguments: json.RawMessage(arguments), ServersRead: past(pick(random, "", "web", "mail", "?"))}
 			var want mcpruntime.Ruling
 			var plain call
-			plain.reset(proposed, place)
+			plain.begin(proposed, place, true)
 			if i := slices.IndexFunc(rules, func(r *rule) bool { return r.matches(&plain) }); i >= 0 {
 				want = rules[i].ruling
 				decided++

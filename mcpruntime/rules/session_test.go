@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"testing"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
@@ -197,6 +198,28 @@ func TestRulesApplyAgainToAPausedCall(t *testing.T) {
 		l.equal(res.Text(), c.want)
 	}
 	l.equal(l.sent(), "read{} write{} read{} read{}")
+}
+
+func TestRulesReachAHostToolThatIsAddedLater(t *testing.T) {
+	l := newLab(t)
+	s := l.open(mcpruntime.SessionOptions{}, rules.Rule{Decision: rules.Deny, Arguments: secret})
+	l.catalog(s)
+	l.must(s.SetTools([]mcpruntime.HostTool{hostTool("later")}))
+	l.equal(l.call(s, "later", `{"path":"secret"}`)+" "+l.call(s, "later", `{}`), "rule ran")
+}
+
+func TestCallsAtOnceAreJudgedApart(t *testing.T) {
+	l := newLab(t)
+	s := l.open(mcpruntime.SessionOptions{}, rules.Rule{Decision: rules.Deny, Arguments: secret})
+	var callers sync.WaitGroup
+	for path, want := range map[string]string{"secret": "rule", "a": "ran", "b": "ran"} {
+		callers.Go(func() {
+			for range 50 {
+				l.equal(l.call(s, read, `{"path":"`+path+`"}`), want)
+			}
+		})
+	}
+	callers.Wait()
 }
 
 // faulty panics when it screens, or else when it judges.
