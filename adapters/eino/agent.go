@@ -13,12 +13,21 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
+// Options configures [Configure]. Nil means the defaults.
+type Options struct {
+	// Pause turns a call that would wait, for a person or a task, into an interrupt:
+	// see [Paused]. The Session needs [mcpruntime.SessionOptions.Pauses]. False waits.
+	Pause bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
+}
+
 // Configure adds a Session's tools to the configuration of an agent, and returns
 // it. Call it once, after setting the rest. The agent keeps its own tools, and its
 // handlers and middlewares see the Session's tools like any other. It may have
 // several runs at once.
-func Configure(config *adk.ChatModelAgentConfig, session *mcpruntime.Session) *adk.ChatModelAgentConfig {
-	h := &handler{session: session}
+func Configure(config *adk.ChatModelAgentConfig, session *mcpruntime.Session, opts *Options) *adk.ChatModelAgentConfig {
+	h := &handler{session: session, pause: opts != nil && opts.Pause}
 	config.Handlers = slices.Concat([]adk.ChatModelAgentMiddleware{h}, config.Handlers)
 	tools := &config.ToolsConfig
 	// It comes first, so that it sees the calls that another middleware answers.
@@ -28,9 +37,12 @@ func Configure(config *adk.ChatModelAgentConfig, session *mcpruntime.Session) *a
 		unknown = answerUnknown
 	}
 	// A call also ends here if a later handler has taken its tool out of the run.
-	tools.UnknownToolsHandler = func(ctx context.Context, name, input string) (string, error) {
-		defer h.run(ctx).enter(ctx, compose.GetToolCallID(ctx), name)()
-		return unknown(ctx, name, input)
+	tools.UnknownToolsHandler = func(ctx context.Context, name, input string) (text string, err error) {
+		err = h.run(ctx).inOrder(ctx, compose.GetToolCallID(ctx), name, func() error {
+			text, err = unknown(ctx, name, input)
+			return err
+		})
+		return text, err
 	}
 	return config
 }
@@ -39,6 +51,7 @@ func Configure(config *adk.ChatModelAgentConfig, session *mcpruntime.Session) *a
 type handler struct {
 	adk.BaseChatModelAgentMiddleware
 	session *mcpruntime.Session
+	pause   bool
 }
 
 func (h *handler) run(ctx context.Context) *run { return ctx.Value(h).(*run) }
@@ -50,7 +63,7 @@ func (h *handler) BeforeAgent(ctx context.Context, agent *adk.ChatModelAgentCont
 	if err != nil {
 		return ctx, nil, err
 	}
-	r := newRun(h.session, catalog)
+	r := newRun(h.session, catalog, h.pause)
 	agent.Tools = slices.Concat(r.executors(), agent.Tools)
 	return context.WithValue(ctx, h, r), agent, nil
 }
@@ -77,17 +90,13 @@ func (h *handler) BeforeModelRewriteState(ctx context.Context, state *adk.ChatMo
 	return ctx, state, bridge.CheckNames(r.catalog, own)
 }
 
-// finishReasonKey holds the last reply's finish reason, where a checkpoint keeps it.
-const finishReasonKey = "mcpmoor.finish_reason"
-
 // AfterModelRewriteState prepares for the reply's calls.
 func (h *handler) AfterModelRewriteState(ctx context.Context, state *adk.ChatModelAgentState, _ *adk.ModelContext) (context.Context, *adk.ChatModelAgentState, error) {
 	reply, reason := state.Messages[len(state.Messages)-1], ""
 	if reply.ResponseMeta != nil {
 		reason = reply.ResponseMeta.FinishReason
 	}
-	h.run(ctx).expect(reply.ToolCalls)
-	return ctx, state, adk.SetRunLocalValue(ctx, finishReasonKey, reason)
+	return ctx, state, h.run(ctx).expect(ctx, reply.ToolCalls, reason)
 }
 
 // AfterAgent reports what stopped a call whose result is returned directly.
@@ -98,9 +107,12 @@ func (h *handler) AfterAgent(ctx context.Context, _ *adk.ChatModelAgentState) (c
 // inOrder holds back a call of the Session's until it may run. Eino starts all of a
 // reply's calls at once.
 func (h *handler) inOrder(next compose.EnhancedInvokableToolEndpoint) compose.EnhancedInvokableToolEndpoint {
-	return func(ctx context.Context, input *compose.ToolInput) (*compose.EnhancedInvokableToolOutput, error) {
-		defer h.run(ctx).enter(ctx, input.CallID, input.Name)()
-		return next(ctx, input)
+	return func(ctx context.Context, input *compose.ToolInput) (output *compose.EnhancedInvokableToolOutput, err error) {
+		err = h.run(ctx).inOrder(ctx, input.CallID, input.Name, func() error {
+			output, err = next(ctx, input)
+			return err
+		})
+		return output, err
 	}
 }
 

@@ -65,10 +65,10 @@ func (m scripted) Stream(ctx context.Context, messages []*schema.Message, opts .
 	return schema.StreamReaderFromArray([]*schema.Message{message}), err
 }
 
-func newRunner(t *testing.T, session *mcpruntime.Session, play adaptertest.Model, tools compose.ToolsNodeConfig, runner adk.RunnerConfig) *adk.Runner {
+func newRunner(t *testing.T, session *mcpruntime.Session, opts *einomcp.Options, play adaptertest.Model, tools compose.ToolsNodeConfig, runner adk.RunnerConfig) *adk.Runner {
 	config := &adk.ChatModelAgentConfig{Name: "a", Description: "An agent.", Model: scripted{play}, ToolsConfig: adk.ToolsConfig{ToolsNodeConfig: tools}}
 	var err error
-	if runner.Agent, err = adk.NewChatModelAgent(t.Context(), einomcp.Configure(config, session)); err != nil {
+	if runner.Agent, err = adk.NewChatModelAgent(t.Context(), einomcp.Configure(config, session, opts)); err != nil {
 		t.Fatal(err)
 	}
 	return adk.NewRunner(t.Context(), runner)
@@ -97,7 +97,7 @@ func drain(t *testing.T, events *adk.AsyncIterator[*adk.AgentEvent]) (interrupte
 
 func agent(streaming bool, tools compose.ToolsNodeConfig) adaptertest.Agent {
 	return func(ctx context.Context, t *testing.T, session *mcpruntime.Session, play adaptertest.Model) error {
-		_, err := drain(t, newRunner(t, session, play, tools, adk.RunnerConfig{EnableStreaming: streaming}).Query(ctx, "Go."))
+		_, err := drain(t, newRunner(t, session, nil, play, tools, adk.RunnerConfig{EnableStreaming: streaming}).Query(ctx, "Go."))
 		return err
 	}
 }
@@ -161,11 +161,11 @@ func TestInterruptAndResume(t *testing.T) {
 			}
 			return adaptertest.Reply{}
 		})
-		interrupted, err := drain(t, newRunner(t, shop.Session, play, tools, config).Query(t.Context(), "Go.", adk.WithCheckPointID("1")))
+		interrupted, err := drain(t, newRunner(t, shop.Session, nil, play, tools, config).Query(t.Context(), "Go.", adk.WithCheckPointID("1")))
 		if !interrupted || err != nil {
 			t.Fatalf("interrupted: %v, %v", interrupted, err)
 		}
-		events, err := newRunner(t, shop.Session, play, tools, config).Resume(t.Context(), "1")
+		events, err := newRunner(t, shop.Session, nil, play, tools, config).Resume(t.Context(), "1")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,7 +22,7 @@ func Example() {
 	session, chatModel := newSession(ctx, manager), parrot{}
 
 	config := &adk.ChatModelAgentConfig{Name: "assistant", Description: "Answers questions.", Model: chatModel}
-	agent, err := adk.NewChatModelAgent(ctx, einomcp.Configure(config, session))
+	agent, err := adk.NewChatModelAgent(ctx, einomcp.Configure(config, session, nil))
 	if err != nil {
 		log.Fatal(err)
 	}

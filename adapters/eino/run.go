@@ -2,14 +2,12 @@ package einomcp
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
-	"github.com/cloudwego/eino/adk"
 	"github.com/cloudwego/eino/components/tool"
-	"github.com/cloudwego/eino/compose"
 	"github.com/cloudwego/eino/schema"
 
 	"github.com/mcpmoor/mcpmoor/adapters/internal/bridge"
@@ -21,25 +19,29 @@ import (
 // its name before every reply's calls, so a spare one can take a new tool's name.
 const spares = 16
 
-// run is one run of an agent. It changes only while none of its calls is running.
+// run is one run of an agent. Apart from what mu guards, it changes only while
+// none of its calls is running.
 type run struct {
 	session *mcpruntime.Session
+	pause   bool
 	// registered holds the names that were known when it began.
 	registered map[string]bool
 
 	// The rest is for the latest request and its reply.
 	catalog *mcpruntime.Catalog
 	added   []string // the names of the spares in use
-	order   *bridge.Order
 	reply   *bridge.Reply
+
+	// mu guards order and the stored openCalls while calls run.
+	mu    sync.Mutex
+	order *bridge.Order
 }
 
-func newRun(session *mcpruntime.Session, catalog *mcpruntime.Catalog) *run {
-	r := &run{session: session, catalog: catalog, registered: map[string]bool{}}
+func newRun(session *mcpruntime.Session, catalog *mcpruntime.Catalog, pause bool) *run {
+	r := &run{session: session, pause: pause, reply: bridge.NewReply(session), catalog: catalog, registered: map[string]bool{}}
 	for _, t := range slices.Concat(catalog.All(), catalog.Tools()) {
 		r.registered[t.Name] = true
 	}
-	r.expect(nil)
 	return r
 }
 
@@ -63,8 +65,8 @@ func (r *run) executors() []tool.BaseTool {
 func (r *run) executes(name string) bool { return r.registered[name] || slices.Contains(r.added, name) }
 
 // expect prepares for a reply's calls.
-func (r *run) expect(toolCalls []schema.ToolCall) {
-	var calls []*mcpruntime.Call
+func (r *run) expect(ctx context.Context, toolCalls []schema.ToolCall, finishReason string) error {
+	open := openCalls{FinishReason: finishReason}
 	r.added = nil
 	for _, c := range toolCalls {
 		name := c.Function.Name
@@ -72,38 +74,58 @@ func (r *run) expect(toolCalls []schema.ToolCall) {
 			r.added = append(r.added, name)
 		}
 		if r.executes(name) {
-			calls = append(calls, &mcpruntime.Call{ID: c.ID, Name: name})
+			open.Calls = append(open.Calls, openCall{c.ID, name})
 		}
 	}
-	r.order, r.reply = bridge.NewOrder(r.catalog, calls), bridge.NewReply(r.session)
+	r.order, r.reply = nil, bridge.NewReply(r.session)
+	return open.store(ctx)
 }
 
-// enter waits until a call may run, if it is one of the Session's.
-func (r *run) enter(ctx context.Context, id, name string) (leave func()) {
+// inOrder does a call's work once it may run, if it is one of the Session's.
+func (r *run) inOrder(ctx context.Context, id, name string, work func() error) error {
 	if !r.executes(name) {
-		return func() {}
+		return work()
 	}
-	_, leave = r.order.Enter(ctx, func(call *mcpruntime.Call) bool { return call.ID == id && call.Name == name })
-	return leave
-}
-
-// executor runs the calls of one tool. The model never sees its ToolInfo.
-type executor struct {
-	run  *run
-	name func() string
-}
-
-var _ tool.EnhancedInvokableTool = (*executor)(nil)
-
-func (e *executor) Info(context.Context) (*schema.ToolInfo, error) { return namedInfo(e.name()), nil }
-
-func (e *executor) InvokableRun(ctx context.Context, arguments *schema.ToolArgument, _ ...tool.Option) (*schema.ToolResult, error) {
-	stored, _, err := adk.GetRunLocalValue(ctx, finishReasonKey)
+	order, err := r.currentOrder(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	finishReason, _ := stored.(string)
-	call := &mcpruntime.Call{ID: compose.GetToolCallID(ctx), Name: e.name(), Arguments: json.RawMessage(arguments.Text)}
-	call.Incomplete = bridge.Incomplete(finishReason, call.Arguments)
-	return toolResult(e.run.reply.Run(ctx, call)), nil
+	_, leave := order.Enter(ctx, func(call *mcpruntime.Call) bool { return call.ID == id && call.Name == name })
+	defer leave()
+	if err := work(); err != nil {
+		return err
+	}
+	return r.answered(ctx, id)
+}
+
+// currentOrder returns the order of the calls that are open: all of a new reply's, or
+// those that a resumed run will make again.
+func (r *run) currentOrder(ctx context.Context) (*bridge.Order, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.order == nil {
+		open, err := loadOpenCalls(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var calls []*mcpruntime.Call
+		for _, c := range open.Calls {
+			if r.executes(c.Name) {
+				calls = append(calls, &mcpruntime.Call{ID: c.ID, Name: c.Name})
+			}
+		}
+		r.order = bridge.NewOrder(r.catalog, calls)
+	}
+	return r.order, nil
+}
+
+func (r *run) answered(ctx context.Context, id string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	open, err := loadOpenCalls(ctx)
+	if err != nil {
+		return err
+	}
+	open.Calls = slices.DeleteFunc(open.Calls, func(c openCall) bool { return c.ID == id })
+	return open.store(ctx)
 }

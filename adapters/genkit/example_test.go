@@ -21,7 +21,7 @@ func Example() {
 	session, g := newSession(ctx, manager), genkit.Init(ctx)
 	model := genkit.DefineModel(g, "example/parrot", &ai.ModelOptions{Supports: &ai.ModelSupports{Tools: true, Multiturn: true}}, parrot)
 
-	tools := genkitmcp.Tools(session)
+	tools := genkitmcp.Tools(session, nil)
 	reply, err := genkit.Generate(ctx, g, ai.WithModel(model), ai.WithPrompt("What time is it?"),
 		ai.WithTools(tools), ai.WithMiddleware(tools.Middleware), ai.WithMaxTurns(25))
 	if err != nil {
@@ -35,7 +35,7 @@ func Example() {
 func parrot(_ context.Context, request *ai.ModelRequest, _ ai.ModelStreamCallback) (*ai.ModelResponse, error) {
 	part := ai.NewToolRequestPart(&ai.ToolRequest{Name: request.Tools[0].Name})
 	if result := request.Messages[len(request.Messages)-1].Content[0].ToolResponse; result != nil {
-		part = ai.NewTextPart(fmt.Sprint("It is ", result.Output))
+		part = ai.NewTextPart(fmt.Sprint("It is ", result.Output.(map[string]any)["output"]))
 	}
 	return &ai.ModelResponse{Message: ai.NewModelMessage(part), FinishReason: ai.FinishReasonStop}, nil
 }

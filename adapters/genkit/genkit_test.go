@@ -52,7 +52,7 @@ func read(t *testing.T, request *ai.ModelRequest) (got adaptertest.Request) {
 			case part.IsToolRequest():
 				asked = append(asked, part.ToolRequest.Ref)
 			case part.IsToolResponse():
-				id, text := part.ToolResponse.Ref, fmt.Sprint(part.ToolResponse.Output)
+				id, text := part.ToolResponse.Ref, fmt.Sprint(part.ToolResponse.Output.(map[string]any)["output"])
 				got.Results = append(got.Results, adaptertest.Result{ID: id, Text: text, Failed: strings.HasPrefix(text, "The call failed.")})
 				answered = append(answered, id)
 			}
@@ -73,7 +73,7 @@ func read(t *testing.T, request *ai.ModelRequest) (got adaptertest.Request) {
 
 func agent(exact bool, own ...ai.ToolRef) adaptertest.Agent {
 	return func(ctx context.Context, t *testing.T, session *mcpruntime.Session, play adaptertest.Model) error {
-		g, tools := genkit.Init(t.Context()), genkitmcp.Tools(session)
+		g, tools := genkit.Init(t.Context()), genkitmcp.Tools(session, nil)
 		_, err := genkit.Generate(ctx, g, ai.WithModel(scripted(t, g, play, exact)), ai.WithPrompt("Go."),
 			ai.WithTools(append(own, tools)...), ai.WithMiddleware(tools.Middleware))
 		return err
@@ -87,7 +87,7 @@ func TestGenerate(t *testing.T) {
 
 func TestTheAgentKeepsItsOwnTools(t *testing.T) {
 	adaptertest.OwnTools(t, func(name string) adaptertest.Agent {
-		return agent(true, ai.NewTool(name, "", func(*ai.ToolContext, struct{}) (string, error) { return "noon", nil }))
+		return agent(true, ai.NewTool(name, "", func(*ai.ToolContext, struct{}) (map[string]any, error) { return map[string]any{"output": "noon"}, nil }))
 	})
 }
 
@@ -107,7 +107,7 @@ func TestAnIntegerThatAPluginRoundedIsAskedForAgain(t *testing.T) {
 }
 
 func TestHistoryCarriesOverToTheNextGenerate(t *testing.T) {
-	g, tools := genkit.Init(t.Context()), genkitmcp.Tools(adaptertest.NewShop(t, adaptertest.FullAccess).Session)
+	g, tools := genkit.Init(t.Context()), genkitmcp.Tools(adaptertest.NewShop(t, adaptertest.FullAccess).Session, nil)
 	images := 0
 	counting := func(next ai.ModelFunc) ai.ModelFunc {
 		return func(ctx context.Context, request *ai.ModelRequest, stream ai.ModelStreamCallback) (*ai.ModelResponse, error) {
@@ -133,7 +133,7 @@ func TestHistoryCarriesOverToTheNextGenerate(t *testing.T) {
 }
 
 func TestTheMiddlewareAloneIsAnError(t *testing.T) {
-	g, tools := genkit.Init(t.Context()), genkitmcp.Tools(adaptertest.NewShop(t, adaptertest.FullAccess).Session)
+	g, tools := genkit.Init(t.Context()), genkitmcp.Tools(adaptertest.NewShop(t, adaptertest.FullAccess).Session, nil)
 	_, err := genkit.Generate(t.Context(), g, ai.WithModel(scripted(t, g, nil, true)), ai.WithPrompt("Go."), ai.WithMiddleware(tools.Middleware))
 	adaptertest.Holds(t, fmt.Sprint(err), "give Generate both")
 }

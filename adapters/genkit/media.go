@@ -10,8 +10,9 @@ import (
 )
 
 // toolResponse returns a result in Genkit's form, which has no field for failure.
+// The text is in an object because Genkit takes no other response to an interrupt.
 func toolResponse(out bridge.Output) *ai.MultipartToolResponse {
-	response := &ai.MultipartToolResponse{Output: out.FlaggedText()}
+	response := &ai.MultipartToolResponse{Output: map[string]any{"output": out.FlaggedText()}}
 	for _, media := range out.Media {
 		url := "data:" + media.MIMEType + ";base64," + base64.StdEncoding.EncodeToString(media.Data)
 		response.Content = append(response.Content, ai.NewMediaPart(media.MIMEType, url))

@@ -1,7 +1,6 @@
 package genkitmcp
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 // step holds the calls of one reply. Genkit gives a tool neither the id of its call
 // nor exact numbers, so each call is taken from the reply itself.
 type step struct {
+	pause    bool
 	reply    *bridge.Reply
 	order    *bridge.Order
 	requests map[*mcpruntime.Call]*request
@@ -62,7 +62,7 @@ func rounded(v any) (out any) {
 }
 
 // run runs the first call of a tool with this input that has not been started.
-func (s *step) run(ctx context.Context, name string, input any) (*ai.MultipartToolResponse, error) {
+func (s *step) run(ctx *ai.ToolContext, name string, input any) (*ai.MultipartToolResponse, error) {
 	seen := rounded(input)
 	call, leave := s.order.Enter(ctx, func(call *mcpruntime.Call) bool {
 		return call.Name == name && reflect.DeepEqual(s.requests[call].seen, seen)
@@ -74,24 +74,39 @@ func (s *step) run(ctx context.Context, name string, input any) (*ai.MultipartTo
 	r := s.requests[call]
 	if r.refusal != nil {
 		r.response = toolResponse(bridge.Output{Failed: true, Text: "The call did not run: " + r.refusal.Error()})
-	} else {
-		r.response = toolResponse(s.reply.Run(ctx, call))
+		return r.response, nil
 	}
+	sent := *call
+	sent.Pause = s.pause
+	out := s.reply.Run(ctx, &sent)
+	if out.Paused != nil {
+		return nil, ctx.Interrupt(&ai.InterruptOptions{Metadata: map[string]any{pausedKey: out.Paused.ID}})
+	}
+	r.response = toolResponse(out)
 	return r.response, nil
 }
 
-// finish mends the message of results that ends the conversation so far, and returns
-// what stopped the turn. Genkit lists results as they end, and may have given those
-// of two calls with the same input to each other.
-func (s *step) finish(messages []*ai.Message) error {
+// lastResults returns the results that end the conversation so far, if any do.
+func lastResults(messages []*ai.Message) []*ai.Part {
 	if len(messages) < 2 || messages[len(messages)-1].Role != ai.RoleTool {
-		return s.reply.Err()
+		return nil
 	}
-	asked, results := messages[len(messages)-2].Content, messages[len(messages)-1].Content
+	return messages[len(messages)-1].Content
+}
+
+// sortResults puts the last results in the order of their calls, by which Gemini
+// matches them. Genkit lists them as they end.
+func sortResults(messages []*ai.Message) {
 	position := func(result *ai.Part) int {
-		return slices.IndexFunc(asked, func(p *ai.Part) bool { return answers(result, p.ToolRequest) })
+		return slices.IndexFunc(messages[len(messages)-2].Content, func(p *ai.Part) bool { return answers(result, p.ToolRequest) })
 	}
-	slices.SortStableFunc(results, func(a, b *ai.Part) int { return position(a) - position(b) })
+	slices.SortStableFunc(lastResults(messages), func(a, b *ai.Part) int { return position(a) - position(b) })
+}
+
+// finish gives each call its own result, and returns what stopped the turn. Two calls
+// with the same input may have got each other's.
+func (s *step) finish(messages []*ai.Message) error {
+	results := lastResults(messages)
 	for _, r := range s.requests {
 		i := slices.IndexFunc(results, func(p *ai.Part) bool { return answers(p, r.ToolRequest) })
 		if i >= 0 && r.response != nil {

@@ -14,10 +14,12 @@ type Output struct {
 	Text   string
 	Media  []mcpruntime.Media
 	Failed bool
+	// Paused is set if the call has paused. The model must then get nothing yet.
+	Paused *mcpruntime.PausedCall
 }
 
 func outputOf(result *mcpruntime.Result) Output {
-	out := Output{Text: result.Text(), Failed: result.Err != nil}
+	out := Output{Text: result.Text(), Failed: result.Err != nil, Paused: result.Paused}
 	for _, block := range result.Content {
 		if mimeType, data, ok := content.Media(block); ok {
 			out.Media = append(out.Media, mcpruntime.Media{MIMEType: mimeType, Data: data})

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
@@ -42,6 +43,37 @@ func (r *Reply) Run(ctx context.Context, call *mcpruntime.Call) Output {
 		r.stop(err)
 	}
 	return outputOf(results[0])
+}
+
+// Resume goes on with a paused call, which may pause again. Answers is asked about the
+// id under which the call now waits; after false the call is left as it is.
+//
+// A framework's checkpoint can be resumed twice, and a host can resume the call by
+// itself. Then the model gets the result that the call had, and nothing runs again.
+func (r *Reply) Resume(ctx context.Context, id string, answers func(id string) (map[string]elicitation.Response, bool)) Output {
+	paused, err := r.session.LookupPaused(ctx, id)
+	for err == nil && paused.Next != "" {
+		paused, err = r.session.LookupPaused(ctx, paused.Next)
+	}
+	switch {
+	case errors.Is(err, mcpruntime.ErrNotFound):
+		return Output{Failed: true, Text: "The call was paused, and is no longer known. Check whether it ran before trying again."}
+	case err != nil: // The store has failed, and the call can be resumed later.
+		r.stop(err)
+		return Output{Paused: &mcpruntime.PausedCall{ID: id}}
+	case paused.Result != nil:
+		return outputOf(paused.Result)
+	}
+	given, ok := answers(paused.ID)
+	if paused.State == mcpruntime.PauseRunning || paused.State == mcpruntime.PauseWaiting && !ok || r.Err() != nil {
+		return Output{Paused: paused}
+	}
+	result, err := r.session.Resume(ctx, &mcpruntime.Resumption{ID: paused.ID, Answers: given, Pause: true})
+	if err != nil {
+		r.stop(err)
+		return Output{Paused: paused}
+	}
+	return outputOf(result)
 }
 
 func (r *Reply) stop(err error) {
