@@ -6,7 +6,7 @@ replace github.com/mcpmoor/mcpmoor => ../..
 
 require (
 	github.com/firebase/genkit/go v1.4.0
-	github.com/mcpmoor/mcpmoor v0.0.0-20261225173805-22d27140a82b
+	github.com/mcpmoor/mcpmoor v0.0.0-20261225175952-365bb228ab2c
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 )
 
