@@ -250,16 +250,26 @@ func (p *player) failure(end wire.Message) error {
 	}
 }
 
-// mayYield reports whether the script has a worker, and could do without it because a
-// replay would be cheap.
-func (p *player) mayYield() bool {
-	return p.lease != nil && p.state.Events != nil && p.recorded <= maxYieldBytes && p.computed < p.limits.ComputeTime/10
+// spend counts a wait for a timer against the time limit, and reports whether it fits.
+func (p *player) spend(wait time.Duration) bool {
+	if wait >= p.timeLeft() {
+		return false
+	}
+	p.state.Slept += max(wait, 0)
+	return true
 }
 
-// yieldIfWanted keeps a script that waits, perhaps for a person, from holding up others.
-func (p *player) yieldIfWanted() {
-	if p.mayYield() && p.lease.Wanted() {
-		p.release()
+// beginWait lets another script have the worker until endWait, if a replay would be
+// cheap. A script that waits, perhaps for a person, then holds up nobody.
+func (p *player) beginWait() {
+	if p.lease != nil && p.state.Events != nil && p.recorded <= maxYieldBytes && p.computed < p.limits.ComputeTime/10 {
+		p.lease.Offer()
+	}
+}
+
+func (p *player) endWait() {
+	if p.lease != nil && !p.lease.Keep() {
+		p.lease = nil
 	}
 }
 

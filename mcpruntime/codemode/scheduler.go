@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
@@ -25,7 +26,7 @@ const (
 type scheduler struct {
 	caller      *caller
 	maxParallel int
-	callbacks   callback.Stack                  // that the script runs in, and that its calls must not wait for
+	callbacks   func() callback.Stack           // that the script runs in, and that its calls must not wait for
 	answers     map[string]elicitation.Response // with which the script was resumed
 	// ended takes each attempt from its goroutine, to be given to finish.
 	ended chan *attempt
@@ -48,8 +49,8 @@ type attempt struct {
 	reply // its goroutine's, until that sends the attempt back
 }
 
-func newScheduler(c *caller, maxParallel int) scheduler {
-	return scheduler{caller: c, maxParallel: maxParallel, callbacks: callback.Active(), ended: make(chan *attempt)}
+func newScheduler(c *caller, maxParallel int) *scheduler {
+	return &scheduler{caller: c, maxParallel: maxParallel, callbacks: sync.OnceValue(callback.Active), ended: make(chan *attempt)}
 }
 
 // begin returns the names of the tools.
@@ -74,11 +75,37 @@ func (s *scheduler) busy() bool { return s.running > 0 }
 
 // startCalls starts what may start now.
 func (s *scheduler) startCalls(ctx context.Context) {
+	for a := s.admit(ctx); a != nil; a = s.admit(ctx) {
+		callCtx, cancel := context.WithCancel(ctx)
+		a.cancel = cancel
+		x, callbacks := s.index, s.callbacks()
+		go func() {
+			defer cancel()
+			callbacks.Enter(func() { a.reply = s.caller.do(callCtx, a.request, x, s.answers) })
+			s.ended <- a
+		}()
+	}
+}
+
+// runOnlyCall runs the script's one unfinished request on this goroutine, and returns nil
+// if there is not just one. Handing a small call to another goroutine doubles its cost.
+func (s *scheduler) runOnlyCall(ctx context.Context) (a *attempt) {
+	if len(s.waiting) == 1 && len(s.started) == 0 {
+		a = s.admit(ctx)
+	}
+	if a != nil {
+		a.reply = s.caller.do(ctx, a.request, s.index, s.answers)
+	}
+	return a
+}
+
+// admit returns the next request, counted as running, or nil if it has to wait.
+func (s *scheduler) admit(ctx context.Context) *attempt {
 	for len(s.waiting) > 0 && ctx.Err() == nil {
-		a, x := &attempt{request: s.waiting[0]}, s.index
+		a := &attempt{request: s.waiting[0], cancel: func() {}}
 		if a.Kind != wire.Call {
 			a.parallel, a.ReadOnly = true, true
-		} else if t := x.find(a.Path); t != nil {
+		} else if t := s.index.find(a.Path); t != nil {
 			a.parallel, a.ReadOnly = t.parallel, t.readOnly
 		}
 		if s.onlyWrites && a.ReadOnly && a.PausedID == "" {
@@ -88,23 +115,18 @@ func (s *scheduler) startCalls(ctx context.Context) {
 		}
 		// Those that were paused together go on together.
 		if a.PausedID == "" && len(s.started) > 0 && (len(s.started) >= s.maxParallel || !a.parallel || !s.started[0].parallel) {
-			return
+			break
 		}
 		s.waiting, s.started = s.waiting[1:], append(s.started, a)
 		s.running++
-		var callCtx context.Context
-		callCtx, a.cancel = context.WithCancel(ctx)
-		go func() {
-			s.callbacks.Enter(func() { a.reply = s.caller.do(callCtx, a.request, x, s.answers) })
-			s.ended <- a
-		}()
+		return a
 	}
+	return nil
 }
 
 // finish notes how an attempt ended, and returns what the script is to be told, if anything.
 func (s *scheduler) finish(a *attempt) event {
 	s.running--
-	a.cancel()
 	a.ReadOnly = a.ReadOnly || a.target != nil && a.target.readOnly
 	if a.index != nil {
 		s.index = a.index

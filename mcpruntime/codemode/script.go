@@ -12,12 +12,8 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
 )
 
-const (
-	// yieldAfter is how long a waiting script keeps a worker that another is waiting for.
-	yieldAfter = 250 * time.Millisecond
-	// maxStateBytes leaves room, in base64, in what a Session stores of a paused call.
-	maxStateBytes = 22 << 20
-)
+// maxStateBytes leaves room, in base64, in what a Session stores of a paused call.
+const maxStateBytes = 22 << 20
 
 // script is one call of run_code. One goroutine takes it from event to event: the
 // player runs the code, and the scheduler runs the calls that the code makes.
@@ -26,7 +22,7 @@ type script struct {
 	limits    *Limits
 	call      *mcpruntime.Call
 	player    player
-	scheduler scheduler
+	scheduler *scheduler
 	// failure is why it ended without returning.
 	failure error
 }
@@ -100,46 +96,25 @@ func (s *script) begin(ctx context.Context) error {
 
 // loop returns when nothing more can happen in this process. Its error stops the turn.
 func (s *script) loop(ctx context.Context) error {
-	timer := time.NewTimer(time.Hour)
-	defer timer.Stop()
 	for ctx.Err() == nil {
-		s.scheduler.startCalls(ctx)
-		calling := s.scheduler.busy()
-		if !calling && (s.ended() || len(s.scheduler.pausedCalls()) > 0) {
-			break
-		}
-		wait, hasTimer := time.Until(time.UnixMilli(s.NextTimer)), s.NextTimer != 0 && !s.ended()
-		switch {
-		case !calling && !hasTimer:
-			s.fail(errors.New("it waits for a promise that nothing can settle"))
-			continue
-		case !calling && wait >= s.player.timeLeft():
-			s.fail(fmt.Errorf("its timers would take it past its time limit of %v", s.limits.ComputeTime))
-			continue
-		case !hasTimer || wait > yieldAfter:
-			wait, hasTimer = yieldAfter, false
-		}
-		if timer.Reset(wait); !hasTimer && calling && s.NextTimer == 0 && !s.player.mayYield() {
-			timer.Stop()
-		}
+		s.player.beginWait()
+		a, tick := s.wait(ctx)
+		s.player.endWait()
 
 		var next event
-		began := time.Now()
-		select {
-		case <-ctx.Done():
-		case <-timer.C:
-			if hasTimer {
-				next.Kind = wire.Tick
-			} else {
-				s.player.yieldIfWanted()
-			}
-		case a := <-s.scheduler.ended:
+		switch {
+		case tick:
+			next.Kind = wire.Tick
+		case a != nil:
 			if next = s.scheduler.finish(a); a.stop != nil {
 				return a.stop
 			}
-		}
-		if !calling {
-			s.Slept += time.Since(began)
+		case s.ended() || len(s.scheduler.pausedCalls()) > 0:
+			return nil
+		case s.NextTimer == 0:
+			s.fail(errors.New("it waits for a promise that nothing can settle"))
+		default:
+			s.fail(fmt.Errorf("its timers would take it past its time limit of %v", s.limits.ComputeTime))
 		}
 		if next.Kind != 0 && !s.ended() && ctx.Err() == nil {
 			if err := s.deliver(ctx, next); err != nil {
@@ -148,6 +123,36 @@ func (s *script) loop(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// wait starts calls, and returns when one has ended or a timer is due. It returns
+// neither if ctx ends, or if there is nothing that is worth waiting for.
+func (s *script) wait(ctx context.Context) (_ *attempt, tick bool) {
+	hasTimer := s.NextTimer != 0 && !s.ended()
+	if !hasTimer {
+		if a := s.scheduler.runOnlyCall(ctx); a != nil {
+			return a, false
+		}
+	}
+	s.scheduler.startCalls(ctx)
+	delay := time.Until(time.UnixMilli(s.NextTimer))
+	if !s.scheduler.busy() {
+		if !hasTimer || len(s.scheduler.pausedCalls()) > 0 || !s.player.spend(delay) {
+			return nil, false
+		}
+	}
+	var due <-chan time.Time
+	if hasTimer {
+		due = time.After(delay)
+	}
+	select {
+	case a := <-s.scheduler.ended:
+		return a, false
+	case <-due:
+		return nil, true
+	case <-ctx.Done():
+		return nil, false
+	}
 }
 
 func (s *script) ended() bool { return s.Returned || s.failure != nil }

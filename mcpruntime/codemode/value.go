@@ -14,7 +14,10 @@ import (
 // maxValueDepth is the deepest JSON that a script is given parsed.
 const maxValueDepth = 1000
 
-func isJSON(text []byte) bool { return len(text) > 0 && rawjson.Check(text, maxValueDepth) == nil }
+func isJSON(text []byte) bool {
+	_, mistake := rawjson.Scan(text, maxValueDepth, nil)
+	return len(text) > 0 && mistake == rawjson.NoMistake
+}
 
 // plainValue is a result's structured content; else its text, parsed if it is JSON. A
 // result with neither, such as an image alone, is given in full.

@@ -56,29 +56,30 @@
   }
 
   // Requests to the host.
-  const waiting = new Map(), unawaited = new Set();
+  const waiting = new Map(), unawaited = new Map();
   let lastRequest = 0;
-  // Awaiting a subclass calls its then, which awaiting a plain promise does not.
-  class Request extends Promise {
-    static get [Symbol.species]() { return Promise; }
-    #id = lastRequest;
-    then(...handlers) {
-      unawaited.delete(this.#id);
-      return super.then(...handlers);
-    }
-  }
-  function request(kind, body) {
-    const id = ++lastRequest, error = new Error(); // Its stack has the line of the call.
+  // Whatever takes an interest in a promise, be it await or then, asks for its constructor.
+  class Request extends Promise {}
+  Object.defineProperty(Request.prototype, 'constructor', {
+    get() {
+      unawaited.delete(this);
+      return Promise;
+    },
+  });
+  // The error is what a failure throws. It is made beforehand, for the line of the call.
+  function request(kind, body, error) {
+    const id = ++lastRequest;
     send(kind, id, body);
-    unawaited.add(id);
-    return new Request((resolve, reject) => waiting.set(id, {resolve, reject, error}));
+    const promise = new Request((resolve, reject) => waiting.set(id, [resolve, reject, error]));
+    unawaited.set(promise, id);
+    return promise;
   }
-  function settle(id, failed, json) {
-    const {resolve, reject, error} = waiting.get(id);
+  function settle(id, failed, json, hasLongNumber) {
+    const entry = waiting.get(id), reject = entry[1];
     waiting.delete(id);
     try {
-      if (failed) reject(Object.assign(error, parse(json)));
-      else resolve(/[:,[\s]-?\d{16}|^-?\d{16}/.test(json) ? parse(json, reviveInteger) : parse(json));
+      if (failed) reject(Object.assign(entry[2], parse(json)));
+      else entry[0](hasLongNumber ? parse(json, reviveInteger) : parse(json));
     } catch (e) {
       reject(e);
     }
@@ -93,15 +94,20 @@
     return [...new Set([...Object.keys(names).filter(Boolean), ...names[''] ?? []])];
   }
   function namespace(path) {
-    const call = (args, options) => request(CALL, stringify({path, full: !!options?.full, arguments: args}));
-    const children = new Map();
+    let start;
+    function call(args, options) {
+      start ??= `{"path":${stringify(path)},"full":`;
+      const json = stringify(args);
+      return request(CALL, start + !!options?.full + (json ? ',"arguments":' + json + '}' : '}'), new Error());
+    }
+    if (path.length === 2) return call;
+    const children = Object.create(null);
     const has = (_, name) => namesUnder(path).includes(name);
-    function get(_, name) {
-      if (typeof name !== 'string' || path.length === 2) return call[name];
+    const get = (_, name) => children[name] ?? child(name);
+    function child(name) {
       // The language itself looks for these.
-      if ((name === 'then' || name === 'toJSON' || name === 'toString' || name === 'valueOf') && !has(_, name)) return call[name];
-      if (!children.has(name)) children.set(name, namespace([...path, name]));
-      return children.get(name);
+      if (typeof name !== 'string' || ['then', 'toJSON', 'toString', 'valueOf'].includes(name) && !has(null, name)) return call[name];
+      return (children[name] = namespace([...path, name]));
     }
     return new Proxy(path.length ? call : {}, {
       get, has,
@@ -144,8 +150,8 @@
 
   Object.assign(globalThis, {
     tools: namespace([]),
-    searchTools: query => request(SEARCH, String(query)),
-    describeTool: name => request(DESCRIBE, String(name)),
+    searchTools: query => request(SEARCH, String(query), new Error()),
+    describeTool: name => request(DESCRIBE, String(name), new Error()),
     console: {log, info: log, warn: log, error: log, debug: log, dir: log, table: log},
     performance: {now: () => now() - began},
     setTimeout: addTimer(false), setInterval: addTimer(true), clearTimeout: clearTimer, clearInterval: clearTimer,
@@ -171,7 +177,7 @@
     ...['', 'Date', 'Time'].map(part => [Date.prototype, `toLocale${part}String`]));
 
   function end(kind, text, stack) {
-    for (const id of unawaited) send(UNAWAITED, id, '');
+    for (const id of unawaited.values()) send(UNAWAITED, id, '');
     send(kind, 0, text, stack);
   }
   function fail(error) {
@@ -183,7 +189,7 @@
     end(THROW, text, stack);
   }
 
-  return function deliver(kind, id, time, body, toolNames) {
+  return function deliver(kind, id, time, body, hasLongNumber, toolNames) {
     clock = Math.max(clock, time);
     try {
       if (kind === START) {
@@ -193,7 +199,7 @@
       } else if (kind === TICK) {
         tick();
       } else {
-        settle(id, kind === FAILURE, body);
+        settle(id, kind === FAILURE, body, hasLongNumber);
       }
     } catch (error) {
       fail(error);

@@ -118,7 +118,7 @@ func (s *script) run(event wire.Message) (err error) {
 		body, names = asFunction(p.Code, s.compiles), string(p.Names)
 	}
 	_ = s.vm.SetEvalTimeout(event.Budget)
-	_, err = s.deliver.Call(quickjs.UndefinedValue, int(event.Kind), event.ID, float64(event.Time), body, names)
+	_, err = s.deliver.Call(quickjs.UndefinedValue, int(event.Kind), event.ID, float64(event.Time), body, hasLongNumber(event.Body), names)
 	for err == nil && !s.expired() {
 		_ = s.vm.SetEvalTimeout(max(time.Until(s.deadline), 1))
 		_, err = s.vm.ExecutePendingJobs()
@@ -128,6 +128,21 @@ func (s *script) run(event wire.Message) (err error) {
 		err = nil // The engine gives up after a million reactions, which a script may well need.
 	}
 	return err
+}
+
+// hasLongNumber reports whether JSON may hold an integer beyond 2^53. Parsing is
+// much slower when it has to look for them.
+func hasLongNumber(text []byte) bool {
+	const longDigits = 16
+	digits := 0
+	for _, c := range text {
+		if digits++; c < '0' || c > '9' {
+			digits = 0
+		} else if digits == longDigits {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *script) compiles(source string) bool {

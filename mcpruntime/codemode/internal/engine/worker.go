@@ -26,7 +26,7 @@ const HelperName = "mcpmoor-script-worker"
 func init() { reexec.Handle(HelperName, run) }
 
 func run() int {
-	runtime.GOMAXPROCS(1) // A script takes one core, however much garbage it makes.
+	runtime.GOMAXPROCS(2) // With one, the runtime would hand it to another thread at each read.
 	time.Local = time.UTC
 	_ = confine.ToComputing() // Where the kernel cannot, the engine alone holds the script.
 	if err := serve(os.Stdin, os.Stdout); !errors.Is(err, io.EOF) {

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
 )
 
 // ErrClosed is returned by a closed Pool.
@@ -179,36 +177,4 @@ func (p *Pool) Close() {
 	}
 	p.mu.Unlock()
 	p.watchers.Wait()
-}
-
-// A Lease is the use of a worker for one script, by one goroutine.
-type Lease struct {
-	pool     *Pool
-	tenant   string
-	admitted chan struct{}
-	worker   *worker
-	waiting  bool // the worker holds a script that has not ended
-}
-
-// Turn gives the script an event, and returns the message that ends its turn. If ctx
-// ends first, the worker is killed.
-func (l *Lease) Turn(ctx context.Context, event wire.Message, listener Listener) (wire.Message, error) {
-	stop := context.AfterFunc(ctx, l.worker.kill)
-	end, err := l.worker.turn(event, listener)
-	if !stop() || end.Kind == wire.OutOfMemory { // A new process gives the memory back.
-		l.worker.kill()
-	}
-	l.waiting = end.Kind == wire.Idle
-	return end, err
-}
-
-// Wanted reports whether another script is waiting for the worker.
-func (l *Lease) Wanted() bool { return l.pool.wants(l.tenant) }
-
-// Release ends the script, and gives the worker back.
-func (l *Lease) Release() {
-	if l.waiting {
-		l.worker.stopScript()
-	}
-	l.pool.release(l)
 }
