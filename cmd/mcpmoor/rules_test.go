@@ -40,6 +40,17 @@ func TestADryRunMakesNoCall(t *testing.T) {
 	contains(t, out, "rule 4 of servers.json can never match")
 }
 
+func TestAScriptsCallsAreJudged(t *testing.T) {
+	l := governed(t, object{"rules": []object{
+		{"decision": "deny", "arguments": object{"path": object{"glob": "**/.env"}}, "reason": "it holds secrets"},
+		{"decision": "deny", "tool": "run_code", "arguments": object{"code": object{"regex": ".*forbidden.*"}}},
+	}})
+	out, _ := l.run(0, "call", "--yes", "--code-mode", "run_code", marshal(object{"code": `return tools.s.act({path: "a/.env"}).catch((e) => e.kind + ": " + e.message)`}))
+	contains(t, out, "denied: ", "it holds secrets")
+	_, notes := l.run(1, "call", "--yes", "--code-mode", "run_code", `{"code":"// forbidden"}`)
+	contains(t, notes, "rule 2 of servers.json")
+}
+
 func TestAnotherHostsAllowNeedsTheFlag(t *testing.T) {
 	l := governed(t, object{"permissions": object{"allow": []string{"mcp__s__act"}}})
 	l.run(1, "call", "mcp__s__act")
