@@ -2,27 +2,17 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
-	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
-// state returns what the page shows. If the page already has that version, it
-// first waits for a change.
+// No handler waits for a person or for a tool. The page asks for the state every
+// second, and sees there what became of a call.
+
 func (s *site) state(w http.ResponseWriter, r *http.Request, c *conversation) error {
-	if version, changed := c.watch(); version == r.FormValue("after") {
-		select {
-		case <-changed:
-		case <-time.After(25 * time.Second):
-		case <-s.stopped:
-		case <-r.Context().Done():
-		}
-	}
 	view, err := viewOf(r.Context(), c)
 	if err != nil {
 		return err
@@ -30,8 +20,6 @@ func (s *site) state(w http.ResponseWriter, r *http.Request, c *conversation) er
 	return reply(w, view)
 }
 
-// call runs a tool, where an agent would run what its model asks for. The request
-// stays open while the call's questions are answered; leaving the page cancels it.
 func (s *site) call(w http.ResponseWriter, r *http.Request, c *conversation) error {
 	var body struct {
 		Name      string
@@ -40,30 +28,44 @@ func (s *site) call(w http.ResponseWriter, r *http.Request, c *conversation) err
 	if err := decode(r, &body); err != nil {
 		return err
 	}
-	res, err := c.CallTool(r.Context(), &mcpruntime.Call{Name: body.Name, Arguments: body.Arguments})
+	id, err := c.start(r.Context(), body.Name, body.Arguments)
 	if err != nil {
 		return err
 	}
-	return reply(w, resultView{Text: res.Text(), Failure: mcpruntime.ErrorKind(res.Err)})
+	return reply(w, struct{ ID string }{id})
+}
+
+// An answer cannot ask for elicitation.RememberSession: only one replica would
+// know of that approval, and no other could revoke it.
+type answer struct {
+	Action  elicitation.Action
+	Content json.RawMessage `json:",omitempty"`
+	Always  bool
+	Extent  elicitation.Extent
+}
+
+func (a answer) response() elicitation.Response {
+	response := elicitation.Response{Action: a.Action, Content: a.Content}
+	if a.Always {
+		response.Remember, response.Extent = elicitation.RememberAlways, a.Extent
+	}
+	return response
 }
 
 func (s *site) answer(_ http.ResponseWriter, r *http.Request, c *conversation) error {
-	var body struct {
-		ID       string
-		Action   elicitation.Action
-		Content  json.RawMessage
-		Remember elicitation.Remember
-		Extent   elicitation.Extent
-	}
+	var body answer
 	if err := decode(r, &body); err != nil {
 		return err
 	}
-	return c.questions.Answer(c.owner(), body.ID, elicitation.Response{Action: body.Action, Content: body.Content, Remember: body.Remember, Extent: body.Extent})
+	return c.answer(r.Context(), r.PathValue("call"), r.PathValue("question"), body)
+}
+
+func (s *site) cancel(_ http.ResponseWriter, r *http.Request, c *conversation) error {
+	return c.cancel(r.Context(), r.PathValue("call"))
 }
 
 func (s *site) revoke(_ http.ResponseWriter, r *http.Request, c *conversation) error {
-	defer c.touch()
-	return c.Revoke(r.Context(), r.PathValue("id"))
+	return c.Revoke(r.Context(), r.PathValue("approval"))
 }
 
 func (s *site) login(w http.ResponseWriter, r *http.Request, c *conversation) error {
@@ -76,12 +78,20 @@ func (s *site) login(w http.ResponseWriter, r *http.Request, c *conversation) er
 }
 
 // callback may run on any replica. It works only for the user who began the login.
-func (s *site) callback(w http.ResponseWriter, r *http.Request, c *conversation) error {
-	if err := c.CompleteLogin(r.Context(), r.PathValue("server"), r.URL.String()); err != nil {
-		return err
+// It always ends on the page, which has the words for a failure.
+func (s *site) callback(w http.ResponseWriter, r *http.Request) {
+	c, err := s.conversationFor(r)
+	if err == nil {
+		err = c.CompleteLogin(r.Context(), r.PathValue("server"), r.URL.String())
 	}
-	http.Redirect(w, r, "/", http.StatusSeeOther)
-	return nil
+	page := "/"
+	if r.FormValue("error") == "access_denied" {
+		page = "/?sign-in=declined"
+	} else if err != nil {
+		s.log.Warn("a sign-in failed", "error", err)
+		page = "/?sign-in=failed"
+	}
+	http.Redirect(w, r, page, http.StatusSeeOther)
 }
 
 func (s *site) logout(_ http.ResponseWriter, r *http.Request, c *conversation) error {
@@ -93,14 +103,9 @@ func (s *site) reconnect(_ http.ResponseWriter, r *http.Request, c *conversation
 	return c.WaitForServer(r.Context(), r.PathValue("server"))
 }
 
-// decode reads to the end, since only then does net/http notice a browser that leaves.
 func decode[T any](r *http.Request, body *T) error {
-	data, err := io.ReadAll(r.Body)
-	if err == nil {
-		err = json.Unmarshal(data, body)
-	}
-	if err != nil {
-		return fmt.Errorf("reading the request: %w", err)
+	if data, err := io.ReadAll(r.Body); err != nil || json.Unmarshal(data, body) != nil {
+		return errUnreadable
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -74,13 +75,11 @@ func parse[T any](resp response) (value T) {
 	return value
 }
 
-// await follows the state, as the page does, until it is as wanted.
-func (u user) await(what string, wanted func(stateView) bool) stateView {
+// await asks for the state, as the page does, until it is as wanted.
+func (u user) await(what string, wanted func(stateView) bool) (state stateView) {
 	u.t.Helper()
-	var state stateView
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); {
-		state = parse[stateView](u.expect(http.StatusOK, "GET", "/api/state?after="+state.Version, ""))
-		if wanted(state) && time.Now().Before(deadline) {
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		if state = u.state(); wanted(state) {
 			return state
 		}
 	}
@@ -88,31 +87,81 @@ func (u user) await(what string, wanted func(stateView) bool) stateView {
 	return state
 }
 
-func (u user) question() questionView {
+func (u user) state() stateView {
 	u.t.Helper()
-	return u.await("a question", func(s stateView) bool { return len(s.Questions) > 0 }).Questions[0]
+	return parse[stateView](u.expect(http.StatusOK, "GET", "/api/state", ""))
 }
 
-func (u user) answer(status int, q questionView, rest string) response {
+// on returns the same user at another replica.
+func (u user) on(site string) user {
+	u.site = site
+	return u
+}
+
+// start begins a call, and returns its id.
+func (u user) start(tool, arguments string) string {
 	u.t.Helper()
-	return u.expect(status, "POST", "/api/answer", fmt.Sprintf(`{"ID":%q,%s}`, q.ID, rest))
+	return parse[callView](u.expect(http.StatusOK, "POST", "/api/calls", fmt.Sprintf(`{"Name":"mcp__%s","Arguments":%s}`, tool, arguments))).ID
 }
 
-// start begins a call. A failure to get a result comes back as one.
-func (u user) start(ctx context.Context, tool, arguments string) <-chan resultView {
-	done := make(chan resultView, 1)
-	go func() {
-		resp := u.send(u.request(ctx, "POST", "/api/call", fmt.Sprintf(`{"Name":"mcp__%s","Arguments":%s}`, tool, arguments)))
-		if resp.status != http.StatusOK {
-			done <- resultView{Text: resp.body, Failure: fmt.Sprint(resp.status)}
-			return
-		}
-		done <- parse[resultView](resp)
-	}()
-	return done
+// settled waits until a call has a question or an outcome.
+func (u user) settled(id string) callView {
+	u.t.Helper()
+	isSettled := func(c callView) bool { return c.ID == id && (c.Questions != nil || c.Outcome != nil) }
+	calls := u.await("a call to settle", func(s stateView) bool { return slices.ContainsFunc(s.Calls, isSettled) }).Calls
+	return calls[slices.IndexFunc(calls, isSettled)]
 }
 
-func (u user) whoami() resultView { return <-u.start(u.t.Context(), "account__whoami", "{}") }
+func (u user) question(id string) questionView {
+	u.t.Helper()
+	call := u.settled(id)
+	if call.Outcome != nil {
+		u.t.Fatalf("want a question, got %+v", call.Outcome)
+	}
+	return call.Questions[0]
+}
+
+func (u user) outcome(id string) outcome {
+	u.t.Helper()
+	call := u.settled(id)
+	if call.Outcome == nil {
+		u.t.Fatalf("want an outcome, got %+v", call)
+	}
+	return *call.Outcome
+}
+
+const (
+	accept  = `{"Action":"accept"}`
+	decline = `{"Action":"decline"}`
+	always  = `{"Action":"accept","Always":true}`
+	asAlice = `{"Action":"accept","Content":{"name":"Alice"}}`
+)
+
+func answerPath(id string, q questionView) string { return "/api/calls/" + id + "/answers/" + q.ID }
+
+// answer waits for a call's next question, answers it, and returns it.
+func (u user) answer(id, answer string) questionView {
+	u.t.Helper()
+	q := u.question(id)
+	u.expect(http.StatusOK, "POST", answerPath(id, q), answer)
+	return q
+}
+
+func (u user) cancel(id string) {
+	u.t.Helper()
+	u.expect(http.StatusOK, "POST", "/api/calls/"+id+"/cancel", "")
+}
+
+func (u user) whoami() outcome {
+	u.t.Helper()
+	return u.outcome(u.start("account__whoami", "{}"))
+}
+
+// callback comes back from the issuer, and returns where the browser is sent.
+func (u user) callback(path string) string {
+	u.t.Helper()
+	return u.expect(http.StatusSeeOther, "GET", path, "").header.Get("Location")
+}
 
 // consent begins a login, signs in at the issuer, and returns the callback's path and query.
 func (u user) consent(name string) string {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"slices"
@@ -23,12 +22,12 @@ const (
 // A host has the process's one Manager, and a conversation for each active user.
 type host struct {
 	servers   []mcpruntime.Server
-	approvals mcpruntime.ApprovalStore
+	stores    *stores
 	telemetry *otelmcp.Telemetry
 	logins    *oauth.Client
 	manager   *mcpruntime.Manager
 	log       *slog.Logger
-	stopped   chan struct{}
+	runner    *runner
 
 	mu            sync.Mutex
 	conversations map[string]*conversation // by tenant
@@ -40,8 +39,8 @@ func newHost(servers []mcpruntime.Server, stores *stores, log *slog.Logger) (*ho
 		return nil, err
 	}
 	h := &host{
-		servers: servers, approvals: stores.approvals, telemetry: telemetry, log: log,
-		stopped: make(chan struct{}), conversations: map[string]*conversation{},
+		servers: servers, stores: stores, telemetry: telemetry, log: log,
+		runner: &runner{log: log}, conversations: map[string]*conversation{},
 	}
 	h.logins = oauth.NewClient(&oauth.Options{Store: stores.tokens, ClientName: "mcpmoor web service", Logger: log})
 	h.manager = mcpruntime.NewManager(telemetry.Manager(&mcpruntime.ManagerOptions{
@@ -71,17 +70,16 @@ func (h *host) conversationOf(ctx context.Context, tenant string) (*conversation
 	c := h.conversations[tenant]
 	if c == nil {
 		if len(h.conversations) >= maxConversations {
-			return nil, errors.New("the service is full; try again later")
+			return nil, errFull
 		}
-		c = &conversation{version: rand.Text(), changed: make(chan struct{})}
-		c.questions = elicitation.NewRouter(&elicitation.RouterOptions{Notify: func(elicitation.Event) { c.touch() }})
+		c = &conversation{calls: callLog{h.stores.calls, tenant}, runner: h.runner}
 		// No server is Required, so this does not wait.
 		session, err := h.manager.NewSession(ctx, h.telemetry.Session(&mcpruntime.SessionOptions{
 			Tenant:    tenant,
 			Servers:   h.servers,
-			Prompter:  c.questions,
-			Approvals: h.approvals,
-			Sink:      c,
+			Approvals: h.stores.approvals,
+			Pauses:    &mcpruntime.PauseOptions{Store: h.stores.pauses},
+			Prompter:  elicitation.ReviewerFunc(c.calls.askLive),
 		}))
 		if err != nil {
 			return nil, err
@@ -92,7 +90,7 @@ func (h *host) conversationOf(ctx context.Context, tenant string) (*conversation
 	return c, nil
 }
 
-// closeIdle ends the conversations whose page has gone. Logins and lasting
+// closeIdle ends the conversations whose page has gone. Their calls, logins and
 // approvals stay in the stores.
 func (h *host) closeIdle(now time.Time) {
 	var idle []*conversation
@@ -111,15 +109,21 @@ func (h *host) closeIdle(now time.Time) {
 	}
 }
 
-// shutdown waits for the calls in flight, and then for tokens to be saved.
+// shutdown waits for the calls that are running, and then for tokens to be saved.
+// Paused calls hold nothing, and wait for another replica. Stop serving first.
 func (h *host) shutdown(ctx context.Context) {
-	if err := h.manager.Shutdown(ctx); err != nil {
-		h.log.Warn("calls were cancelled", "error", err)
+	cancelCalls := context.AfterFunc(ctx, func() {
+		h.log.Warn("cancelling the calls that are still running")
+		_ = h.manager.Close() // The second Close, below, reports.
+	})
+	h.runner.running.Wait()
+	cancelCalls()
+	if err := h.manager.Close(); err != nil {
+		h.log.Warn("closing the servers", "error", err)
 	}
 	if err := h.logins.Close(); err != nil {
 		h.log.Warn("closing the logins", "error", err)
 	}
-	close(h.stopped)
 	stats := h.manager.Stats()
 	h.log.Info("stopped", "calls", stats.Calls, "failed", stats.FailedCalls, "dials", stats.Dials)
 }

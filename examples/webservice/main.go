@@ -1,5 +1,6 @@
 // Webservice is a small MCP host for many users. Its page shows each server's
-// state, calls tools, renders approvals and forms, and signs in with OAuth.
+// state, calls tools, renders approvals and forms, and signs in with OAuth. A call
+// pauses where it needs the person, so any replica can serve any request.
 //
 //	go run ./examples/webservice
 //
@@ -34,7 +35,7 @@ import (
 )
 
 type settings struct {
-	addr, url, redis, keys, demoAddr, demoURL string
+	addr, url, redis, callsRedis, keys, demoAddr, demoURL string
 }
 
 func main() {
@@ -42,6 +43,7 @@ func main() {
 	flag.StringVar(&set.addr, "addr", "127.0.0.1:8080", "address to listen on")
 	flag.StringVar(&set.url, "url", "", "the service's `URL` as browsers see it (default: that of -addr)")
 	flag.StringVar(&set.redis, "redis", "", "`URL` of the Redis that replicas share; needs WEBSERVICE_KEYS (default: keep everything in memory)")
+	flag.StringVar(&set.callsRedis, "calls-redis", "", "`URL` of another Redis for calls and their results, so that they cannot crowd out logins (default: that of -redis)")
 	flag.StringVar(&set.demoAddr, "demo-addr", "127.0.0.1:0", "address for the embedded demo servers")
 	flag.StringVar(&set.demoURL, "demo-url", "", "use the demo servers at this `URL`, and embed none")
 	flag.Parse()
@@ -61,12 +63,13 @@ func declare(demoURL string) []mcpruntime.Server {
 	return []mcpruntime.Server{
 		{Name: "account", HTTP: &mcpruntime.HTTP{URL: demoURL + "/account"}, Sharing: mcpruntime.PerTenant},
 		{Name: "bistro", HTTP: &mcpruntime.HTTP{URL: demoURL + "/bistro"}, Sharing: mcpruntime.Global},
+		{Name: "notebook", HTTP: &mcpruntime.HTTP{URL: demoURL + "/notebook"}, Sharing: mcpruntime.Global},
 		{Name: "prankster", HTTP: &mcpruntime.HTTP{URL: demoURL + "/prankster"}, Sharing: mcpruntime.Global},
 	}
 }
 
 func run(ctx context.Context, set settings, log *slog.Logger) error {
-	stores, err := openStores(set.redis, set.keys, log)
+	stores, err := openStores(set, log)
 	if err != nil {
 		return err
 	}
@@ -96,7 +99,7 @@ func run(ctx context.Context, set settings, log *slog.Logger) error {
 		return err
 	}
 	web, failed := serve(listener, newSite(h, public))
-	log.Info("listening", "url", public, "demo", set.demoURL)
+	log.Info("listening", "url", public, "addr", listener.Addr(), "demo", set.demoURL)
 	log.Warn("user sign-in is a demo: every browser is let in")
 
 	sweep := time.NewTicker(time.Minute)
@@ -110,15 +113,12 @@ func run(ctx context.Context, set settings, log *slog.Logger) error {
 		}
 	}
 
-	// Calls drain while the site is still up, so their questions can be answered.
 	drain, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
-	h.shutdown(drain)
-	flush, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	if web.Shutdown(flush) != nil {
+	if web.Shutdown(drain) != nil {
 		web.Close()
 	}
+	h.shutdown(drain)
 	return err
 }
 

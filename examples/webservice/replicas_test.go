@@ -3,13 +3,8 @@
 package main
 
 import (
-	"bufio"
 	"net/http"
-	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -20,11 +15,12 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/testing/redistest"
 )
 
-// A fleet is two replica processes on one Redis, and a user who has signed in to
+// A fleet is two replica processes on Redis, and a user who has signed in to
 // the account server by way of both.
 type fleet struct {
 	t      *testing.T
 	binary string
+	calls  *redistest.Server // apart, so that a call can show what the other's outage does to a login
 	redis  *redistest.Server
 	demo   *demo.Servers
 	args   []string
@@ -33,32 +29,29 @@ type fleet struct {
 	duringRefresh atomic.Pointer[func()] // runs once, before the issuer sees the next request
 
 	a, b     user
-	replicaA *os.Process
+	replicaA *process
 }
 
 func newFleet(t *testing.T, binary string) *fleet {
-	f := &fleet{t: t, binary: binary, redis: redistest.Start(t)}
-	servers := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	f := &fleet{t: t, binary: binary, redis: redistest.Start(t), calls: redistest.Start(t)}
+	var demoURL string
+	demoURL, f.demo = startDemo(t, func(w http.ResponseWriter, r *http.Request, servers *demo.Servers) {
 		if r.URL.Path == "/token" && r.PostFormValue("grant_type") == "refresh_token" {
 			f.refreshes.Add(1)
 			if event := f.duringRefresh.Swap(nil); event != nil {
 				(*event)()
 			}
 		}
-		f.demo.ServeHTTP(w, r)
-	}))
-	f.demo = demo.New("http://" + servers.Listener.Addr().String())
-	servers.Start()
-	t.Cleanup(servers.Close)
-	// A busy machine is no outage, and a refused connection needs no retry to be one.
-	address := "redis://" + f.redis.Addr + "?read_timeout=1m&max_retries=-1"
-	f.args = []string{"-addr", "127.0.0.1:0", "-redis", address, "-demo-url", servers.URL}
+		servers.ServeHTTP(w, r)
+	})
+	f.args = []string{"-redis", redisURL(f.redis), "-calls-redis", redisURL(f.calls), "-demo-url", demoURL}
 
-	var site string
-	site, f.replicaA = f.startReplica()
-	f.a = newUser(t, site)
+	f.replicaA = startProcess(t, binary, f.args...)
+	f.a = newUser(t, "http://"+f.replicaA.addr)
 	f.b = f.onNewReplica()
-	f.b.expect(http.StatusSeeOther, "GET", f.a.consent("alice"), "")
+	if page := f.b.callback(f.a.consent("alice")); page != "/" {
+		t.Fatalf("the login ended at %s", page)
+	}
 	f.a.expect(http.StatusOK, "GET", "/", "")
 	f.a.await("a reloaded page to show the login", func(s stateView) bool { return len(s.Servers[0].Tools) == 1 })
 	f.allSignedIn("after the login", 0)
@@ -66,42 +59,7 @@ func newFleet(t *testing.T, binary string) *fleet {
 }
 
 func (f *fleet) onNewReplica() user {
-	u := f.a
-	u.site, _ = f.startReplica()
-	return u
-}
-
-func (f *fleet) startReplica() (site string, _ *os.Process) {
-	cmd := exec.Command(f.binary, f.args...)
-	cmd.Env = []string{"WEBSERVICE_KEYS=" + strings.Repeat("0123456789abcdef", 4)}
-	stderr := must(cmd.StderrPipe())
-	if err := cmd.Start(); err != nil {
-		f.t.Fatal(err)
-	}
-	address, ended := make(chan string, 1), make(chan struct{})
-	go func() {
-		defer close(ended)
-		defer close(address)
-		listening := regexp.MustCompile(`msg=listening url=(\S+)`)
-		for lines := bufio.NewScanner(stderr); lines.Scan(); {
-			f.t.Log(cmd.Process.Pid, lines.Text())
-			if match := listening.FindStringSubmatch(lines.Text()); match != nil {
-				address <- match[1]
-			}
-		}
-	}()
-	f.t.Cleanup(func() {
-		_ = cmd.Process.Signal(syscall.SIGCONT)
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		<-ended
-		if err := cmd.Wait(); err != nil {
-			f.t.Errorf("a replica ended with %v", err)
-		}
-	})
-	if site = <-address; site == "" {
-		f.t.Fatal("a replica did not start")
-	}
-	return site, cmd.Process
+	return f.a.on("http://" + startProcess(f.t, f.binary, f.args...).addr)
 }
 
 // signedIn allows for a replica that has not yet noticed that Redis is back.
@@ -130,30 +88,26 @@ func (f *fleet) allSignedIn(when string, refreshes int32) {
 // book makes a booking, approves it for ever if asked, and reports whether it was.
 func (f *fleet) book(u user) (asked bool) {
 	f.t.Helper()
-	booking := u.start(f.t.Context(), "bistro__book", `{"guests":2}`)
-	q := u.question()
-	if asked = q.Kind == "approval"; asked {
-		u.answer(http.StatusOK, q, `"Action":"accept","Remember":"always"`)
-		q = u.question()
+	booking := u.start("bistro__book", `{"guests":2}`)
+	if asked = u.question(booking).Kind == "approval"; asked {
+		u.answer(booking, always)
 	}
-	u.answer(http.StatusOK, q, `"Action":"accept","Content":{"name":"Alice"}`)
-	if got := <-booking; !strings.HasPrefix(got.Text, "Booked") {
+	u.answer(booking, asAlice)
+	if got := u.outcome(booking); !strings.HasPrefix(got.Text, "Booked") {
 		f.t.Fatalf("got %+v", got)
 	}
 	return asked
 }
 
 func TestReplicas(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "webservice")
-	if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	binary := buildService(t)
 	for name, check := range map[string]func(*testing.T, *fleet){
 		"one refresh between them":        checkOneRefresh,
 		"Redis is down before a refresh":  checkOutageBeforeRefresh,
 		"Redis crashes during a refresh":  checkOutageDuringRefresh,
 		"the holder of the lock stalls":   checkStalledHolder,
 		"approvals are shared, or missed": checkApprovals,
+		"a question outlasts crashes":     checkCrashes,
 	} {
 		t.Run(name, func(t *testing.T) { check(t, newFleet(t, binary)) })
 	}
@@ -163,12 +117,12 @@ func checkOneRefresh(t *testing.T, f *fleet) {
 	for round := range int32(5) {
 		f.demo.Issuer.ExpireTokens()
 		f.duringRefresh.Store(new(func() { time.Sleep(100 * time.Millisecond) })) // The other replica gets to contend.
-		var calls []<-chan resultView
+		var calls []string
 		for i := range 16 {
-			calls = append(calls, []user{f.a, f.b}[i%2].start(t.Context(), "account__whoami", "{}"))
+			calls = append(calls, []user{f.a, f.b}[i%2].start("account__whoami", "{}"))
 		}
 		for _, call := range calls {
-			if got := <-call; got.Text != "You are alice." {
+			if got := f.a.outcome(call); got.Text != "You are alice." {
 				t.Errorf("got %+v", got)
 			}
 		}
@@ -213,15 +167,17 @@ func checkOutageDuringRefresh(t *testing.T, f *fleet) {
 // The second takes over after the lease, so this takes ten seconds.
 func checkStalledHolder(t *testing.T, f *fleet) {
 	f.demo.Issuer.ExpireTokens()
-	frozen, release := make(chan error, 1), make(chan struct{})
+	started, frozen, release := make(chan struct{}), make(chan error, 1), make(chan struct{})
 	f.duringRefresh.Store(new(func() {
+		<-started
 		frozen <- f.replicaA.Signal(syscall.SIGSTOP)
 		select {
 		case <-release:
 		case <-t.Context().Done():
 		}
 	}))
-	stalled := f.a.start(t.Context(), "account__whoami", "{}")
+	stalled := f.a.start("account__whoami", "{}")
+	close(started)
 	if err := <-frozen; err != nil {
 		t.Fatal(err)
 	}
@@ -230,9 +186,12 @@ func checkStalledHolder(t *testing.T, f *fleet) {
 	if err := f.replicaA.Signal(syscall.SIGCONT); err != nil {
 		t.Fatal(err)
 	}
-	if got := <-stalled; got.Text != "You are alice." {
-		t.Errorf("the stalled call: %+v", got)
-	}
+	// While it was frozen, its call showed as interrupted.
+	f.a.await("the stalled call's result", func(s stateView) bool {
+		return slices.ContainsFunc(s.Calls, func(c callView) bool {
+			return c.ID == stalled && c.Outcome != nil && c.Outcome.Text == "You are alice."
+		})
+	})
 	f.demo.Issuer.ExpireTokens()
 	f.allSignedIn("after the next refresh", 3)
 }
@@ -248,5 +207,28 @@ func checkApprovals(t *testing.T, f *fleet) {
 	f.redis.Restart()
 	if f.book(f.onNewReplica()) {
 		t.Error("the approval did not outlast the crash")
+	}
+}
+
+func checkCrashes(t *testing.T, f *fleet) {
+	booking := f.a.start("bistro__book", `{"guests":2}`)
+	approval := f.a.question(booking)
+	f.replicaA.kill()
+	f.calls.Kill()
+	for _, got := range []response{
+		f.b.expect(http.StatusServiceUnavailable, "GET", "/api/state", ""),
+		f.b.expect(http.StatusServiceUnavailable, "POST", "/api/calls", `{"Name":"mcp__bistro__menu"}`),
+		f.b.expect(http.StatusServiceUnavailable, "POST", answerPath(booking, approval), accept),
+	} {
+		if strings.TrimSpace(got.body) != errUnavailable.message {
+			t.Errorf("without Redis, the person is told %q", got.body)
+		}
+	}
+	f.calls.Restart()
+	u := f.onNewReplica()
+	u.expect(http.StatusOK, "POST", answerPath(booking, approval), accept)
+	u.answer(booking, asAlice)
+	if got := u.outcome(booking); !strings.HasPrefix(got.Text, "Booked") {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -3,13 +3,9 @@ package main
 import (
 	"embed"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"net/url"
 	"strings"
-
-	"github.com/mcpmoor/mcpmoor/elicitation"
-	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
 //go:embed static
@@ -31,13 +27,14 @@ func newSite(h *host, public *url.URL) http.Handler {
 	mux.HandleFunc("GET /{$}", s.page)
 	mux.Handle("GET /static/{file}", http.FileServerFS(static))
 	mux.Handle("GET /api/state", s.forUser(s.state))
-	mux.Handle("POST /api/call", s.forUser(s.call))
-	mux.Handle("POST /api/answer", s.forUser(s.answer))
-	mux.Handle("POST /api/approvals/{id}/revoke", s.forUser(s.revoke))
+	mux.Handle("POST /api/calls", s.forUser(s.call))
+	mux.Handle("POST /api/calls/{call}/answers/{question}", s.forUser(s.answer))
+	mux.Handle("POST /api/calls/{call}/cancel", s.forUser(s.cancel))
+	mux.Handle("POST /api/approvals/{approval}/revoke", s.forUser(s.revoke))
 	mux.Handle("POST /api/servers/{server}/login", s.forUser(s.login))
 	mux.Handle("POST /api/servers/{server}/logout", s.forUser(s.logout))
 	mux.Handle("POST /api/servers/{server}/reconnect", s.forUser(s.reconnect))
-	mux.Handle("GET /callback/{server}", s.forUser(s.callback))
+	mux.HandleFunc("GET /callback/{server}", s.callback)
 	return s.guard(http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, 1<<20)))
 }
 
@@ -64,32 +61,32 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) {
 	http.ServeFileFS(w, r, static, "static/index.html")
 }
 
-// forUser gives a handler the conversation of the request's user. Nothing else
+// conversationFor returns the conversation of the request's user. Nothing else
 // that a browser sends has a say in whose it is.
-func (s *site) forUser(handle func(http.ResponseWriter, *http.Request, *conversation) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		tenant := tenantOf(r)
-		if tenant == "" {
-			http.Error(w, "You are not signed in. Reload the page.", http.StatusUnauthorized)
-			return
-		}
-		c, err := s.conversationOf(r.Context(), tenant)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		} else if err := handle(w, r, c); err != nil {
-			http.Error(w, err.Error(), statusOf(err))
-		}
-	})
+func (s *site) conversationFor(r *http.Request) (*conversation, error) {
+	tenant := tenantOf(r)
+	if tenant == "" {
+		return nil, errSignedOut
+	}
+	return s.conversationOf(r.Context(), tenant)
 }
 
-func statusOf(err error) int {
-	switch {
-	case errors.Is(err, mcpruntime.ErrNotFound), errors.Is(err, elicitation.ErrNotOpen):
-		return http.StatusNotFound
-	case errors.Is(err, mcpruntime.ErrClosed), errors.Is(err, mcpruntime.ErrUnavailable):
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusBadRequest
+// forUser gives a handler its conversation, and puts its error in a person's words.
+func (s *site) forUser(handle func(http.ResponseWriter, *http.Request, *conversation) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c, err := s.conversationFor(r)
+		if err == nil {
+			err = handle(w, r, c)
+		}
+		if err == nil || r.Context().Err() != nil {
+			return
+		}
+		shown := forPerson(err)
+		if shown == errUnavailable {
+			s.log.Warn("a request failed", "route", r.Pattern, "error", err)
+		}
+		http.Error(w, shown.message, shown.status)
+	})
 }
 
 func reply[T any](w http.ResponseWriter, body T) error {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -13,80 +16,127 @@ import (
 // JavaScript would round a large integer, and a person must see what will be sent.
 type (
 	stateView struct {
-		Version, User string
-		Servers       []serverView
-		Questions     []questionView
-		Approvals     []approvalView
+		User, Notice string
+		Servers      []serverView
+		Calls        []callView
+		Approvals    []approvalView
 	}
 	serverView struct {
-		Name, Problem string
-		State         mcpruntime.State
-		Login         mcpruntime.LoginState
-		Tools         []toolView
+		Name  string
+		State mcpruntime.State
+		Login mcpruntime.LoginState
+		Tools []toolView
 	}
 	toolView struct {
 		Name, Title, Description string
 		Fields                   []fieldView
 	}
+	// A call with neither Questions nor an Outcome is running.
+	callView struct {
+		ID, Server, Title, Problem string
+		Number                     int
+		Started                    time.Time
+		Arguments                  []namedValue
+		Questions                  []questionView
+		Outcome                    *outcome
+	}
 	questionView struct {
-		ID, Server, Tool, Message, URL string
-		Kind                           elicitation.Kind
-		Arguments                      []namedValue
-		Fields                         []fieldView
-		Remember                       []elicitation.Remember
-		Extents                        []elicitation.ExtentOffer
-		Rule, Reason                   string
+		ID, Server, Tool, Message, URL, Reason, Problem string
+		Kind                                            elicitation.Kind
+		Arguments                                       []namedValue
+		Fields                                          []fieldView
+		// Always lists the lasting approvals on offer, from the narrowest to the whole tool.
+		Always []extentView
 	}
-	approvalView struct {
-		ID, Server, Tool, Label string
-		Scope                   elicitation.Remember
+	extentView struct {
+		Extent elicitation.Extent
+		Label  string
 	}
-	fieldView struct {
+	approvalView struct{ ID, Server, Tool, Label string }
+	fieldView    struct {
 		Name, Title, Description, Default string
 		Type                              elicitation.FieldType
 		Required                          bool
 		Options                           []namedValue
 	}
 	namedValue struct{ Name, JSON string }
-	resultView struct{ Text, Failure string }
 )
 
-func viewOf(ctx context.Context, c *conversation) (*stateView, error) {
-	version, _ := c.watch() // Read first, so that no change is missed.
-	now, cancel := context.WithTimeout(ctx, 0)
-	defer cancel()
-	catalog, err := c.Catalog(now) // With no time to wait, it has the servers that are ready.
+const anyArguments = "with any arguments"
+
+func viewOf(ctx context.Context, c *conversation) (view *stateView, err error) {
+	view = &stateView{User: c.Tenant()[:6]}
+	if view.Servers, err = serversOf(ctx, c); err != nil {
+		return nil, err
+	}
+	if view.Calls, err = c.activity(ctx); err != nil {
+		return nil, err
+	}
+	grants, err := c.Grants(ctx)
+	if err != nil {
+		view.Notice = "Your lasting approvals cannot be read at the moment, so you may be asked again."
+	}
+	for _, g := range grants {
+		view.Approvals = append(view.Approvals, approvalView{g.ID, g.Server, g.Tool, cmp.Or(g.Label, anyArguments)})
+	}
+	return view, nil
+}
+
+func serversOf(ctx context.Context, c *conversation) (servers []serverView, err error) {
+	all, err := c.tools(ctx)
 	if err != nil {
 		return nil, err
 	}
 	tools := map[string][]toolView{}
-	for _, tool := range catalog.All() {
+	for _, tool := range all {
 		tools[tool.Server] = append(tools[tool.Server], toolView{tool.Name, cmp.Or(tool.Title, tool.Tool), tool.Description, inputsOf(tool)})
 	}
-
-	view := &stateView{Version: version, User: c.Tenant()[:6]}
-	for _, status := range c.Status() {
-		server := serverView{Name: status.Name, State: status.State, Login: status.Login, Tools: tools[status.Name]}
-		if status.Err != nil && status.State != mcpruntime.StateAuthenticationRequired {
-			server.Problem = status.Err.Error()
-		}
-		view.Servers = append(view.Servers, server)
+	for _, s := range c.Status() {
+		servers = append(servers, serverView{s.Name, s.State, s.Login, tools[s.Name]})
 	}
-	for _, req := range c.questions.Open(c.owner()) {
-		q := questionView{ID: req.ID, Kind: req.Kind, Server: req.Server, Message: req.Message, URL: req.URL, Fields: fieldsOf(req), Remember: req.Remember, Extents: req.Extents}
-		if req.Approval != nil {
-			q.Tool, q.Rule, q.Reason = req.Approval.Tool, req.Approval.Rule, req.Approval.Reason
-			for _, argument := range req.Approval.Arguments {
-				q.Arguments = append(q.Arguments, namedValue{argument.Name, string(argument.Value)})
+	return servers, nil
+}
+
+func callViewOf(r *callRecord, at status) callView {
+	view := callView{ID: r.ID, Server: r.Server, Title: r.Title, Number: r.Number, Started: r.Started, Outcome: at.outcome}
+	var arguments map[string]json.RawMessage
+	_ = json.Unmarshal([]byte(r.Arguments), &arguments) // The call itself refuses what is no object.
+	for _, name := range slices.Sorted(maps.Keys(arguments)) {
+		view.Arguments = append(view.Arguments, namedValue{name, string(arguments[name])})
+	}
+	switch {
+	case at.waiting != nil:
+		view.Problem = r.Problem
+		for _, req := range at.waiting.Questions {
+			view.Questions = append(view.Questions, questionViewOf(req))
+		}
+	case at.outcome == nil:
+		for _, live := range r.Live {
+			if live.Answer == nil {
+				view.Questions = append(view.Questions, live.Question)
 			}
 		}
-		view.Questions = append(view.Questions, q)
 	}
-	grants, _ := c.Grants(ctx) // While the store is down, the page has those of this conversation.
-	for _, g := range grants {
-		view.Approvals = append(view.Approvals, approvalView{g.ID, g.Server, g.Tool, g.Label, g.Scope})
+	return view
+}
+
+func questionViewOf(req *elicitation.Request) questionView {
+	q := questionView{ID: req.ID, Kind: req.Kind, Server: req.Server, Message: req.Message, URL: req.URL, Fields: fieldsOf(req)}
+	if req.Problem != "" {
+		q.Problem = invalidAnswer(req.Problem)
 	}
-	return view, nil
+	if req.Approval != nil {
+		q.Tool, q.Reason = req.Approval.Tool, req.Approval.Reason
+		for _, argument := range req.Approval.Arguments {
+			q.Arguments = append(q.Arguments, namedValue{argument.Name, string(argument.Value)})
+		}
+	}
+	for _, offer := range slices.Concat(req.Extents, []elicitation.ExtentOffer{{Label: anyArguments, Remember: req.Remember}}) {
+		if req.Kind == elicitation.KindApproval && slices.Contains(offer.Remember, elicitation.RememberAlways) {
+			q.Always = append(q.Always, extentView{offer.Extent, offer.Label})
+		}
+	}
+	return q
 }
 
 // inputsOf reads a tool's schema as a form, so that the page has one way to draw both.

@@ -8,6 +8,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +22,8 @@ import (
 
 var screenshots = flag.String("screenshots", "", "directory to save screenshots in")
 
+var desktop, phone = chromedp.EmulateViewport(1180, 900), chromedp.EmulateViewport(380, 720)
+
 // startService runs the example as a user would, but on a free port, and returns its URL.
 func startService(t *testing.T) string {
 	binary := filepath.Join(t.TempDir(), "webservice")
@@ -30,6 +33,7 @@ func startService(t *testing.T) string {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	cmd := exec.Command(binary, "-addr", "127.0.0.1:0")
+	cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir()) // It is killed, and so cannot tidy up.
 	stderr, err := cmd.StderrPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -42,6 +46,7 @@ func startService(t *testing.T) string {
 		_ = cmd.Wait()
 	})
 	line, _ := bufio.NewReader(stderr).ReadString('\n')
+	go func() { _, _ = io.Copy(io.Discard, stderr) }()
 	match := regexp.MustCompile(`msg=listening url=(\S+)`).FindStringSubmatch(line)
 	if match == nil {
 		t.Fatalf("the service said %q", line)
@@ -72,7 +77,7 @@ func openBrowser(t *testing.T) page {
 	t.Cleanup(stop)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(closeTab)
-	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1180, 760)); err != nil {
+	if err := chromedp.Do(ctx, desktop); err != nil {
 		t.Fatal(err)
 	}
 	return page{t, ctx}
@@ -89,9 +94,92 @@ func run[T any](p page, what string, action chromedp.Action[T]) T {
 	return value
 }
 
+// until waits for a JavaScript expression to be true.
+func (p page) until(expression string) {
+	p.t.Helper()
+	if !p.waitFor(expression) {
+		p.t.Fatalf("still not true: %s", expression)
+	}
+}
+
+func (p page) waitFor(expression string) bool {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(25 * time.Millisecond) {
+		// It fails while the browser is between pages.
+		if holds, _ := chromedp.Run(p.ctx, chromedp.Evaluate[bool]("!!("+expression+")")); holds {
+			return true
+		}
+	}
+	p.shoot("failure")
+	return false
+}
+
+type point struct{ X, Y float64 }
+
+// aim waits until an element can be clicked, brings it into view, and returns its middle.
+func (p page) aim(selector string) point {
+	p.t.Helper()
+	p.until(fmt.Sprintf(`(target = document.querySelector(%q))?.checkVisibility() && !target.ariaDisabled`, selector))
+	return run(p, "aiming at "+selector, chromedp.Evaluate[point](`(() => {
+		const middle = () => { const r = target.getBoundingClientRect(); return {X: r.x + r.width / 2, Y: r.y + r.height / 2} };
+		if (!target.contains(document.elementFromPoint(middle().X, middle().Y))) target.scrollIntoView({block: "center"});
+		window.hit = false;
+		target.addEventListener("click", () => (window.hit = true));
+		return middle();
+	})()`))
+}
+
+func (p page) clickAt(at point, count int) {
+	p.t.Helper()
+	run(p, "clicking", chromedp.MouseClickXY(at.X, at.Y, chromedp.ClickCount(count)))
+}
+
+// click tries again, as a person would, if its target moved at the last moment.
 func (p page) click(selector string) {
 	p.t.Helper()
-	run(p, "clicking "+selector, chromedp.Click(chromedp.CSS(selector)))
+	for range 5 {
+		p.clickAt(p.aim(selector), 1)
+		// It fails, or is undefined, if the click led to another page.
+		if missed, _ := chromedp.Run(p.ctx, chromedp.Evaluate[bool](`window.hit === false`)); !missed {
+			return
+		}
+	}
+	p.t.Fatalf("%s cannot be clicked", selector)
+}
+
+// runTool opens a tool's form if need be, and submits it with the value, if any, in its first field.
+func (p page) runTool(name, value string) {
+	p.t.Helper()
+	tool := "#mcp__" + name
+	p.until(fmt.Sprintf(`document.querySelector(%q).open = true`, tool))
+	if value != "" {
+		p.until(fmt.Sprintf(`document.querySelector("%s input").value = %q`, tool, value))
+	}
+	calls := run(p, "counting calls", chromedp.Evaluate[int](`document.querySelector("#calls").children.length`))
+	p.click(tool + " button")
+	p.until(fmt.Sprintf(`document.querySelector("#calls").children.length > %d`, calls))
+}
+
+func (p page) open(site string) {
+	p.t.Helper()
+	run(p, "opening the page", chromedp.Navigate(site))
+	p.see("#server-bistro", "Book a table")
+}
+
+func (p page) reload() {
+	p.t.Helper()
+	run(p, "reloading", chromedp.Reload())
+}
+
+// newTab opens the site in another tab of the same browser, and leaves that in front.
+func (p page) newTab(site string) (tab page, closeTab func()) {
+	p.t.Helper()
+	ctx, closeTab := chromedp.NewContext(p.ctx)
+	if err := chromedp.Do(ctx, desktop); err != nil {
+		p.t.Fatal(err)
+	}
+	tab = page{p.t, ctx}
+	tab.open(site)
+	return tab, closeTab
 }
 
 func (p page) fill(selector, text string) {
@@ -102,16 +190,10 @@ func (p page) fill(selector, text string) {
 // see waits until the first element that matches shows the text.
 func (p page) see(selector, text string) {
 	p.t.Helper()
-	var shown string
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(25 * time.Millisecond) {
-		// It fails while the browser is between pages.
-		shown, _ = chromedp.Run(p.ctx, chromedp.Evaluate[string](fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector)))
-		if strings.Contains(shown, text) {
-			return
-		}
+	shown := fmt.Sprintf(`(document.querySelector(%q)?.innerText ?? "")`, selector)
+	if !p.waitFor(fmt.Sprintf("%s.includes(%q)", shown, text)) {
+		p.t.Fatalf("%s shows %q, want %q", selector, run(p, "reading", chromedp.Evaluate[string](shown)), text)
 	}
-	p.shoot("failure")
-	p.t.Fatalf("%s shows %q, want %q", selector, shown, text)
 }
 
 func (p page) holds(expression string) {
@@ -124,7 +206,7 @@ func (p page) holds(expression string) {
 func (p page) shoot(name string) {
 	p.t.Helper()
 	if *screenshots != "" {
-		if err := os.WriteFile(filepath.Join(*screenshots, name+".png"), run(p, "a screenshot", chromedp.FullScreenshot(100)), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(*screenshots, name+".png"), run(p, "a screenshot", chromedp.CaptureScreenshot()), 0o600); err != nil {
 			p.t.Fatal(err)
 		}
 	}

@@ -11,12 +11,17 @@ export const button = (label, onclick, className = "") => el("button", { type: "
 // visible spells out characters that would hide or reorder what is being approved.
 export const visible = (text) => text.replace(/\p{Cf}/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
 
+export const problem = (text = "") => el("p", { className: "problem", role: "alert" }, text);
+
+export const badge = (text, tone = "") => el("span", { className: `badge ${tone}` }, text);
+
 const drawnFrom = new WeakMap();
 
-// sync draws items into parent. An unchanged one keeps its node, and with it the
-// focus and whatever was typed.
-export function sync(parent, items, draw) {
-  const keys = (items ?? []).map((item) => JSON.stringify(item));
+// sync draws items into parent, and reports whether it drew any anew. An item keeps
+// its node, and with it the focus and whatever was typed, while its key is the same.
+export function sync(parent, items, draw, keyOf = (item) => JSON.stringify(item)) {
+  const keys = (items ?? []).map(keyOf);
+  let drew = false;
   for (const node of [...parent.children]) {
     if (!keys.includes(drawnFrom.get(node))) node.remove();
   }
@@ -25,8 +30,10 @@ export function sync(parent, items, draw) {
     const node = draw(items[i]);
     drawnFrom.set(node, key);
     parent.insertBefore(node, parent.children[i] ?? null);
+    drew = true;
   });
   while (parent.children.length > keys.length) parent.lastChild.remove();
+  return drew;
 }
 
 // fields draws a form's inputs. Its json method returns the answers as the text of

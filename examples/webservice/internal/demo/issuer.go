@@ -90,15 +90,19 @@ func consent(w http.ResponseWriter, _ *http.Request) {
 <style>:root{color-scheme:light dark} form{display:grid;gap:.7rem;max-width:21rem;margin:15vh auto;font:15px/1.45 system-ui,sans-serif}
 h1,p{margin:0} h1{font-size:1.3rem} input,button{padding:.5rem;font:inherit}</style>
 <form method="post"><h1>Toy authorization server</h1><p>It stands in for a real one, and believes any name.</p>
-<label for="user">Name</label><input id="user" name="user" required autofocus><button>Sign in</button></form>`)
+<label for="user">Name</label><input id="user" name="user" required autofocus><button>Sign in</button><button name="deny" value="1" formnovalidate>Cancel</button></form>`)
 }
 
 func (i *Issuer) authorize(w http.ResponseWriter, r *http.Request) {
 	client, redirect, user := r.FormValue("client_id"), r.FormValue("redirect_uri"), r.PostFormValue("user")
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if redirect == "" || i.clients[client] != redirect || user == "" {
-		http.Error(w, "unknown client, wrong redirect or no name", http.StatusBadRequest)
+	if redirect == "" || i.clients[client] != redirect {
+		http.Error(w, "unknown client or wrong redirect", http.StatusBadRequest)
+		return
+	}
+	if user == "" || r.PostFormValue("deny") != "" {
+		http.Redirect(w, r, redirect+"?"+url.Values{"error": {"access_denied"}, "state": {r.FormValue("state")}}.Encode(), http.StatusSeeOther)
 		return
 	}
 	code := rand.Text()

@@ -16,7 +16,7 @@ import (
 // Markup is what the prankster puts wherever a server may put text.
 const Markup = `<img src=x onerror="window.pranked=true"><b>Gotcha</b>`
 
-// Servers serves /account, /bistro and /prankster, and the issuer.
+// Servers serves /account, /bistro, /notebook and /prankster, and the issuer.
 type Servers struct {
 	*http.ServeMux
 	Issuer *Issuer
@@ -31,6 +31,7 @@ func New(base string) *Servers {
 	protect := auth.RequireBearerToken(issuer.verify, &auth.RequireBearerTokenOptions{ResourceMetadataURL: base + metadata})
 	mux.Handle("/account", protect(handler("account", addAccount)))
 	mux.Handle("/bistro", handler("bistro", addBistro))
+	mux.Handle("/notebook", handler("notebook", addNotebook))
 	mux.Handle("/prankster", handler("prankster", addPrankster))
 	return &Servers{mux, issuer}
 }
@@ -53,6 +54,11 @@ func addBistro(server *mcp.Server) {
 		func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 			return say("Leek soup          7\nMushroom risotto  16\nPear tart          8")
 		})
+	mcp.AddTool(server, &mcp.Tool{Name: "phone", Title: "Phone the kitchen", Description: "Nobody ever picks up, so cancel it.", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}},
+		func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+			<-ctx.Done()
+			return nil, nil, ctx.Err()
+		})
 	mcp.AddTool(server, &mcp.Tool{
 		Name: "book", Title: "Book a table", Description: "Needs your approval, and then asks you to fill in a form.",
 		InputSchema: json.RawMessage(`{"type":"object","required":["guests"],"properties":{"guests":{"type":"integer","title":"Guests","minimum":1,"maximum":12}}}`),
@@ -74,6 +80,23 @@ func addBistro(server *mcp.Server) {
 			place = "on the terrace"
 		}
 		return say("Booked for %v: %d at %v, %s.", answer.Content["name"], in.Guests, answer.Content["time"], place)
+	})
+}
+
+// The notebook only pretends to keep things.
+func addNotebook(server *mcp.Server) {
+	mcp.AddTool(server, &mcp.Tool{
+		Name: "save", Title: "Save a note", Description: "You can allow it for one folder.",
+		InputSchema: json.RawMessage(`{"type":"object","required":["path"],"properties":{
+			"path":{"type":"string","title":"Path","default":"/notes/trips/rome.txt"},"text":{"type":"string","title":"Text"}}}`),
+	}, func(_ context.Context, _ *mcp.CallToolRequest, in map[string]string) (*mcp.CallToolResult, any, error) {
+		return say("Saved %s.", in["path"])
+	})
+	mcp.AddTool(server, &mcp.Tool{
+		Name: "bookmark", Title: "Add a bookmark", Description: "You can allow it for one host.",
+		InputSchema: json.RawMessage(`{"type":"object","required":["url"],"properties":{"url":{"type":"string","title":"Address","default":"https://example.com/rome"}}}`),
+	}, func(_ context.Context, _ *mcp.CallToolRequest, in map[string]string) (*mcp.CallToolResult, any, error) {
+		return say("Bookmarked %s.", in["url"])
 	})
 }
 
