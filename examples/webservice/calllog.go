@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -14,9 +15,13 @@ import (
 // keepCalls outlasts a paused call, so that the page can say that one has expired.
 const keepCalls = 48 * time.Hour
 
+// recordVersion lets a replica refuse what a newer one wrote, and so leave it intact.
+const recordVersion = 1
+
 // A callRecord is one call on a user's page. Once the call has paused, the
 // runtime keeps its questions and its outcome, and the record says where.
 type callRecord struct {
+	Version                  int
 	ID                       string
 	Number                   int
 	Server, Title, Arguments string
@@ -61,7 +66,7 @@ func (l callLog) get(ctx context.Context, id string) (r *callRecord, revision in
 	if err != nil {
 		return nil, 0, err
 	}
-	err = json.Unmarshal(entry.Data, &r)
+	r, err = decodeRecord(entry.Data)
 	return r, entry.Revision, err
 }
 
@@ -73,7 +78,7 @@ func (l callLog) list(ctx context.Context) ([]*callRecord, error) {
 	}
 	records := make([]*callRecord, len(entries))
 	for i, entry := range entries {
-		if err := json.Unmarshal(entry.Data, &records[i]); err != nil {
+		if records[i], err = decodeRecord(entry.Data); err != nil {
 			return nil, err
 		}
 	}
@@ -101,6 +106,18 @@ func (l callLog) update(ctx context.Context, id string, change func(*callRecord)
 }
 
 func (l callLog) entry(r *callRecord, revision int64) (*pause.Entry, error) {
+	r.Version = recordVersion
 	data, err := json.Marshal(r)
 	return &pause.Entry{Tenant: l.tenant, ID: r.ID, Revision: revision, Data: data, Ended: r.Removed, Expires: time.Now().Add(keepCalls)}, err
+}
+
+func decodeRecord(data []byte) (*callRecord, error) {
+	r := &callRecord{}
+	if err := json.Unmarshal(data, r); err != nil {
+		return nil, fmt.Errorf("reading a call's record: %w", err)
+	}
+	if r.Version != recordVersion {
+		return nil, fmt.Errorf("a call's record has version %d, and this replica reads %d", r.Version, recordVersion)
+	}
+	return r, nil
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -187,5 +189,15 @@ func TestOnlyAnEndedCallMakesRoom(t *testing.T) {
 	calls := alice.state().Calls
 	if len(calls) != maxCalls || calls[0].Number != maxCalls+1 || calls[maxCalls-2].ID != ids[2] || calls[maxCalls-1].ID != ids[0] {
 		t.Errorf("got %+v", calls)
+	}
+}
+
+func TestStoredRecord(t *testing.T) {
+	golden := bytes.TrimSpace(must(os.ReadFile("testdata/call-v1.json")))
+	if again := must(callLog{}.entry(must(decodeRecord(golden)), 1)).Data; !bytes.Equal(again, golden) {
+		t.Errorf("it is written back as %s", again)
+	}
+	if _, err := decodeRecord([]byte(`{"Version":2}`)); err == nil {
+		t.Error("a newer record was read")
 	}
 }

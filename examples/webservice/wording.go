@@ -48,7 +48,7 @@ func invalidAnswer(problem string) string {
 type outcome struct{ Text, Failure string }
 
 var (
-	expired     = &outcome{"Nobody answered in time, so the call has ended.", "expired"}
+	expired     = &outcome{"The call was left too long, and has expired. If you had allowed it, it may have run.", "expired"}
 	interrupted = &outcome{"The call was interrupted, and may or may not have run. Check before you run it again.", "outcome_unknown"}
 )
 

@@ -9,11 +9,15 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
+	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,18 +28,39 @@ var screenshots = flag.String("screenshots", "", "directory to save screenshots 
 
 var desktop, phone = chromedp.EmulateViewport(1180, 900), chromedp.EmulateViewport(380, 720)
 
-// startService runs the example as a user would, but on a free port, and returns its URL.
+// startService runs two replicas on Redis behind a round-robin proxy, and returns the proxy's URL.
 func startService(t *testing.T) string {
-	binary := filepath.Join(t.TempDir(), "webservice")
+	dir := t.TempDir()
+	binary, socket := filepath.Join(dir, "webservice"), filepath.Join(dir, "redis")
 	build := exec.Command("go", "build", "-o", binary, ".")
 	build.Dir = ".."
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	cmd := exec.Command(binary, "-addr", "127.0.0.1:0")
-	cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir()) // It is killed, and so cannot tidy up.
-	stderr, err := cmd.StderrPipe()
-	if err == nil {
+	start(t, `(?i)ready to accept connections`, "redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", dir)
+
+	var replicas [2]string
+	var requests atomic.Uint32
+	proxy := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+		ErrorLog: log.New(io.Discard, "", 0), // A reload cancels requests.
+		Rewrite:  func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", replicas[requests.Add(1)%2] },
+	})
+	site, demo := "http://"+proxy.Listener.Addr().String(), ""
+	t.Setenv("WEBSERVICE_KEYS", strings.Repeat("0123", 16))
+	for i := range replicas {
+		said := start(t, `addr=(\S+) demo=(\S+)`, binary, "-addr", "127.0.0.1:0", "-url", site, "-redis", "unix://"+socket+"?read_timeout=1m", "-demo-url", demo)
+		replicas[i], demo = said[1], said[2]
+	}
+	proxy.Start()
+	t.Cleanup(proxy.Close)
+	return site
+}
+
+// start runs a program until the test ends, and waits for a line of its output to match.
+func start(t *testing.T, ready, program string, args ...string) (match []string) {
+	cmd := exec.Command(program, args...)
+	out, err := cmd.StdoutPipe()
+	if cmd.Stderr = cmd.Stdout; err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
@@ -45,13 +70,15 @@ func startService(t *testing.T) string {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	line, _ := bufio.NewReader(stderr).ReadString('\n')
-	go func() { _, _ = io.Copy(io.Discard, stderr) }()
-	match := regexp.MustCompile(`msg=listening url=(\S+)`).FindStringSubmatch(line)
-	if match == nil {
-		t.Fatalf("the service said %q", line)
+	said, pattern := "", regexp.MustCompile(ready)
+	for lines := bufio.NewScanner(out); lines.Scan(); said += lines.Text() + "\n" {
+		if match = pattern.FindStringSubmatch(lines.Text()); match != nil {
+			go func() { _, _ = io.Copy(io.Discard, out) }()
+			return match
+		}
 	}
-	return match[1]
+	t.Fatalf("%s said:\n%s", program, said)
+	return nil
 }
 
 type page struct {

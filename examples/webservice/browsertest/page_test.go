@@ -23,6 +23,7 @@ func TestPage(t *testing.T) {
 		check func(page)
 	}{
 		{"approval and form", checkBooking},
+		{"bad arguments", checkBadArguments},
 		{"reload", func(p page) { checkReload(p, site) }},
 		{"ten open calls", func(p page) { checkTenCalls(p, site) }},
 		{"double click", checkDoubleClick},
@@ -63,6 +64,7 @@ func checkBooking(p page) {
 	p.fill(`.form [name="field:name"]`, "Z")
 	p.click(".form .primary")
 	p.see(".form .problem", "name")
+	p.shoot("refused")
 
 	// What was typed outlasts the refusal, and a second form of the same tool.
 	p.runTool("bistro__book", "2")
@@ -78,6 +80,13 @@ func checkBooking(p page) {
 	p.click(`.form [name="field:terrace"]`)
 	p.click(".form .primary")
 	p.see("#call-2", "Booked for Zoe: 4 at 19:30, on the terrace.")
+}
+
+func checkBadArguments(p page) {
+	p.runTool("bistro__book", "40")
+	p.see(latest, "guests")
+	p.see(latest, "failed")
+	p.shoot("bad-arguments")
 }
 
 func checkReload(p page, site string) {
@@ -271,6 +280,16 @@ func checkLogin(p page) {
 	p.see("#call-2", "Allow this tool to run?")
 	p.runTool("account__whoami", "")
 	p.see(latest, "You are <b>Ada</b>.")
+	// The replicas answer in turn, and must not make the servers' cards flicker.
+	p.see("#server-account", "Sign out")
+	p.holds(`{
+		const real = fetch;
+		window.polls = window.redrawn = 0;
+		window.fetch = (...args) => (polls++, real(...args));
+		new MutationObserver(() => redrawn++).observe(document.querySelector("#servers"), {childList: true, subtree: true});
+	}; true`)
+	p.until("polls > 4")
+	p.holds("redrawn === 0")
 	p.holds(`document.cookie === ""`)
 	p.click("#server-account .logout")
 	p.see("#server-account", "sign-in needed")

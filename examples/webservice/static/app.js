@@ -18,17 +18,25 @@ if (signIn) {
 }
 
 const title = document.title;
+
+// pointToQuestions offers a way to the open questions when none is on the screen.
+function pointToQuestions() {
+  const cards = [...document.querySelectorAll(".asking")];
+  const onScreen = cards.map((card) => card.getBoundingClientRect()).some((box) => box.bottom > 0 && box.top < innerHeight - 100);
+  say("waiting", cards.length && !onScreen ? `${cards.length} ${cards.length === 1 ? "call needs" : "calls need"} you` : "");
+  document.title = cards.length ? `(${cards.length}) ${title}` : title;
+}
+
+addEventListener("scroll", pointToQuestions);
 byID("waiting").onclick = () => guardClicks(() => document.querySelector(".asking")?.scrollIntoView());
 
 function show(state) {
-  const waiting = state.Calls.filter((call) => call.Questions).length;
-  document.title = waiting ? `(${waiting}) ${title}` : title;
-  say("waiting", waiting ? `${waiting} ${waiting === 1 ? "call needs" : "calls need"} you` : "");
   say("user", state.User);
   say("notice", state.Notice);
   showServers(byID("servers"), state.Servers ?? []);
   sync(byID("approvals"), state.Approvals, drawApproval);
   showCalls(byID("calls"), state.Calls);
+  pointToQuestions();
 }
 
 // The page holds nothing of its own, so a reload or another tab shows the same.

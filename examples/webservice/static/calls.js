@@ -47,9 +47,10 @@ function drawHead(call) {
   return el("div", {},
     el("div", { className: "row" },
       el("h3", {}, call.Server && el("small", {}, `${call.Server} / `), call.Title),
-      drawState(call),
+      drawState(call)),
+    el("div", { className: "row" },
+      el("small", {}, `Call ${call.Number}, at ${new Date(call.Started).toLocaleTimeString()}`),
       !call.Outcome && button("Cancel", cancel, "cancel")),
-    el("small", {}, `Call ${call.Number}, at ${new Date(call.Started).toLocaleTimeString()}`),
     !call.Questions?.includes("approval") && drawArguments(call.Arguments), // An approval shows what will be sent.
     failure);
 }
