@@ -141,19 +141,19 @@ func TestATaskIsFollowedByAnyReplica(t *testing.T) {
 
 func TestAnAnswerThatCouldNotBeSentLeavesItsQuestion(t *testing.T) {
 	server := &testserver.Server{Version: testserver.Modern}
-	var down atomic.Bool
+	var signedOut atomic.Bool
 	server.HTTP = func(x *testserver.Exchange) bool {
-		return down.Load() && x.Send(http.StatusServiceUnavailable, "text/plain", "down")
+		return signedOut.Load() && x.Send(http.StatusUnauthorized, "text/plain", "who?")
 	}
 	_, _, atA, atB := startPair(t, scripted(t, server))
 	call := atA.start("srv__act", "{}")
 	approval := atA.question(call)
-	down.Store(true)
+	signedOut.Store(true)
 	atB.answer(call, accept)
-	if got := atA.settled(call); len(got.Questions) != 1 || got.Questions[0].ID != approval.ID || got.Problem != "The call could not be sent. Try again shortly." {
+	if got := atA.settled(call); len(got.Questions) != 1 || got.Questions[0].ID != approval.ID || got.Problem != "Sign in to this server, and try again." {
 		t.Fatalf("got %+v", got)
 	}
-	down.Store(false)
+	signedOut.Store(false)
 	if atA.answer(call, accept); atA.outcome(call).Text != "done" {
 		t.Errorf("got %+v", atA.outcome(call))
 	}

@@ -32,7 +32,8 @@ func redisURL(s *redistest.Server) string {
 type process struct {
 	*os.Process
 	addr   string
-	ended  chan error
+	ended  chan struct{}
+	err    error // how it ended
 	killed bool
 }
 
@@ -43,7 +44,7 @@ func startProcess(t *testing.T, binary string, args ...string) *process {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	p, address := &process{Process: cmd.Process, ended: make(chan error, 1)}, make(chan string, 1)
+	p, address := &process{Process: cmd.Process, ended: make(chan struct{})}, make(chan string, 1)
 	go func() {
 		listening := regexp.MustCompile(`msg=listening .* addr=(\S+)`)
 		for lines := bufio.NewScanner(stderr); lines.Scan(); {
@@ -54,7 +55,8 @@ func startProcess(t *testing.T, binary string, args ...string) *process {
 			}
 		}
 		close(address)
-		p.ended <- cmd.Wait()
+		p.err = cmd.Wait()
+		close(p.ended)
 	}()
 	t.Cleanup(func() {
 		if p.killed {
@@ -62,8 +64,8 @@ func startProcess(t *testing.T, binary string, args ...string) *process {
 		}
 		_ = p.Signal(syscall.SIGCONT)
 		_ = p.Signal(syscall.SIGTERM)
-		if err := <-p.ended; err != nil {
-			t.Errorf("a replica ended with %v", err)
+		if <-p.ended; p.err != nil {
+			t.Errorf("a replica ended with %v", p.err)
 		}
 	})
 	if p.addr = <-address; p.addr == "" {

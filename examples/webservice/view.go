@@ -41,10 +41,10 @@ type (
 		Outcome                    *outcome
 	}
 	questionView struct {
-		ID, Server, Tool, Message, URL, Reason, Problem string
-		Kind                                            elicitation.Kind
-		Arguments                                       []namedValue
-		Fields                                          []fieldView
+		ID, Server, Tool, Message, URL, Rule, Reason, Problem string
+		Kind                                                  elicitation.Kind
+		Arguments                                             []namedValue
+		Fields                                                []fieldView
 		// Always lists the lasting approvals on offer, from the narrowest to the whole tool.
 		Always []extentView
 	}
@@ -57,6 +57,7 @@ type (
 		Name, Title, Description, Default string
 		Type                              elicitation.FieldType
 		Required                          bool
+		MinLength                         int
 		Options                           []namedValue
 	}
 	namedValue struct{ Name, JSON string }
@@ -126,7 +127,7 @@ func questionViewOf(req *elicitation.Request) questionView {
 		q.Problem = invalidAnswer(req.Problem)
 	}
 	if req.Approval != nil {
-		q.Tool, q.Reason = req.Approval.Tool, req.Approval.Reason
+		q.Tool, q.Rule, q.Reason = req.Approval.Tool, req.Approval.Rule, req.Approval.Reason
 		for _, argument := range req.Approval.Arguments {
 			q.Arguments = append(q.Arguments, namedValue{argument.Name, string(argument.Value)})
 		}
@@ -151,7 +152,7 @@ func inputsOf(tool mcpruntime.Tool) []fieldView {
 
 func fieldsOf(form *elicitation.Request) (fields []fieldView) {
 	for _, f := range form.Fields {
-		field := fieldView{Name: f.Name, Title: cmp.Or(f.Title, f.Name), Description: f.Description, Default: string(f.Default), Type: f.Type, Required: f.Required}
+		field := fieldView{Name: f.Name, Title: cmp.Or(f.Title, f.Name), Description: f.Description, Default: string(f.Default), Type: f.Type, Required: f.Required, MinLength: f.MinLength}
 		for _, option := range f.Options {
 			field.Options = append(field.Options, namedValue{option.Title, string(option.Value)})
 		}

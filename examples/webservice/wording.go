@@ -64,8 +64,10 @@ func outcomeOf(res *mcpruntime.Result) *outcome {
 	denied, _ := errors.AsType[*mcpruntime.DeniedError](res.Err)
 	var text string
 	switch {
-	case kind == "" || kind == "tool_error" || kind == "invalid_arguments": // These speak of the call alone.
+	case kind == "" || kind == "tool_error": // The tool's own words.
 		text = res.Text()
+	case kind == "invalid_arguments":
+		text = "Please check what you entered: " + strings.TrimPrefix(res.Text(), "invalid arguments for "+res.Name+": ")
 	case denied != nil && denied.Denial == mcpruntime.DeniedDeclined:
 		text = "You denied the call. It did not run."
 	case denied != nil && denied.Denial == mcpruntime.DeniedChanged:

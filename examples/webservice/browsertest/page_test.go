@@ -63,8 +63,7 @@ func checkBooking(p page) {
 	p.click(".approval .primary")
 	p.fill(`.form [name="field:name"]`, "Z")
 	p.click(".form .primary")
-	p.see(".form .problem", "name")
-	p.shoot("refused")
+	p.until(`document.querySelector(".form input").validity.tooShort`)
 
 	// What was typed outlasts the refusal, and a second form of the same tool.
 	p.runTool("bistro__book", "2")
@@ -84,7 +83,7 @@ func checkBooking(p page) {
 
 func checkBadArguments(p page) {
 	p.runTool("bistro__book", "40")
-	p.see(latest, "guests")
+	p.see(latest, "Please check what you entered: guests: must be at most 12")
 	p.see(latest, "failed")
 	p.shoot("bad-arguments")
 }

@@ -68,7 +68,7 @@ function drawQuestion(call, q) {
   return el("div", { className: `question ${q.Kind}` },
     el("h4", {}, approval ? "Allow this tool to run?" : `The server “${q.Server}” asks`),
     el("p", {}, approval ? el("code", {}, visible(`${q.Server} / ${q.Tool}`)) : q.Message),
-    q.Reason && el("p", {}, q.Reason),
+    q.Rule && el("p", {}, `Asked by ${q.Rule}`, q.Reason && `: ${q.Reason}`),
     q.URL && el("p", {}, isWebURL(q.URL) ? el("a", { href: q.URL, target: "_blank", rel: "noopener noreferrer" }, new URL(q.URL).href) : q.URL),
     drawArguments(q.Arguments),
     el("form", { onsubmit: send("accept") }, form.nodes, failure,

@@ -51,7 +51,7 @@ export function fields(list) {
 }
 
 // input returns a control, and a function that gives its JSON, or "" if it is blank.
-function input({ Type, Required: required, Default, Options }) {
+function input({ Type, Required: required, MinLength: minLength, Default, Options }) {
   const preset = Default ? JSON.parse(Default) : "";
   let node;
   switch (Type) {
@@ -66,7 +66,7 @@ function input({ Type, Required: required, Default, Options }) {
       return { node, read: () => (multiple && node.value ? `[${[...node.selectedOptions].map((o) => o.value)}]` : node.value) };
     }
     case "string":
-      node = el("input", { required, value: preset ?? "" });
+      node = el("input", { required, minLength, value: preset ?? "" });
       return { node, read: () => node.value && JSON.stringify(node.value) };
     case "integer":
     case "number":
