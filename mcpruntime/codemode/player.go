@@ -55,7 +55,7 @@ func (p *player) play(ctx context.Context, e event, argumentBytes int) error {
 		e.Time = max(e.Time, p.state.NextTimer)
 	}
 	p.argumentBytes = argumentBytes
-	end, err := p.turn(ctx, &e)
+	end, err := p.turn(&e)
 	switch {
 	case err != nil:
 		return err
@@ -103,7 +103,7 @@ func (p *player) takeWorker(ctx context.Context) (err error) {
 	defer func() { p.replaying = false }()
 	for i := range p.state.Events {
 		e := &p.state.Events[i]
-		switch end, err := p.turn(ctx, e); {
+		switch end, err := p.turn(e); {
 		case err != nil:
 			return err
 		case end.Kind == wire.OutOfTime || end.Kind == wire.OutOfMemory:
@@ -115,7 +115,7 @@ func (p *player) takeWorker(ctx context.Context) (err error) {
 	return nil
 }
 
-func (p *player) turn(ctx context.Context, e *event) (end wire.Message, err error) {
+func (p *player) turn(e *event) (end wire.Message, err error) {
 	m := wire.Message{Kind: e.Kind, ID: e.ID, Time: e.Time, Budget: p.timeLeft(), Body: e.Body}
 	if m.Budget <= 0 {
 		return wire.Message{Kind: wire.OutOfTime}, nil
@@ -127,7 +127,7 @@ func (p *player) turn(ctx context.Context, e *event) (end wire.Message, err erro
 	}
 	p.reply = sha256.New()
 	began := time.Now()
-	end, err = p.lease.Turn(ctx, m, p)
+	end, err = p.lease.Turn(m, p)
 	p.computed += time.Since(began)
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 		return end, p.overLimit(tooLarge.Kind)

@@ -2,79 +2,110 @@ package workers
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
 )
 
-// offerDelay is how long an offered worker is kept although another script wants it.
-const offerDelay = 250 * time.Millisecond
+const (
+	// checkInterval is how often a Lease is looked at. Setting timers for each turn would
+	// cost a good part of a small call.
+	checkInterval = 200 * time.Millisecond
+	// killGrace is how long past its budget a worker has to stop a script by itself.
+	killGrace = 300 * time.Millisecond
+)
 
 // A Lease is the use of a worker for one script, by one goroutine.
 type Lease struct {
-	pool     *Pool
-	tenant   string
-	admitted chan struct{}
-	worker   *worker
-	waiting  bool // the worker holds a script that has not ended
+	pool         *Pool
+	tenant       string
+	admitted     chan struct{}
+	worker       *worker
+	stopWatching func() bool // the context
 
-	mu             sync.Mutex // held while an offer is taken up
-	timer          *time.Timer
-	offered, taken bool
+	mu       sync.Mutex
+	timer    *time.Timer
+	killAt   time.Time // zero between turns
+	offered  time.Time // zero unless it is on offer
+	waiting  bool      // the worker holds a script that has not ended
+	overdue  bool
+	released bool
 }
 
-// Turn gives the script an event, and returns the message that ends its turn. If ctx
-// ends first, the worker is killed.
-func (l *Lease) Turn(ctx context.Context, event wire.Message, listener Listener) (wire.Message, error) {
-	stop := context.AfterFunc(ctx, l.worker.kill)
-	end, err := l.worker.turn(event, listener)
-	if !stop() || end.Kind == wire.OutOfMemory { // A new process gives the memory back.
-		l.worker.kill()
-	}
-	l.waiting = end.Kind == wire.Idle
-	return end, err
-}
-
-// Offer lets the Lease be released if another script is waiting for its worker. Keep
-// must be called before any other method.
-func (l *Lease) Offer() {
+func (l *Lease) begin(ctx context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.offered = true; l.timer == nil {
-		l.timer = time.AfterFunc(offerDelay, l.releaseIfWanted)
-	} else {
-		l.timer.Reset(offerDelay)
-	}
+	l.stopWatching, l.timer = context.AfterFunc(ctx, l.worker.kill), time.AfterFunc(checkInterval, l.check)
 }
 
-func (l *Lease) releaseIfWanted() {
+func (l *Lease) check() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case !l.offered:
-	case l.pool.wants(l.tenant):
-		l.offered, l.taken = false, true
-		l.Release()
+	case l.released:
+	case !l.killAt.IsZero() && time.Now().After(l.killAt): // Some of the engine's loops never look at the time.
+		l.overdue = true
+		l.worker.kill()
+	case !l.offered.IsZero() && time.Since(l.offered) >= checkInterval && l.pool.wants(l.tenant):
+		l.releaseLocked()
 	default:
-		l.timer.Reset(offerDelay)
+		l.timer.Reset(checkInterval)
 	}
+}
+
+// Turn gives the script an event, and returns the message that ends its turn. After an
+// error the worker is dead.
+func (l *Lease) Turn(event wire.Message, listener Listener) (wire.Message, error) {
+	l.mu.Lock()
+	l.killAt = time.Now().Add(event.Budget).Add(killGrace)
+	l.mu.Unlock()
+	end, err := l.worker.turn(event, listener)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.killAt, l.waiting = time.Time{}, end.Kind == wire.Idle
+	if l.overdue && (l.waiting || errors.Is(err, errEnded)) {
+		return wire.Message{Kind: wire.OutOfTime}, nil
+	}
+	if err != nil || end.Kind == wire.OutOfMemory { // A new process gives the memory back.
+		l.worker.kill()
+	}
+	return end, err
+}
+
+// Offer lets the Lease be released if, after a moment, another script is waiting for
+// its worker. Keep must be called before the next Turn.
+func (l *Lease) Offer() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.offered = time.Now()
 }
 
 // Keep withdraws any offer, and reports whether the Lease still holds.
 func (l *Lease) Keep() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.offered {
-		l.offered = false
-		l.timer.Stop()
-	}
-	return !l.taken
+	l.offered = time.Time{}
+	return !l.released
 }
 
 // Release ends the script, and gives the worker back.
 func (l *Lease) Release() {
-	if l.waiting {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.released {
+		l.releaseLocked()
+	}
+}
+
+func (l *Lease) releaseLocked() {
+	l.released = true
+	l.timer.Stop()
+	if !l.stopWatching() {
+		l.worker.kill()
+	} else if l.waiting {
 		l.worker.stopScript()
 	}
 	l.pool.release(l)

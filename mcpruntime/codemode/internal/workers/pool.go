@@ -52,7 +52,8 @@ func NewPool(limits Limits) *Pool {
 	return p
 }
 
-// Acquire waits for a worker that is ready for a script.
+// Acquire waits for a worker that is ready for a script. If ctx ends before the Lease
+// is released, the worker is killed.
 func (p *Pool) Acquire(ctx context.Context, tenant string) (_ *Lease, err error) {
 	l := &Lease{pool: p, tenant: tenant, admitted: make(chan struct{})}
 	p.mu.Lock()
@@ -77,6 +78,7 @@ func (p *Pool) Acquire(ctx context.Context, tenant string) (_ *Lease, err error)
 		p.release(l)
 		return nil, err
 	}
+	l.begin(ctx)
 	return l, nil
 }
 

@@ -1,6 +1,8 @@
 package workers
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +36,7 @@ func use(t *testing.T, p *Pool, tenant string) *worker {
 		t.Fatal(err)
 	}
 	defer l.Release()
-	if end, err := l.Turn(t.Context(), program("await new Promise(() => {})"), deaf{}); err != nil || end.Kind != wire.Idle {
+	if end, err := l.Turn(program("await new Promise(() => {})"), deaf{}); err != nil || end.Kind != wire.Idle {
 		t.Fatalf("the turn ended with %+v, %v", end, err)
 	}
 	return l.worker
@@ -80,7 +82,9 @@ func TestAWorkerEndsWithItsInput(t *testing.T) {
 func TestCancellingEndsAWorkerThatComputes(t *testing.T) {
 	p := newPool(1, time.Hour)
 	defer p.Close()
-	l, err := p.Acquire(t.Context(), "")
+	script, stop := context.WithCancel(t.Context())
+	defer stop()
+	l, err := p.Acquire(script, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,7 +93,8 @@ func TestCancellingEndsAWorkerThatComputes(t *testing.T) {
 	if _, err := p.Acquire(ctx, ""); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("past the cap, Acquire gave %v", err)
 	}
-	if _, err := l.Turn(ctx, program("for (;;);"), deaf{}); err == nil || l.worker.alive() {
+	time.AfterFunc(10*time.Millisecond, stop)
+	if _, err := l.Turn(program("for (;;);"), deaf{}); err == nil || l.worker.alive() {
 		t.Errorf("the turn gave %v", err)
 	}
 	l.Release()
@@ -114,4 +119,31 @@ func TestAWorkerIsConfined(t *testing.T) {
 	if filters(status) != filters(own)+1 || string(environment) != "TZ=UTC\x00" {
 		t.Errorf("the worker has %d filters, and the environment %q", filters(status), environment)
 	}
+}
+
+func TestWhatTheHostsInitPrintsIsSkipped(t *testing.T) {
+	var output bytes.Buffer
+	out := bufio.NewWriter(&output)
+	_, _ = out.WriteString("hello\n" + strings.Repeat("x", 10000) + "\n" + wire.Greeting)
+	wire.Write(out, wire.Message{Kind: wire.Ready})
+	_ = out.Flush()
+	w := &worker{out: bufio.NewReader(&output)}
+	if err := w.awaitReady(t.Context()); err != nil || output.Len()+w.out.Buffered() > 0 {
+		t.Errorf("awaitReady gave %v", err)
+	}
+}
+
+func TestAWorkerThatDiesInATurn(t *testing.T) {
+	p := newPool(1, time.Hour)
+	defer p.Close()
+	l, err := p.Acquire(t.Context(), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = l.worker.cmd.Process.Kill()
+	if _, err := l.Turn(program("for (;;);"), deaf{}); !errors.Is(err, errEnded) {
+		t.Errorf("the turn gave %v", err)
+	}
+	l.Release()
+	use(t, p, "")
 }

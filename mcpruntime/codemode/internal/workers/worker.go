@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"sync/atomic"
@@ -18,12 +19,10 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
 )
 
-const (
-	// readyTimeout bounds a worker's start, and its clearing up after a script.
-	readyTimeout = 30 * time.Second
-	// killGrace is how long past its budget a worker has to stop a script by itself.
-	killGrace = 500 * time.Millisecond
-)
+// readyTimeout bounds a worker's start, and its clearing up after a script.
+const readyTimeout = 30 * time.Second
+
+var errEnded = errors.New("the worker ended")
 
 // worker is one process. Only the holder of its lease talks to it.
 type worker struct {
@@ -47,6 +46,9 @@ func startWorker(tenant string) (_ *worker, err error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if pipe, ok := w.process.Stdout.(*os.File); ok {
+		pipe.Fd() // This makes reads block, which wakes the reader sooner than the poller does.
 	}
 	w.in, w.out = bufio.NewWriter(w.process.Stdin), bufio.NewReader(w.process.Stdout)
 	return w, nil
@@ -79,7 +81,7 @@ func (w *worker) alive() bool {
 func (w *worker) broken() error {
 	w.kill()
 	<-w.exited
-	return errors.New(strings.TrimSuffix(fmt.Sprintf("the worker ended (%v): %s", w.process.Wait(), termtext.Line(w.stderr)), ": "))
+	return fmt.Errorf("%w (%s)", errEnded, strings.TrimSuffix(w.cmd.ProcessState.String()+": "+termtext.Line(w.stderr), ": "))
 }
 
 // awaitReady waits until the worker has a new engine.
@@ -108,36 +110,24 @@ type Listener interface {
 	Take(wire.Message) error
 }
 
-// turn sends an event and returns the message that ends the worker's turn. After an
-// error the worker is dead.
+// turn sends an event and returns the message that ends the worker's turn.
 func (w *worker) turn(event wire.Message, l Listener) (wire.Message, error) {
-	// Some of the engine's loops never look at the time.
-	overdue := time.AfterFunc(event.Budget+killGrace, w.kill)
-	defer overdue.Stop()
 	wire.Write(w.in, event)
-	err := w.in.Flush()
-	for err == nil {
-		var m wire.Message
-		if m, err = wire.Read(w.out, l.MaxBytes); err != nil {
-			break
+	if w.in.Flush() != nil {
+		return wire.Message{}, w.broken()
+	}
+	for {
+		m, err := wire.Read(w.out, l.MaxBytes)
+		if _, tooLarge := errors.AsType[*wire.TooLargeError](err); err != nil && !tooLarge {
+			err = w.broken()
 		}
-		if m.Kind.EndsTurn() {
-			return m, nil
+		if err != nil || m.Kind.EndsTurn() {
+			return m, err
 		}
 		if err := l.Take(m); err != nil {
-			w.kill()
-			return wire.Message{}, err
+			return m, err
 		}
 	}
-	if _, tooLarge := errors.AsType[*wire.TooLargeError](err); tooLarge {
-		w.kill()
-		return wire.Message{}, err
-	}
-	if !overdue.Stop() {
-		w.kill()
-		return wire.Message{Kind: wire.OutOfTime}, nil
-	}
-	return wire.Message{}, w.broken()
 }
 
 // stopScript makes the worker forget a script that is waiting.
