@@ -37,6 +37,7 @@ type conversation struct {
 
 	session *mcpruntime.Session
 	options *mcpruntime.SessionOptions
+	looped  bool // its client is the proxy itself
 	err     error
 
 	changed   wait.Broadcast // of the catalog, or a server's state
@@ -129,15 +130,14 @@ func (c *conversation) open() error {
 	o := &c.proxy.opts
 	given, err := panics.GuardValue(o.Logger, "the Session function", func() (*mcpruntime.SessionOptions, error) { return o.Session(c.ctx, c.caller) })
 	if err == nil {
-		if c.options, err = sessionOptions(c, cmp.Or(given, &mcpruntime.SessionOptions{})); err == nil {
-			c.session, err = c.proxy.manager.NewSession(c.ctx, c.options)
-		}
+		c.options = sessionOptions(c, cmp.Or(given, &mcpruntime.SessionOptions{}))
+		c.session, err = c.proxy.manager.NewSession(c.ctx, c.options)
 	}
 	if err == nil {
 		return nil
 	}
 	o.Logger.Warn("a session could not be opened", "caller", c.caller.ID, "error", err)
-	if _, required := errors.AsType[*mcpruntime.RequiredError](err); required || errors.Is(err, errLoop) {
+	if _, required := errors.AsType[*mcpruntime.RequiredError](err); required {
 		return err
 	}
 	return errors.New("the proxy could not open a session for this caller; its log has the cause") // The host's words may hold anything.

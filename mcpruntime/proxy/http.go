@@ -6,6 +6,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -129,7 +130,7 @@ func (p *Proxy) post(out *responder, r *http.Request) *rpcError {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 			defer cancel()
 			defer context.AfterFunc(c.ctx, cancel)()
-			from.peer = c.peer
+			from.peer, out.prefersEvents = c.peer, strings.Contains(r.Header.Get("Accept"), "text/event-stream")
 			answer(ctx, false)
 		})
 	}

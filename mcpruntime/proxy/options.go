@@ -16,11 +16,12 @@ import (
 )
 
 // sessionOptions makes the host's options into those of a conversation's Session.
-func sessionOptions(c *conversation, given *mcpruntime.SessionOptions) (*mcpruntime.SessionOptions, error) {
+func sessionOptions(c *conversation, given *mcpruntime.SessionOptions) *mcpruntime.SessionOptions {
 	o, p := *given, c.proxy
-	capabilities, err := markAsRelayed(c.capabilities, o.Servers)
-	if err != nil {
-		return nil, err
+	capabilities, looped := markAsRelayed(c.capabilities, o.Servers)
+	if c.looped = looped; looped {
+		p.opts.Logger.Warn(errLoop.Error())
+		o.Servers, o.Tools = nil, nil
 	}
 	o.Relay = &mcpruntime.Relay{Capabilities: capabilities, Ask: c.relayRequest, Notify: c.relayNotification}
 	o.Pauses = &mcpruntime.PauseOptions{Store: p.pauses, TTL: p.opts.Limits.AnswerTimeout, MaxPerTenant: p.opts.Limits.HeldCalls}
@@ -44,7 +45,7 @@ func sessionOptions(c *conversation, given *mcpruntime.SessionOptions) (*mcprunt
 	for i := range o.Servers {
 		fitServer(&o.Servers[i], canBeAsked(c.capabilities))
 	}
-	return &o, nil
+	return &o
 }
 
 func fitServer(s *mcpruntime.Server, mayAsk bool) {
@@ -66,13 +67,19 @@ const (
 	maxProxies   = 8
 )
 
+// errLoop answers all but the handshake. A client whose handshake is refused may try
+// again with no capabilities, and so lose the list.
 var errLoop = errors.New("the proxy is among its own servers; remove that entry from its config")
 
 // markAsRelayed adds the proxy to a client's capabilities, unless it is there
 // already. A proxy is known by its servers, so that it knows a copy of itself too.
-func markAsRelayed(capabilities json.RawMessage, servers []mcpruntime.Server) (json.RawMessage, error) {
+func markAsRelayed(capabilities json.RawMessage, servers []mcpruntime.Server) (_ json.RawMessage, looped bool) {
 	var d digest.Builder
+	place := "extensions"
 	for _, s := range servers {
+		if s.ProtocolVersion != "" && s.ProtocolVersion < lastLegacyVersion { // It would not be told of extensions.
+			place = "experimental"
+		}
 		d.Add(s.Name)
 		if s.Stdio != nil {
 			d.Add(s.Stdio.Command)
@@ -82,13 +89,12 @@ func markAsRelayed(capabilities json.RawMessage, servers []mcpruntime.Server) (j
 		}
 	}
 	self := rawjson.Quote(d.Sum().String()[:8])
-	extensions := rawjson.Get(capabilities, "extensions")
-	via := slices.Collect(rawjson.Elements(rawjson.Get(extensions, viaExtension, "proxies")))
+	via := slices.Collect(rawjson.Elements(rawjson.Get(capabilities, place, viaExtension, "proxies")))
 	if len(via) >= maxProxies || slices.ContainsFunc(via, func(other json.RawMessage) bool { return rawjson.Equal(other, self) }) {
-		return nil, errLoop
+		return capabilities, true
 	}
-	extensions = rawjson.Set(extensions, viaExtension, object(member{"proxies", array(append(via, self))}))
-	return rawjson.Set(capabilities, "extensions", extensions), nil
+	mark := object(member{"proxies", array(append(via, self))})
+	return rawjson.Set(capabilities, place, rawjson.Set(rawjson.Get(capabilities, place), viaExtension, mark)), false
 }
 
 // relaysRounds reports whether a server's rounds may go to the client whole. Under a

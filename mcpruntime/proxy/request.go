@@ -20,6 +20,7 @@ const (
 	lastLegacyVersion  = "2025-11-25"
 
 	methodInitialize = "initialize"
+	methodDiscover   = "server/discover"
 	methodCancelled  = "notifications/cancelled"
 	methodElicit     = "elicitation/create"
 	methodSample     = "sampling/createMessage"
@@ -62,7 +63,7 @@ var methods = map[string]method{
 	"logging/setLevel":         {serve: (*conversation).setLogLevel, legacy: true},
 	"resources/subscribe":      {serve: (*conversation).subscribe, legacy: true},
 	"resources/unsubscribe":    {serve: (*conversation).unsubscribe, legacy: true},
-	"server/discover":          {serve: (*conversation).discover, modern: true, cacheable: true},
+	methodDiscover:             {serve: (*conversation).discover, modern: true, cacheable: true},
 	"subscriptions/listen":     {serve: (*conversation).listen, modern: true},
 	"tools/list":               {serve: (*conversation).listTools, legacy: true, modern: true, cacheable: true},
 	"tools/call":               {serve: (*conversation).callTool, legacy: true, modern: true, subject: "name"},
@@ -169,6 +170,9 @@ func (p *Proxy) serveInConversation(ctx context.Context, r *request, how method)
 		return nil, err
 	}
 	defer p.conversations.release(c)
+	if c.looped && r.method != methodInitialize && r.method != methodDiscover {
+		return nil, errLoop
+	}
 	return how.serve(c, ctx, r)
 }
 

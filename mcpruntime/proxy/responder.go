@@ -18,13 +18,17 @@ const (
 	writeTimeout = time.Minute
 )
 
-// responder writes one HTTP response: as JSON, unless something is posted first,
-// which makes it an event stream. A nil message is a comment.
+// responder writes one HTTP response: as JSON, or as an event stream once anything
+// is posted. A nil message is a comment.
 type responder struct {
 	outbox
 	w         http.ResponseWriter
 	control   *http.ResponseController
 	streaming bool // written by the outbox's goroutine, and read once that has ended
+
+	// prefersEvents makes a stream of any response that needs no status of its own.
+	// The legacy SDKs' servers do that, so it is what their clients are tested on.
+	prefersEvents bool
 
 	timerMu sync.Mutex
 	timer   *time.Timer
@@ -32,7 +36,7 @@ type responder struct {
 
 func newResponder(w http.ResponseWriter) *responder {
 	r := &responder{w: w, control: http.NewResponseController(w)}
-	r.write = r.event
+	r.write = r.writeAndFlush
 	return r
 }
 
@@ -56,22 +60,28 @@ func (r *responder) close() {
 	}
 }
 
+func (r *responder) writeAndFlush(message []byte) error {
+	if err := r.event(message); err != nil {
+		return err
+	}
+	return r.control.Flush()
+}
+
 func (r *responder) event(message []byte) error {
+	var retry []byte
 	if !r.streaming {
-		r.streaming = true
+		r.streaming, retry = true, []byte("retry: 1000\n") // how soon a broken stream may be opened again
 		r.w.Header().Set("Content-Type", "text/event-stream")
 		r.w.Header().Set("Cache-Control", "no-cache, no-transform")
 		r.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	event := []byte(":\n\n")
+	event := slices.Concat(retry, []byte(":\n\n"))
 	if message != nil {
-		event = slices.Concat([]byte("event: message\ndata: "), message, []byte("\n\n"))
+		event = slices.Concat(retry, []byte("event: message\ndata: "), message, []byte("\n\n"))
 	}
 	_ = r.control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := r.w.Write(event); err != nil {
-		return err
-	}
-	return r.control.Flush()
+	_, err := r.w.Write(event)
+	return err
 }
 
 // respond ends the response. Requests that were cancelled leave an empty stream.
@@ -81,16 +91,17 @@ func (r *responder) respond(responses []*response, batch, modern bool) {
 		_ = r.event(nil)
 		return
 	}
-	body, h := encodeResponses(responses, batch), r.w.Header()
-	if r.streaming {
+	body, h, status := encodeResponses(responses, batch), r.w.Header(), http.StatusOK
+	err := responses[0].err
+	if err != nil && !batch {
+		status = httpStatus(err, modern)
+	}
+	if r.streaming || r.prefersEvents && status == http.StatusOK {
 		_ = r.event(body)
 		return
 	}
-	status := http.StatusOK
-	if err := responses[0].err; err != nil && !batch {
-		if status = httpStatus(err, modern); err.retryAfter > 0 {
-			h.Set("Retry-After", strconv.Itoa(int((err.retryAfter+time.Second-1)/time.Second)))
-		}
+	if err != nil && err.retryAfter > 0 {
+		h.Set("Retry-After", strconv.Itoa(int((err.retryAfter+time.Second-1)/time.Second)))
 	}
 	h.Set("Content-Type", "application/json")
 	h.Set("Content-Length", strconv.Itoa(len(body)))

@@ -98,7 +98,7 @@ func (c *conversation) callTool(ctx context.Context, r *request) (json.RawMessag
 	toolCall.RelayRounds = c.relaysRounds(r, server)
 	return c.forward(ctx, r, server, func(ctx context.Context) (json.RawMessage, error) {
 		res, err := c.session.CallTool(ctx, toolCall)
-		if responses := rawjson.Get(r.params, "inputResponses"); err == nil && res.Paused != nil && responses != nil {
+		if responses := rawjson.Get(r.params, "inputResponses"); err == nil && res.Paused != nil && answersAny(responses, res.Paused.InputRequests) {
 			// The client has answered beforehand, as a server that keeps no state allows.
 			res, err = c.session.Resume(ctx, &mcpruntime.Resumption{ID: res.Paused.ID, InputResponses: responses})
 		}
@@ -110,6 +110,15 @@ func (c *conversation) callTool(ctx context.Context, r *request) (json.RawMessag
 		}
 		return c.toolResult(ctx, r, res, err)
 	})
+}
+
+func answersAny(responses, requests json.RawMessage) bool {
+	for key := range rawjson.Members(requests) {
+		if rawjson.Get(responses, key) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // unknownTool also names the servers whose tools are missing for want of a login.

@@ -1,0 +1,151 @@
+package proxy_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/proxy"
+)
+
+func tokenIsUser(_ context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
+	return &auth.TokenInfo{UserID: strings.TrimPrefix(token, "nobody"), Expiration: time.Now().Add(time.Hour)}, nil
+}
+
+func TestWhichRequestsAreServed(t *testing.T) {
+	t.Parallel()
+	const meta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`
+	const list = `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{` + meta + `}}`
+	type header = map[string]string
+	for name, test := range map[string]struct {
+		opts              proxy.Options
+		header            header
+		host, local, body string
+		want              int
+	}{
+		"plain":              {want: 200},
+		"a rebound host":     {host: "evil.example", want: 403},
+		"a listed host":      {opts: proxy.Options{Hosts: []string{"mcp.example"}}, host: "MCP.example:443", want: 200},
+		"another origin":     {header: header{"Origin": "http://localhost:9"}, want: 403},
+		"its own origin":     {header: header{"Origin": "http://localhost:80"}, want: 200},
+		"a listed origin":    {opts: proxy.Options{Origins: []string{"https://app.example"}}, header: header{"Origin": "https://app.example"}, want: 200},
+		"beyond loopback":    {local: "192.0.2.1", want: 403},
+		"there with a token": {opts: proxy.Options{Token: "t"}, header: header{"Authorization": "Bearer t"}, local: "192.0.2.1", host: "mcp.example", want: 200},
+		"no token":           {opts: proxy.Options{Token: "t"}, want: 401},
+		"a wrong token":      {opts: proxy.Options{Token: "t"}, header: header{"Authorization": "Bearer u"}, want: 401},
+		"a token of no user": {opts: proxy.Options{Verify: tokenIsUser}, header: header{"Authorization": "Bearer nobody"}, want: 401},
+		"a form":             {header: header{"Content-Type": "text/plain"}, want: 415},
+		"too large":          {opts: proxy.Options{Limits: proxy.Limits{MessageBytes: 10}}, want: 413},
+		"not JSON":           {body: "{", want: 400},
+		"a modern batch":     {body: "[" + list + "]", want: 400},
+		"another method":     {header: header{"Mcp-Method": "tools/call"}, want: 400},
+		"an unknown method":  {header: header{"Mcp-Method": "x"}, body: strings.Replace(list, "tools/list", "x", 1), want: 404},
+		"no session":         {header: header{"Mcp-Protocol-Version": legacy}, body: `{"jsonrpc":"2.0","id":1,"method":"ping"}`, want: 400},
+		"an unknown session": {header: header{"Mcp-Protocol-Version": legacy, "Mcp-Session-Id": "x"}, body: `{"jsonrpc":"2.0","id":1,"method":"ping"}`, want: 404},
+	} {
+		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(cmp.Or(test.local, "127.0.0.1"))})
+		req := httptest.NewRequestWithContext(ctx, http.MethodPost, "http://"+cmp.Or(test.host, "localhost:80"), strings.NewReader(cmp.Or(test.body, list)))
+		req.Header = http.Header{"Content-Type": {"application/json"}, "Mcp-Protocol-Version": {modern}, "Mcp-Method": {"tools/list"}}
+		for key, value := range test.header {
+			req.Header.Set(key, value)
+		}
+		w := httptest.NewRecorder()
+		newFront(t, trusting(), &test.opts).ServeHTTP(w, req)
+		equal(t, name, w.Code, test.want)
+	}
+}
+
+func TestMirroredHeadersMustMatch(t *testing.T) {
+	t.Parallel()
+	s := &testserver.Server{Tools: tools(`{"name":"echo","inputSchema":{"type":"object","properties":{"r":{"type":"string","x-mcp-header":"R"}}}}`)}
+	c := newFront(t, trusting(web(t, "s", s)), nil).http(modern, `{}`, "any")
+	contains(t, c.call("s__echo", `{"r":"é"}`), "-32020")
+	c.header.Set("Mcp-Param-R", "=?base64?w6k=?=")
+	contains(t, c.call("s__echo", `{"r":"é"}`), `"result"`)
+	contains(t, c.call("s__echo", `{}`), "-32020")
+}
+
+func TestCallersAreTenantsAndTheirTokensStayHere(t *testing.T) {
+	t.Parallel()
+	server := web(t, "s", &testserver.Server{HTTP: func(x *testserver.Exchange) bool {
+		equal(t, "the server's Authorization", x.R.Header.Get("Authorization"), "")
+		return false
+	}})
+	opts := trusting(server)
+	opts.Tools = []mcpruntime.HostTool{{Name: "whoami", Executor: mcpruntime.ToolExecutorFunc(func(_ context.Context, call *mcpruntime.Call) (*mcpruntime.Result, error) {
+		return mcpruntime.TextResult(call.Session().Tenant()), nil
+	})}}
+	f := newFront(t, nil, &proxy.Options{Verify: tokenIsUser, Session: func(_ context.Context, caller *proxy.Caller) (*mcpruntime.SessionOptions, error) {
+		if caller.ID == "eve" {
+			return nil, errors.New("the database at 10.0.0.1 has no eve")
+		}
+		return opts, nil
+	}})
+	ann := f.http(legacy, `{}`, "ann")
+	contains(t, ann.call("whoami", `{}`), "ann")
+	contains(t, f.http(modern, `{}`, "bob").call("whoami", `{}`), "bob")
+	refusal := f.http(modern, `{}`, "eve").call("whoami", `{}`)
+	contains(t, refusal, "could not open a session")
+	lacks(t, refusal, "database")
+	ann.header.Set("Authorization", "Bearer bob")
+	contains(t, ann.call("whoami", `{}`), "session is unknown")
+}
+
+func TestAClientThatVanishesLeavesNoProcess(t *testing.T) {
+	eachClient(t, func(t *testing.T, connect func(*front, string) *client) {
+		server, _ := child(t, "s", "plain")
+		f := newFront(t, trusting(server), &proxy.Options{Limits: proxy.Limits{IdleTimeout: 100 * time.Millisecond}})
+		c := connect(f, `{}`)
+		c.call("s__echo", `{}`)
+		equal(t, "processes started", f.manager.Stats().Dials, 1)
+		c.hangUp()
+		eventually(t, "the server's end", func() bool { return f.manager.Stats().Connections == 0 })
+	})
+}
+
+func TestSessionsAreCapped(t *testing.T) {
+	t.Parallel()
+	f := newFront(t, trusting(), &proxy.Options{Verify: tokenIsUser, Limits: proxy.Limits{Sessions: 2, SessionsPerCaller: 1}})
+	f.http(modern, `{}`, "ann").listen()
+	contains(t, f.http(modern, `{"roots":{}}`, "ann").do("tools/list", `{}`), "sessions in use")
+	for _, capabilities := range []string{`{}`, `{"roots":{}}`} { // An idle one makes room.
+		contains(t, f.http(modern, capabilities, "bob").do("tools/list", `{}`), `"result"`)
+	}
+	contains(t, f.http(modern, `{}`, "cy").do("tools/list", `{}`), "no room")
+}
+
+func TestAProxyRefusesItself(t *testing.T) {
+	t.Parallel()
+	var f *front
+	var opened atomic.Int32
+	var log logBuffer
+	f = newFront(t, nil, &proxy.Options{Logger: log.logger(), Session: func(context.Context, *proxy.Caller) (*mcpruntime.SessionOptions, error) {
+		opened.Add(1)
+		return trusting(mcpruntime.Server{Name: "self", HTTP: &mcpruntime.HTTP{URL: f.url()}}), nil
+	}})
+	contains(t, f.stdio(modern, `{}`).call("self__act", `{}`), "among its own servers")
+	equal(t, "Sessions", opened.Load(), 2)
+	contains(t, log.String(), "the proxy is among its own servers")
+}
+
+func TestBadLinesCostOnlyThemselves(t *testing.T) {
+	t.Parallel()
+	f := newFront(t, trusting(), &proxy.Options{Limits: proxy.Limits{MessageBytes: 200}})
+	input := "{\n\n" + strings.Repeat("x", 200_000) + "\r\n" + `{"id":1}` + "\n" + `{"jsonrpc":"2.0","id":2,"method":"tools/list"}` + "\n" +
+		`[{"jsonrpc":"2.0","id":3,"method":"ping"},{"jsonrpc":"2.0","id":"4","method":"ping"}]`
+	var out strings.Builder
+	equal(t, "ServeStdio", f.ServeStdio(t.Context(), strings.NewReader(input), &out), nil)
+	contains(t, out.String(), "-32700", "larger than 200 bytes", "not a JSON-RPC 2.0", "begin with initialize",
+		`[{"jsonrpc":"2.0","id":3,"result":{}},{"jsonrpc":"2.0","id":"4","result":{}}]`)
+}

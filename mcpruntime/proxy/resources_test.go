@@ -1,0 +1,84 @@
+package proxy_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/proxy"
+)
+
+// library has the URIs that every library has, and one of its own.
+func library(name, version string) *testserver.Server {
+	const link = `{"type":"resource_link","uri":"file:///both","name":"n"}`
+	return &testserver.Server{
+		Version: version, Capabilities: offersAll,
+		Tools: tools(`{"name":"act","inputSchema":{"type":"object"},"_meta":{"ui":{"resourceUri":"ui://widget"}}}`),
+		Act:   testserver.Reply(`{"content":[` + link + `,{"type":"resource","resource":{"uri":"note://7","text":""}},{"type":"resource_link","uri":"made://` + name + `"}]}`),
+		Handlers: map[string]testserver.Handler{
+			"resources/list": func(r *testserver.Request) (string, error) {
+				if rawjson.Get(r.Params, "cursor") == nil {
+					return `{"resources":[{"uri":"file:///both"},{"uri":"ui://widget"}],"nextCursor":"2"}`, nil
+				}
+				return `{"resources":[{"uri":"file:///` + name + `","size":9007199254740993}]}`, nil
+			},
+			"resources/templates/list": testserver.Reply(`{"resourceTemplates":[{"uriTemplate":"note://{` + name + `}"},{"uriTemplate":"` + name + `://{id}"}]}`),
+			"resources/read": func(r *testserver.Request) (string, error) {
+				uri := rawjson.StringAt(r.Params, "uri")
+				return `{"contents":[{"uri":"` + uri + `","text":"` + name + ` read ` + uri + `"}]}`, nil
+			},
+			"resources/subscribe": testserver.Reply(`{}`),
+			"prompts/list":        testserver.Reply(`{"prompts":[{"name":"p"}]}`),
+			"prompts/get":         testserver.Reply(`{"messages":[{"role":"user","content":` + link + `}]}`),
+			"completion/complete": func(r *testserver.Request) (string, error) {
+				return `{"completion":{"values":["` + name + `"],"ref":` + string(rawjson.Get(r.Params, "ref")) + `}}`, nil
+			},
+		},
+	}
+}
+
+func TestAURIChangesOnlyWhereServersClashAndThenEverywhere(t *testing.T) {
+	eachClient(t, func(t *testing.T, connect func(*front, string) *client) {
+		a, b := library("a", legacy), library("b", modern)
+		c := connect(newFront(t, trusting(web(t, "a", a), web(t, "b", b)), nil), `{}`)
+		equal(t, "resources", c.listed("resources/list", "resources", "uri"),
+			"file://mcpmoor.a//both ui://mcpmoor.a/widget file:///a file://mcpmoor.b//both ui://mcpmoor.b/widget file:///b")
+		equal(t, "templates", c.listed("resources/templates/list", "resourceTemplates", "uriTemplate"), "note://mcpmoor.a/{a} a://{id} note://mcpmoor.b/{b} b://{id}")
+		contains(t, c.do("resources/list", `{}`), "9007199254740993")
+		contains(t, c.do("tools/list", `{}`), "ui://mcpmoor.a/widget", "ui://mcpmoor.b/widget")
+		contains(t, c.call("b__act", `{}`), "file://mcpmoor.b//both", "note://mcpmoor.b/7", `"made://b"`)
+		contains(t, c.do("prompts/get", `{"name":"a__p"}`), "file://mcpmoor.a//both")
+		for uri, text := range map[string]string{
+			"file://mcpmoor.b//both": "b read file:///both", "note://mcpmoor.a/7": "a read note://7",
+			"file:///b": "b read file:///b", "b://1": "b read b://1", "made://b": "b read made://b",
+		} {
+			contains(t, c.do("resources/read", `{"uri":"`+uri+`"}`), `{"uri":"`+uri+`","text":"`+text+`"}`)
+		}
+		contains(t, c.do("resources/read", `{"uri":"file:///both"}`), `"error"`, "file://mcpmoor.a//both or file://mcpmoor.b//both")
+		contains(t, c.do("resources/read", `{"uri":"other://x"}`), map[string]string{legacy: "-32002", modern: "-32602"}[c.version])
+		contains(t, c.do("completion/complete", `{"ref":{"type":"ref/resource","uri":"note://mcpmoor.b/{b}"}}`), `["b"]`, `"note://{b}"`)
+		contains(t, c.do("completion/complete", `{"ref":{"type":"ref/prompt","name":"a__p"}}`), `["a"]`, `"name":"p"`)
+
+		c.listen("file://mcpmoor.a//both", "file:///b")
+		a.Await(t, "streams", 1)
+		a.Notify("notifications/resources/updated", `{"uri":"file:///both"}`)
+		eventually(t, "both updates", func() bool {
+			b.Notify("notifications/resources/updated", `{"uri":"file:///b"}`)
+			updates := strings.Join(c.got("notifications/resources/updated"), "")
+			return strings.Contains(updates, "file://mcpmoor.a//both") && strings.Contains(updates, "file:///b")
+		})
+		for _, list := range []string{"tools", "prompts", "resources"} {
+			a.Notify("notifications/"+list+"/list_changed", "")
+			c.await("notifications/" + list + "/list_changed")
+		}
+	})
+}
+
+func TestWithPlainNamesTheFirstServerHasAURI(t *testing.T) {
+	t.Parallel()
+	c := newFront(t, trusting(web(t, "b", library("b", legacy)), web(t, "a", library("a", legacy))), &proxy.Options{PlainNames: true}).stdio(legacy, `{}`)
+	equal(t, "resources", c.listed("resources/list", "resources", "uri"), "file:///both ui://widget file:///a file:///b")
+	equal(t, "prompts", c.listed("prompts/list", "prompts", "name"), "p")
+	contains(t, c.do("resources/read", `{"uri":"file:///both"}`), "a read")
+}
