@@ -85,7 +85,7 @@ func run(only, profile string) ([]string, error) {
 		{"catalog size", catalogSize}, {"result size", resultSize}, {"warm cache", warmCache},
 		{"long conversation", longConversation}, {"paused calls", pausedCalls},
 		{"stored logins", storedLogins}, {"rules", manyRules},
-		{"sandbox", sandboxCost},
+		{"sandbox", sandboxCost}, {"proxies", proxies},
 		{"script cost", scriptCost}, {"script crowd", manyScripts}, {"script tokens", scriptTokens},
 	} {
 		if pattern.MatchString(m.name) {

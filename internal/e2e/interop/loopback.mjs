@@ -1,5 +1,5 @@
-// server-everything listens on every interface and has no setting for that.
-// Loaded before it, this keeps it on loopback.
+// server-everything and supergateway listen on every interface, and have no setting
+// for that. Loaded first, this keeps them on loopback.
 import net from "node:net";
 
 const listen = net.Server.prototype.listen;
