@@ -9,12 +9,16 @@ import (
 	"sync"
 	"testing"
 
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/mcptest"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/otelmcp"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
@@ -53,6 +57,22 @@ func TestAnInnerCallIsAnOrdinaryCall(t *testing.T) {
 	}
 	if got := strings.Join(ended, " "); got != "script>script.1 script>script.2 script>script.3 script>script.4 script>script.5 >script" {
 		t.Errorf("the calls that ended are %s", got)
+	}
+}
+
+func TestAnInnerCallsSpanIsTheScriptsChild(t *testing.T) {
+	spans := tracetest.NewSpanRecorder()
+	telemetry, err := otelmcp.New(&otelmcp.Options{TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))})
+	must(t, err)
+	setup{session: *telemetry.Session(nil)}.start(t).want("await Promise.all([tools.s.read(), tools.s.read()]); await tools.s.save()", "save")
+	ended := spans.Ended()
+	if len(ended) != 4 {
+		t.Fatalf("%d spans ended", len(ended))
+	}
+	for _, span := range ended[:3] {
+		if span.Parent().SpanID() != ended[3].SpanContext().SpanID() {
+			t.Errorf("%s is not a child of %s", span.Name(), ended[3].Name())
+		}
 	}
 }
 

@@ -18,6 +18,8 @@ func TestFormsThatModelsWrite(t *testing.T) {
 	for _, code := range []string{
 		"return 42", "42", "6 * 7;", "\uFEFF6 * 7 // the answer", "const a = 6; a * 7; // the answer; surely",
 		"```js\nreturn 42\n```", "```\r\n42\r\n```\r\n", " ```javascript\nconst a = 42\na\n```\n", "```js return 42```",
+		"Here it is:\n```js\n42\n```\nThat's all.", "/* a */ 42 /* b */", "42\n" + strings.Repeat("//\n", 20000),
+		"async ({tools}) => (await tools.s.echo({n: 42})).n", "async (t) => (await t.s.echo({n: 42})).n",
 		"async () => 42", "async () => {\n  return 42;\n};", "(async () => { return 42 })()", "async function () { return 42 }",
 		"// Answers.\nasync function answer() {\n  return 42\n}", "const answer = async () => {\n  return 42\n}",
 		"const a = 6\nfunction b() { return 7 }\nasync function main() { return a * b() }",
@@ -36,7 +38,7 @@ func TestFormsThatModelsWrite(t *testing.T) {
 	// None of these ends in a value, and no helper is run that the script did not call.
 	for _, code := range []string{
 		"", "// only this", "const a = 1", "let a = 1\nif (!a)\n  a = 2", "let a = 0\nwhile (a < 3)\n  a++", "let a; if (true) a = 1\nelse\n  a = 2",
-		"const a = 1\nfunction cleanUp() { console.log('ran') }", "let n = 0\nmain()\nfunction main() { if (n++) console.log('twice') }",
+		"/* a */ const a = 1 /* b */\nfunction cleanUp() { console.log('ran') }", "let n = 0\nmain()\nfunction main() { if (n++) console.log('twice') }",
 	} {
 		r.want(code, nothing)
 	}
@@ -45,7 +47,7 @@ func TestFormsThatModelsWrite(t *testing.T) {
 func TestAFailureNamesItsLine(t *testing.T) {
 	r := setup{}.start(t)
 	r.wantFailure("console.log('one')\n\nmissing()", "line 3: ReferenceError", "It logged:\none")
-	r.wantFailure("```js\nconst a = 1\nconst b: number = 2\n```", "line 3: SyntaxError")
+	r.wantFailure("```js\nconst a = 1\nconst b: number = 2\n```", "line 3: SyntaxError", "plain JavaScript")
 	r.wantFailure("function f() {\n  null.x\n}\nawait 1\nf()", "line 2: TypeError")
 	r.wantFailure("\nawait tools.s.read({result: {isError: true, content: [{type: 'text', text: 'no ledger'}]}})", "line 2: tools.s.read failed (tool_error): no ledger")
 	r.wantFailure("setTimeout(() => {\nthrow new Error('late')\n})\nawait new Promise(() => {})", "line 2: Error: late")

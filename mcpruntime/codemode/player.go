@@ -242,8 +242,14 @@ func (p *player) failure(end wire.Message) error {
 	}
 	switch end.Kind {
 	case wire.OutOfTime:
+		if end.ID > 0 { // The engine knows only the last expression that it began.
+			where = "at or after " + where
+		}
 		return fmt.Errorf("%sit passed its time limit of %v of computing", where, p.limits.ComputeTime)
 	case wire.OutOfMemory:
+		if string(end.Body) == "null" {
+			where = "it threw null, most likely because "
+		}
 		return fmt.Errorf("%sit passed its memory limit of %s; keep less data at a time", where, size(p.state.Program.MemoryBytes))
 	default:
 		return fmt.Errorf("%s%s", where, end.Body)

@@ -32,19 +32,20 @@
   // Output.
   function show(value) {
     if (value instanceof Error || value === null || typeof value !== 'object') return String(value);
-    const path = [];
+    const path = [], within = new Set();
     return stringify(value, function (_, v) {
       if (v === null || typeof v !== 'object') return v;
       if (v.type === 'image' && typeof v.data === 'string' && typeof v.mimeType === 'string') {
         send(IMAGE, 0, v.mimeType + ',' + v.data);
         return '[image]';
       }
-      while (path.length && path.at(-1)[1] !== this) path.pop();
-      if (path.some(([original]) => original === v)) return '[circular]';
+      while (path.length && path.at(-1)[1] !== this) within.delete(path.pop()[0]);
+      if (within.has(v)) return '[circular]';
       if (v instanceof Promise) return '[a promise that was not awaited]';
       if (v instanceof Error) return v.kind ? {kind: v.kind, message: v.message} : String(v);
       const shown = v instanceof Map ? Object.fromEntries(v) : v instanceof Set || ArrayBuffer.isView(v) ? Array.from(v) : v;
       path.push([v, shown]);
+      within.add(v);
       return shown;
     }) ?? 'undefined';
   }
@@ -105,6 +106,7 @@
     const has = (_, name) => namesUnder(path).includes(name);
     const get = (_, name) => children[name] ?? child(name);
     function child(name) {
+      if (name === 'tools' && !path.length && !has(null, name)) return globalThis.tools; // for async ({tools}) => ...
       // The language itself looks for these.
       if (typeof name !== 'string' || ['then', 'toJSON', 'toString', 'valueOf'].includes(name) && !has(null, name)) return call[name];
       return (children[name] = namespace([...path, name]));
@@ -189,13 +191,22 @@
     end(THROW, text, stack);
   }
 
+  function compile(source) {
+    try {
+      return evaluate(source);
+    } catch (error) {
+      if (error instanceof SyntaxError) error.message += ' (the code must be plain JavaScript, with no types or imports)';
+      throw error;
+    }
+  }
+
   return function deliver(kind, id, time, body, hasLongNumber, toolNames) {
     clock = Math.max(clock, time);
     try {
       if (kind === START) {
         began = time;
         names = toolNames;
-        evaluate(body)().then(value => end(RETURN, value === undefined ? '' : show(value))).catch(fail);
+        compile(body)().then(value => end(RETURN, value === undefined ? '' : show(value))).catch(fail);
       } else if (kind === TICK) {
         tick();
       } else {

@@ -194,7 +194,7 @@ func thrown(text, stack string) wire.Message {
 	}
 	// The engine throws null when it has no room even for an error.
 	if text == "null" || strings.HasPrefix(text, "InternalError: out of memory") {
-		m.Kind, m.Body = wire.OutOfMemory, nil
+		m.Kind = wire.OutOfMemory
 	}
 	return m
 }

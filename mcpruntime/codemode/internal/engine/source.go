@@ -5,17 +5,18 @@ import (
 	"strings"
 )
 
-const comments = `(?:\s|//[^\n]*|/\*(?s:.*?)\*/)*`
+const comments = `(?:\s|//[^\n]*|/\*(?:[^*]|\*+[^*/])*\*+/)*`
 
 var (
-	fenced       = regexp.MustCompile("(?s)^(\\s*)(?:```+|~~~+)(?:[\\w-]*[ \t\r]*(\n)|(?:js|javascript) )?(.*?)(?:```+|~~~+)\\s*$")
-	export       = regexp.MustCompile(`(?m)^[ \t]*export[ \t]+(?:default\b)?`)
-	onlyComments = regexp.MustCompile(`^(?:;|` + comments + `)*$`)
-	leading      = regexp.MustCompile(`^` + comments)
-	terminator   = regexp.MustCompile(`;+` + comments + `$`)
-	notAValue    = regexp.MustCompile(`^(?:return|throw|if|for|do|try|switch|const|let|var|class)\b`)
-	declaration  = regexp.MustCompile(`^(?:(?:async\s+)?function\s+([\w$]+)|(?:const|let|var)\s+([\w$]+)\s*=\s*(?:async\b|function\b|\([^()]*\)\s*=>))`)
-	literal      = regexp.MustCompile(`^\(?\s*(?:async\b|function\b|\([^()]*\)\s*=>)`)
+	fenced        = regexp.MustCompile("(?s)^(\\s*)(?:```+|~~~+)(?:[\\w-]*[ \t\r]*(\n)|(?:js|javascript) )?(.*?)(?:```+|~~~+)\\s*$")
+	fencedInProse = regexp.MustCompile("(?s)^(.*?)```[\\w-]*[ \t\r]*(\n.*\n)[ \t]*```")
+	export        = regexp.MustCompile(`(?m)^[ \t]*export[ \t]+(?:default\b)?`)
+	onlyComments  = regexp.MustCompile(`^(?:;|` + comments + `)*$`)
+	leading       = regexp.MustCompile(`^` + comments)
+	terminator    = regexp.MustCompile(`;+` + comments + `$`)
+	notAValue     = regexp.MustCompile(`^(?:return|throw|if|for|do|try|switch|const|let|var|class)\b`)
+	declaration   = regexp.MustCompile(`^(?:(?:async\s+)?function\s+([\w$]+)|(?:const|let|var)\s+([\w$]+)\s*=\s*(?:async\b|function\b|\([^()]*\)\s*=>))`)
+	literal       = regexp.MustCompile(`^\(?\s*(?:async\b|function\b|\([^()]*\)\s*=>)`)
 )
 
 // maxAttempts bounds the compiling that is spent on finding the last statement.
@@ -32,18 +33,21 @@ func asFunction(code string, compiles func(source string) bool) string {
 	code = strings.TrimPrefix(code, "\uFEFF")
 	if m := fenced.FindStringSubmatch(code); m != nil {
 		code = m[1] + m[2] + m[3]
+	} else if m := fencedInProse.FindStringSubmatch(code); m != nil && strings.Count(code, "```") == 2 && !isBody(code) {
+		code = strings.Repeat("\n", strings.Count(m[1], "\n")) + m[2]
 	}
 	if all := export.FindAllStringIndex(code, -1); all != nil && !isBody(code) {
 		last := all[len(all)-1]
 		code = export.ReplaceAllString(code[:last[0]], "") + ";" + code[last[1]:]
 	}
-	attempts := 0
+	attempts, end := 0, len(code) // Only comments follow end.
 	for at := len(code) - 1; at >= 0 && attempts < maxAttempts; at-- {
 		if at > 0 && !strings.ContainsRune("\n;}", rune(code[at-1])) {
 			continue
 		}
 		before, last := code[:at], code[at:]
-		if onlyComments.MatchString(last) {
+		if onlyComments.MatchString(code[at:end]) {
+			end = at
 			continue
 		}
 		if start := len(leading.FindString(last)); start > 0 {

@@ -46,7 +46,7 @@ const (
 	Return      // Body is the text of its value
 	Throw       // Body says what it threw; ID is the line, or zero
 	OutOfTime   // ID is the line, or zero
-	OutOfMemory // ID is the line, or zero
+	OutOfMemory // as Throw
 )
 
 // EndsTurn reports whether the worker now waits for the host. After any such
