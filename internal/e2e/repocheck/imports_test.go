@@ -18,7 +18,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	}
 	for _, above := range []string{
 		"mcpruntime/config", "mcpruntime/rules", "mcpruntime/provider", "mcpruntime/skills", "mcpruntime/codex", "mcpruntime/conversation",
-		"mcpruntime/otelmcp", "mcpruntime/sandbox", "mcpruntime/mcptest", "resources", "cache/redisstore", "oauth/keyring",
+		"mcpruntime/otelmcp", "mcpruntime/codemode", "mcpruntime/sandbox", "mcpruntime/mcptest", "resources", "cache/redisstore", "oauth/keyring",
 	} {
 		if slices.Contains(find(t, core).Deps, find(t, module+"/"+above).ImportPath) {
 			t.Errorf("mcpruntime imports %s", above)
