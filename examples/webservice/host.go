@@ -80,6 +80,7 @@ func (h *host) conversationOf(ctx context.Context, tenant string) (*conversation
 			Approvals: h.stores.approvals,
 			Pauses:    &mcpruntime.PauseOptions{Store: h.stores.pauses},
 			Prompter:  elicitation.ReviewerFunc(c.calls.askLive),
+			Sink:      mcpruntime.SinkFunc(h.logFailedServer),
 		}))
 		if err != nil {
 			return nil, err
@@ -88,6 +89,13 @@ func (h *host) conversationOf(ctx context.Context, tenant string) (*conversation
 	}
 	c.used = time.Now()
 	return c, nil
+}
+
+// logFailedServer gives the operator the cause, which the page leaves out.
+func (h *host) logFailedServer(e mcpruntime.Event) {
+	if e.Kind == mcpruntime.EventServerState && e.Status.State == mcpruntime.StateFailed {
+		h.log.Warn("a server failed", "server", e.Server, "error", e.Status.Err)
+	}
 }
 
 // closeIdle ends the conversations whose page has gone. Their calls, logins and

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/examples/webservice/internal/demo"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
@@ -91,6 +94,20 @@ func TestLoginsStayWithTheirUser(t *testing.T) {
 	alice.expect(http.StatusOK, "POST", "/api/servers/account/logout", "")
 	if got := alice.whoami(); got.Failure != "login_required" {
 		t.Errorf("after signing out: %+v", got)
+	}
+	elsewhere.await("the other replica to notice", func(s stateView) bool { return s.Servers[0].State == mcpruntime.StateAuthenticationRequired })
+}
+
+func TestAFailuresCauseGoesToTheLogAndNotThePage(t *testing.T) {
+	server := &testserver.Server{HTTP: func(x *testserver.Exchange) bool { return x.Send(http.StatusTeapot, "text/plain", "no") }}
+	r, logged := startReplica(t, []mcpruntime.Server{scripted(t, server)}, localStores(t)), &strings.Builder{}
+	r.log = slog.New(slog.NewTextHandler(logged, nil))
+	alice := newUser(t, r.url)
+	alice.await("the failure", func(s stateView) bool { return s.Servers[0].State == mcpruntime.StateFailed })
+	alice.outcome(alice.start("srv__act", "{}"))
+	shown := fmt.Sprint(alice.state().Servers, alice.state().Calls[0].Outcome, alice.expect(http.StatusServiceUnavailable, "POST", "/api/servers/srv/reconnect", "").body)
+	if r.shutdown(); strings.Contains(shown, "418") || !regexp.MustCompile(`a server failed.*418`).MatchString(logged.String()) {
+		t.Errorf("the page has %s, and the log %s", shown, logged)
 	}
 }
 
