@@ -67,6 +67,7 @@ func (c *conversation) forward(ctx context.Context, r *request, server string, s
 	c.proxy.spawn(func() {
 		defer c.proxy.conversations.release(c)
 		defer close(k.done)
+		c.supplyRoots(detached, k)
 		k.result, k.err = run(detached)
 	})
 	return k.await(ctx, r)

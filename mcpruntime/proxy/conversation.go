@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -40,14 +41,16 @@ type conversation struct {
 	looped  bool // its client is the proxy itself
 	err     error
 
-	changed   wait.Broadcast // of the catalog, or a server's state
-	calls     callSet
-	turns     turns
-	tools     toolIndexCache
-	lists     lists
-	links     links
-	listeners listeners
-	reported  onceSet // what has been logged
+	streamLost atomic.Bool    // its stream has ended, and nothing has come since
+	changed    wait.Broadcast // of the catalog, or a server's state
+	calls      callSet
+	turns      turns
+	roots      lateRoots
+	tools      toolIndexCache
+	lists      lists
+	links      links
+	listeners  listeners
+	reported   onceSet // what has been logged
 }
 
 func legacyKey(caller *Caller, peerID string) string { return caller.key + " " + peerID }

@@ -11,7 +11,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
-	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
@@ -69,10 +68,4 @@ func (c *conversation) setLogLevel(_ context.Context, r *request) (json.RawMessa
 	}
 	c.peer.setLogLevel(level)
 	return emptyObject, nil
-}
-
-func (c *conversation) rootsChanged(ctx context.Context) {
-	if wait.For(ctx, c.ready) == nil && c.err == nil && c.options.Roots == nil {
-		_ = c.session.SetRoots(nil) // It fails only once the Session has closed.
-	}
 }

@@ -73,6 +73,7 @@ func (p *Proxy) inSession(r *http.Request, use func(*conversation)) *rpcError {
 		return newError(jsonrpc.CodeInvalidRequest, "the session is unknown or has expired").withStatus(http.StatusNotFound)
 	}
 	defer p.conversations.release(c)
+	c.streamLost.Store(false)
 	use(c)
 	return nil
 }
@@ -87,7 +88,11 @@ func stream(ctx context.Context, c *conversation, out *responder) {
 	out.keepAlive()
 	for {
 		changed := c.peer.changed.Changed()
-		if !c.peer.attached(&out.outbox) || wait.For(ctx, changed) != nil {
+		if !c.peer.attached(&out.outbox) {
+			return
+		}
+		if wait.For(ctx, changed) != nil {
+			c.streamLost.Store(true)
 			return
 		}
 	}
@@ -130,6 +135,7 @@ func (p *Proxy) post(out *responder, r *http.Request) *rpcError {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 			defer cancel()
 			defer context.AfterFunc(c.ctx, cancel)()
+			defer context.AfterFunc(r.Context(), out.refuseMore)() // Its questions then take the session's stream.
 			from.peer, out.prefersEvents = c.peer, strings.Contains(r.Header.Get("Accept"), "text/event-stream")
 			answer(ctx, false)
 		})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -148,4 +149,24 @@ func TestBadLinesCostOnlyThemselves(t *testing.T) {
 	equal(t, "ServeStdio", f.ServeStdio(t.Context(), strings.NewReader(input), &out), nil)
 	contains(t, out.String(), "-32700", "larger than 200 bytes", "not a JSON-RPC 2.0", "begin with initialize",
 		`[{"jsonrpc":"2.0","id":3,"result":{}},{"jsonrpc":"2.0","id":"4","result":{}}]`)
+}
+
+func TestALegacyClientWhoseStreamBreaksIsSoonForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFront(t, trusting(), nil)
+		req := httptest.NewRequest(http.MethodPost, "http://localhost", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize"}`))
+		req.Header.Set("Content-Type", "application/json")
+		opened := httptest.NewRecorder()
+		f.ServeHTTP(opened, req)
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		req = httptest.NewRequestWithContext(ctx, http.MethodGet, "http://localhost", nil)
+		req.Header.Set("Mcp-Session-Id", opened.Header().Get("Mcp-Session-Id"))
+		f.ServeHTTP(httptest.NewRecorder(), req)
+		time.Sleep(29 * time.Second)
+		equal(t, "Sessions", f.manager.Stats().Sessions, 1)
+		time.Sleep(2 * time.Second)
+		equal(t, "Sessions", f.manager.Stats().Sessions, 0)
+	})
 }

@@ -40,6 +40,16 @@ func TestMain(m *testing.M) {
 		"crashes": {Act: testserver.Exit(1)},
 		legacy:    asking(legacy),
 		modern:    asking(modern),
+		"keeps roots": {
+			OnMessage: func(r *testserver.Request) {
+				if r.Method == "notifications/initialized" || r.Method == "notifications/roots/list_changed" {
+					go func() {
+						roots, err := r.Ask("roots/list", `{}`)
+						r.Server.Note("roots", fmt.Sprint(roots, err))
+					}()
+				}
+			},
+		},
 		"asks for roots": {Act: func(r *testserver.Request) (string, error) {
 			roots, err := r.Ask("roots/list", `{}`)
 			return testserver.Text(roots), err

@@ -69,7 +69,8 @@ type Limits struct {
 	// longest idle one makes room, or it is refused. The defaults are 1,024 and 128.
 	Sessions, SessionsPerCaller int
 	// IdleTimeout closes an HTTP client's Session once it has had no request or
-	// stream open for so long. The default is 10 minutes.
+	// stream open for so long. The default is 10 minutes. A legacy client whose stream
+	// breaks gets at most 30 seconds.
 	IdleTimeout time.Duration
 	// HeldCalls bounds a caller's calls that wait for a modern client to come back
 	// with an answer. The default is 256.

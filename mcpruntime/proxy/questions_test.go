@@ -181,3 +181,17 @@ func TestALegacyServerHearsThatTheRootsHaveChanged(t *testing.T) {
 	c.answer = func(string, json.RawMessage) string { return `{"roots":[{"uri":"file:///new"}]}` }
 	contains(t, c.call("s__act", `{}`), "file:///new")
 }
+
+func TestAServerThatAsksForRootsAsItStartsGetsThem(t *testing.T) {
+	eachClient(t, func(t *testing.T, connect func(*front, string) *client) {
+		server, process := child(t, "s", "keeps roots")
+		c := connect(newFront(t, trusting(server), nil), `{"roots":{}}`)
+		c.do("tools/list", `{}`)
+		process.Await(t, "roots", 1)
+		for range 2 {
+			contains(t, c.call("s__act", `{}`), "done")
+		}
+		eventually(t, "the client's answer", func() bool { return strings.Contains(strings.Join(process.Noted("roots"), ""), accept) })
+		equal(t, "questions", len(c.got("roots/list")), 1)
+	})
+}

@@ -96,10 +96,21 @@ func (g *registry) release(c *conversation) {
 	switch e.idleSince = time.Now(); {
 	case c.stdio: // It lasts as long as its client.
 	case e.timer == nil:
-		e.timer = time.AfterFunc(g.limits.IdleTimeout, func() { g.expire(c) })
+		e.timer = time.AfterFunc(g.idleTimeout(c), func() { g.expire(c) })
 	default:
-		e.timer.Reset(g.limits.IdleTimeout)
+		e.timer.Reset(g.idleTimeout(c))
 	}
+}
+
+// reconnectTimeout is how long a legacy client has to come back after its stream
+// breaks. One that is still there opens another within seconds.
+const reconnectTimeout = 30 * time.Second
+
+func (g *registry) idleTimeout(c *conversation) time.Duration {
+	if c.streamLost.Load() {
+		return min(g.limits.IdleTimeout, reconnectTimeout)
+	}
+	return g.limits.IdleTimeout
 }
 
 // retain is use for a conversation that the caller is using already.
@@ -120,7 +131,7 @@ func (g *registry) findLocked(c *conversation) *registered {
 
 func (g *registry) expire(c *conversation) {
 	g.removeIf(func(e *registered) bool {
-		return e.conversation == c && e.users == 0 && time.Since(e.idleSince) >= g.limits.IdleTimeout
+		return e.conversation == c && e.users == 0 && time.Since(e.idleSince) >= g.idleTimeout(c)
 	})
 }
 

@@ -51,7 +51,13 @@ func (c *conversation) relayRequest(ctx context.Context, m *mcpruntime.RelayMess
 		c.turns.noteQuestion(m.Server)
 	}
 	answer, err := c.ask(ctx, causes, &question{key: m.Key, method: m.Method, params: m.Params})
-	if errors.Is(err, errNoRecipient) && m.Method != methodRoots {
+	switch untied := errors.Is(err, errNoRecipient); {
+	case m.Method == methodRoots && untied:
+		if roots := c.roots.answer(m.Server); roots != nil {
+			return roots, nil
+		}
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the client can be asked for its roots only during a request"}
+	case untied:
 		c.report("a question was cancelled", "server "+m.Server+" asked a question that could not be tied to one call")
 	}
 	if _, refused := errors.AsType[*jsonrpc.Error](err); err != nil && !refused && m.Method == methodElicit {

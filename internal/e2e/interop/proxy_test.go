@@ -103,7 +103,7 @@ func driveProxy(t *testing.T, client []string) {
 		{seen.Prompt, "simple prompt"}, {seen.Resource, "static text resource"},
 		{strings.Join(seen.Tools, " "), "new__test_simple_text"}, {strings.Join(seen.Tools, " "), "old__echo"},
 		{strings.Join(seen.Prompts, " "), "new__test_simple_prompt"}, {strings.Join(seen.Resources, " "), "demo://"},
-		{strings.Join(seen.Questions, "\n"), `Allow "old" to run "trigger-elicitation-request"?`},
+		{strings.Join(seen.Questions, "\n"), `Allow "old" to run "trigger-sampling-request"?`},
 	} {
 		if !strings.Contains(check[0], check[1]) {
 			t.Errorf("%q lacks %q", check[0], check[1])

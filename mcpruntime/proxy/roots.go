@@ -1,0 +1,86 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
+)
+
+const (
+	// rootsPatience is how long a server has to ask again, once told that the roots have changed.
+	rootsPatience = time.Second
+	// rootsSettling lets it apply them, which it does not acknowledge.
+	rootsSettling = 100 * time.Millisecond
+)
+
+// lateRoots serves the legacy servers that ask for the roots as they start, when a
+// modern client has no request on which to be asked. Such a server is refused. Before
+// its next call the client is asked, and the server is told that the roots have changed.
+type lateRoots struct {
+	mu      sync.Mutex
+	known   json.RawMessage          // the client's latest answer
+	refused map[string]chan struct{} // by server; closed when it has had them
+}
+
+// answer returns the roots for a server that asks outside any call, or nil.
+func (l *lateRoots) answer(server string) json.RawMessage {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch served := l.refused[server]; {
+	case l.known != nil && served != nil:
+		close(served)
+		delete(l.refused, server)
+	case l.known == nil && served == nil:
+		if l.refused == nil {
+			l.refused = map[string]chan struct{}{}
+		}
+		l.refused[server] = make(chan struct{})
+	}
+	return l.known
+}
+
+func (l *lateRoots) awaitedBy(server string) chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.refused[server]
+}
+
+func (l *lateRoots) learn(roots json.RawMessage) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.known = roots
+}
+
+// supplyRoots runs before a modern client's call is sent.
+func (c *conversation) supplyRoots(ctx context.Context, k *call) {
+	if rawjson.Get(c.capabilities, "roots") == nil || k.server == "" {
+		return
+	}
+	if c.status(k.server).State != mcpruntime.StateConnected {
+		_ = c.session.WaitForServer(ctx, k.server) // The call itself reports a failure.
+	}
+	served := c.roots.awaitedBy(k.server)
+	if served == nil {
+		return
+	}
+	roots, err := k.ask(ctx, &question{key: "roots", method: methodRoots})
+	if err != nil {
+		return
+	}
+	c.roots.learn(roots)
+	c.rootsChanged(ctx)
+	_ = wait.SleepOr(ctx, rootsPatience, served)
+	c.roots.answer(k.server) // One that has not asked again does not hold up its next call too.
+	_ = wait.Sleep(ctx, rootsSettling)
+}
+
+func (c *conversation) rootsChanged(ctx context.Context) {
+	if wait.For(ctx, c.ready) == nil && c.err == nil && c.options.Roots == nil {
+		_ = c.session.SetRoots(nil) // It fails only once the Session has closed.
+	}
+}
