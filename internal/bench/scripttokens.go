@@ -30,7 +30,7 @@ func scriptTokens(ctx context.Context, r *report) error {
 	modules, err := filepath.Abs("../e2e/interop/node_modules")
 	if _, missing := os.Stat(modules); err != nil || missing != nil {
 		r.expect(false, "tokens were not counted: run 'npm install --no-package-lock' in internal/e2e/interop")
-		return nil //nolint:nilerr // It is reported as a missed target.
+		return nil
 	}
 	dir, err := os.MkdirTemp("", "bench")
 	if err != nil {

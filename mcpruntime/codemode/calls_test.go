@@ -235,11 +235,16 @@ func TestTheDescription(t *testing.T) {
 		t.Errorf("%v are shown, with %d bytes of declarations", names, added)
 	}
 	wantParts(t, description, " more: tool0", "z: {\n", "save(args?: ")
-	exclusive.want("await tools.s.tool149()", "tool149")
+	exclusive.want("await tools[(await searchTools('tool149'))[0].name]()", "tool149")
+	catalog, err := exclusive.Catalog(t.Context())
+	must(t, err)
+	if sent := provider.Anthropic(nil).Tools(catalog); len(sent) != 1 {
+		t.Errorf("a provider that defers tools itself is sent %d", len(sent))
+	}
 
 	// It is the same in another Session, and after a search.
 	beside := start(codemode.ToolOptions{DeclarationBytes: 2000})
-	_, err := beside.CallTool(t.Context(), &mcpruntime.Call{Name: mcpruntime.SearchToolName, Arguments: []byte(`{"query":"tool149"}`)})
+	_, err = beside.CallTool(t.Context(), &mcpruntime.Call{Name: mcpruntime.SearchToolName, Arguments: []byte(`{"query":"tool149"}`)})
 	must(t, err)
 	if names, again := shown(beside); again != description || !slices.Contains(names, "mcp__s__tool149") {
 		t.Errorf("beside %v, the description is\n%s", names, again)

@@ -52,6 +52,7 @@ func TestAFailureNamesItsLine(t *testing.T) {
 	r.wantFailure("\nawait tools.s.read({result: {isError: true, content: [{type: 'text', text: 'no ledger'}]}})", "line 2: tools.s.read failed (tool_error): no ledger")
 	r.wantFailure("setTimeout(() => {\nthrow new Error('late')\n})\nawait new Promise(() => {})", "line 2: Error: late")
 	r.wantFailure("\nnew URL('nowhere')", "line 2: TypeError: Invalid URL")
+	r.wantFailure("new URL('http://a/' + 'x'.repeat(3e6))", "Invalid URL")
 	r.wantFailure("throw {code: 7}", `{"code":7}`)
 	r.wantFailure("function f() { return f() + 1 }\nf()", "line 1: InternalError: stack overflow")
 }
@@ -108,6 +109,7 @@ func TestNames(t *testing.T) {
 	}
 	r.want("const db = await tools['my-db']; [await db.read(), await tools['my_db.read'](), await tools['mcp__my-db__read']()]", `["read","read","read"]`)
 	r.want("[Object.keys(tools), 'get_user' in tools.my_db, 'nope' in tools.my_db]", `[["my_db","take_note"],true,false]`)
+	r.want("Object.keys(tools.my_db).join()", "_2fa,a-b,a.b,c-d,c_d,echo,get_user,name,read,save")
 	for _, expression := range []string{"my_db.a_b", "other.read", "read", "run_code", "search_tools", "read_tool_result"} {
 		r.want("await tools."+expression+"({code: '1'}).catch(e => e.kind)", "not_found")
 	}

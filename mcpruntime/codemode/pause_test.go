@@ -105,6 +105,14 @@ func TestAWriteThatWasNotAwaitedCanPause(t *testing.T) {
 	wantParts(t, c.start(t).resume(res, accept).Text(), "done\n", "save(): succeeded", "read(): not sent")
 }
 
+func TestAScriptDoesNotPauseForAReadThatItHasLeft(t *testing.T) {
+	c := pausing(t)
+	c.server.Tools = map[string]mcpruntime.ToolSettings{"read": {Approval: mcpruntime.ApprovalPrompt}}
+	r := c.start(t)
+	wantParts(t, r.runPausing("await Promise.race([tools.s.read(), tools.s.echo({n: 1})])").Text(), `{"n":1}`, "read(): cancelled")
+	r.wantNonePaused()
+}
+
 func TestAScriptThatCannotPauseLeavesNothingPaused(t *testing.T) {
 	c := pausing(t)
 	c.tool.Limits.RecordBytes, c.server.ParallelCalls = 1000, true

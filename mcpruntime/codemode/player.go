@@ -79,6 +79,7 @@ func (p *player) record(e event) {
 	if p.recorded += len(e.Body) + eventOverhead; p.recorded > limit {
 		p.state.Events = nil
 	} else {
+		e.Body = bytes.Clone(e.Body) // It may be a small part of a large result.
 		p.state.Events = append(p.state.Events, e)
 	}
 }

@@ -186,11 +186,25 @@ func (s *scheduler) finishWrites() {
 	}
 }
 
+// dropPausedReads keeps a script that has returned from pausing for a result that nobody needs.
+func (s *scheduler) dropPausedReads(ctx context.Context) {
+	for _, a := range slices.Clone(s.started) {
+		if a.paused && a.cancelled {
+			s.caller.cancelPaused(ctx, a.PausedID)
+			s.remove(a, cancelled)
+		}
+	}
+}
+
 // startNoMore is for a script that has failed. Writes that have started are left to
 // finish, since their outcome would otherwise be unknown.
 func (s *scheduler) startNoMore() {
 	for _, r := range s.waiting {
-		s.end(r, notSent) // The Session cancels those that were paused.
+		if r.PausedID != "" {
+			s.end(r, cancelled) // by the Session, when the script's call ends
+		} else {
+			s.end(r, notSent)
+		}
 	}
 	s.waiting = nil
 	s.finishWrites()

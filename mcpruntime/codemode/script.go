@@ -129,6 +129,9 @@ func (s *script) loop(ctx context.Context) error {
 // neither if ctx ends, or if there is nothing that is worth waiting for.
 func (s *script) wait(ctx context.Context) (_ *attempt, tick bool) {
 	hasTimer := s.NextTimer != 0 && !s.ended()
+	if s.ended() {
+		s.scheduler.dropPausedReads(ctx)
+	}
 	if !hasTimer {
 		if a := s.scheduler.runOnlyCall(ctx); a != nil {
 			return a, false

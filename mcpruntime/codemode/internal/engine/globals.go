@@ -38,6 +38,10 @@ func decodeUTF8(encoded string) string {
 // changeURL parses a URL, sets a part of it or resolves a "reference" against it,
 // and returns its parts as JSON. It returns "" for an invalid one.
 func changeURL(href, part, value string) string {
+	const maxBytes = 2 << 20 // The parser's memory is not the engine's, and has no limit.
+	if len(href)+len(value) > maxBytes {
+		return ""
+	}
 	u, err := url.Parse(href)
 	switch {
 	case err != nil:

@@ -96,11 +96,12 @@
   }
   function namespace(path) {
     let start;
-    function call(args, options) {
+    // An arrow has no prototype, which the proxy would have to list among the tools.
+    const call = (args, options) => {
       start ??= `{"path":${stringify(path)},"full":`;
       const json = stringify(args);
       return request(CALL, start + !!options?.full + (json ? ',"arguments":' + json + '}' : '}'), new Error());
-    }
+    };
     if (path.length === 2) return call;
     const children = Object.create(null);
     const has = (_, name) => namesUnder(path).includes(name);
