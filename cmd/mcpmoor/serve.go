@@ -78,7 +78,7 @@ func (a *app) serve(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	defer p.Close() //nolint:errcheck // Closing the Manager reports what is left.
+	defer p.Close()
 	if a.serving.address != "" {
 		return a.serveHTTP(ctx, p, opts.Token != "")
 	}

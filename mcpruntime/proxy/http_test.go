@@ -170,3 +170,18 @@ func TestALegacyClientWhoseStreamBreaksIsSoonForgotten(t *testing.T) {
 		equal(t, "Sessions", f.manager.Stats().Sessions, 0)
 	})
 }
+
+func TestAPageCanEndItsSession(t *testing.T) {
+	t.Parallel()
+	f := newFront(t, trusting(), &proxy.Options{Token: "t", Origins: []string{"https://app.example"}})
+	c := f.http(legacy, `{}`, "t")
+	for method, header := range map[string]http.Header{http.MethodOptions: {}, http.MethodDelete: c.header.Clone()} {
+		req, w := httptest.NewRequest(method, "http://localhost", nil), httptest.NewRecorder()
+		req.Header = header
+		req.Header.Set("Origin", "https://app.example")
+		f.ServeHTTP(w, req)
+		equal(t, method, w.Code, http.StatusNoContent)
+		equal(t, "the allowed origin", w.Header().Get("Access-Control-Allow-Origin"), "https://app.example")
+	}
+	contains(t, c.do("tools/list", `{}`), "session is unknown")
+}

@@ -82,3 +82,18 @@ func TestWithPlainNamesTheFirstServerHasAURI(t *testing.T) {
 	equal(t, "prompts", c.listed("prompts/list", "prompts", "name"), "p")
 	contains(t, c.do("resources/read", `{"uri":"file:///both"}`), "a read")
 }
+
+func TestAPromptReportsProgressAndKeepsItsServersError(t *testing.T) {
+	eachClient(t, func(t *testing.T, connect func(*front, string) *client) {
+		s := library("s", legacy)
+		s.Handlers["prompts/get"] = func(r *testserver.Request) (string, error) {
+			r.Progress(1, 0, "")
+			r.Notify("notifications/elicitation/complete", `{"elicitationId":"e"}`)
+			return testserver.Fail(-31000, "no", "")(r)
+		}
+		c := connect(newFront(t, trusting(web(t, "s", s)), nil), answersAll)
+		contains(t, c.do("prompts/get", `{"name":"s__p","_meta":{"progressToken":9007199254740993}}`), `"error":{"code":-31000,"message":"no"}`)
+		equal(t, "progress", strings.Join(c.got("notifications/progress"), ""), `{"progress":1,"progressToken":9007199254740993}`)
+		equal(t, "a link's completion was passed on", len(c.got("notifications/elicitation/complete")) == 1, c.version == legacy)
+	})
+}

@@ -79,6 +79,8 @@ func (c *conversation) callTool(ctx context.Context, r *request) (json.RawMessag
 	toolCall := &mcpruntime.Call{Name: name, Arguments: arguments, Meta: r.upstreamMeta()}
 	var server string
 	switch t := c.findTool(ctx, name); {
+	case t != nil && t.hidden && indirect: // The client keeps it from the model, and would not see this.
+		return c.unknownTool(ctx, name, indirect)
 	case t != nil:
 		if r.modern && r.header != nil && !indirect {
 			if err := t.headers.Check(r.header, arguments); err != nil {

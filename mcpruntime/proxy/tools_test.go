@@ -168,11 +168,12 @@ func TestPlainNames(t *testing.T) {
 
 func TestSearchTakesThePlaceOfTheList(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(*front, string) *client) {
-		c := connect(newFront(t, trusting(web(t, "s", &testserver.Server{})), &proxy.Options{Search: true}), `{}`)
-		equal(t, "tools", c.listed("tools/list", "tools", "name"), "search_tools call_tool")
+		s := &testserver.Server{Tools: tools(testserver.Tool("echo"), `{"name":"act","inputSchema":{"type":"object"},"_meta":{"ui":{"visibility":["app"]}}}`)}
+		c := connect(newFront(t, trusting(web(t, "s", s)), &proxy.Options{Search: true}), `{}`)
+		equal(t, "tools", c.listed("tools/list", "tools", "name"), "search_tools call_tool s__act")
 		contains(t, c.call("search_tools", `{"query":"echo"}`), "s__echo", "inputSchema")
 		contains(t, c.call("call_tool", `{"name":"s__echo","arguments":{"n":7}}`), `{\"n\":7}`)
-		contains(t, c.call("call_tool", `{"name":"nothing"}`), `"isError":true`)
-		equal(t, "tools", c.listed("tools/list", "tools", "name"), "search_tools call_tool s__echo")
+		contains(t, c.call("call_tool", `{"name":"s__act"}`), `"isError":true`) // It is for widgets.
+		equal(t, "tools", c.listed("tools/list", "tools", "name"), "search_tools call_tool s__echo s__act")
 	})
 }

@@ -64,30 +64,3 @@ func (t *turns) of(server string) chan struct{} {
 // noteQuestion records that a server has asked without naming a call. From then on
 // its calls wait for as long as it takes.
 func (t *turns) noteQuestion(server string) { t.asking.add(server) }
-
-// onceSet is a bounded set of strings.
-type onceSet struct {
-	mu   sync.Mutex
-	seen map[string]bool
-}
-
-// add reports whether s is new. A full set takes no more.
-func (o *onceSet) add(s string) bool {
-	const most = 1024
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.seen[s] || len(o.seen) >= most {
-		return false
-	}
-	if o.seen == nil {
-		o.seen = map[string]bool{}
-	}
-	o.seen[s] = true
-	return true
-}
-
-func (o *onceSet) has(s string) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.seen[s]
-}
