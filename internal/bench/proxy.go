@@ -38,7 +38,7 @@ func proxies(ctx context.Context, r *report) error {
 	bin := func(name string) string { return filepath.Join(interop, "node_modules", ".bin", name) }
 	if _, err := os.Stat(bin("supergateway")); err != nil || runtime.GOOS != "linux" {
 		r.expect(false, "the proxies were not measured; that needs Linux, and 'npm install --no-package-lock' in internal/e2e/interop")
-		return nil //nolint:nilerr // It is reported as a missed target.
+		return nil
 	}
 	dir, err := os.MkdirTemp("", "mcpmoor-bench")
 	if err != nil {
