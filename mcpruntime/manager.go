@@ -47,6 +47,10 @@ type ManagerOptions struct {
 	Sink ExtensionSink
 	// Logger receives diagnostics, such as a server's stray output. Nil discards them.
 	Logger *slog.Logger
+	// Tap is shown every message and every line of a server's standard error,
+	// with secrets masked. It runs on many goroutines, and the connection waits
+	// for it. Nil costs nothing.
+	Tap func(Traffic)
 	// Limits bounds memory and connections.
 	Limits Limits
 }
@@ -97,7 +101,7 @@ func NewManager(opts *ManagerOptions) *Manager {
 	m.events = newEventQueue(m, nil, m.opts.Sink)
 	m.pool = pool.New(pool.Options{
 		ClientName: cmp.Or(m.opts.ClientName, "mcpmoor"), ClientVersion: cmp.Or(m.opts.ClientVersion, "1"),
-		Limits: m.limits.forPool(), Logger: m.logger, Guard: m.guard,
+		Limits: m.limits.forPool(), Logger: m.logger, Guard: m.guard, Tap: tapForPool(m),
 		Cache: m.opts.Cache, RoundTripper: m.opts.RoundTripper, OAuth: m.opts.OAuth,
 		CacheWritten: func(tenant, server string, took time.Duration, err error) {
 			m.events.push(Event{Kind: EventCacheWrite, Tenant: tenant, Server: server, Duration: took, Err: err}, 0)

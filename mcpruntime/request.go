@@ -23,7 +23,8 @@ type Request struct {
 	// Server is the server's name.
 	Server string
 	// Method is resources/list, resources/templates/list, resources/read,
-	// prompts/list, prompts/get, completion/complete, skills/list or skills/get.
+	// prompts/list, prompts/get, completion/complete, skills/list, skills/get or
+	// ping, for which a 2026-07-28 server is sent server/discover.
 	Method string
 	// Params is a JSON object, and may hold _meta. Nil means none.
 	Params json.RawMessage
@@ -37,7 +38,7 @@ type Request struct {
 var readMethods = map[string]string{
 	"resources/list": "", "resources/templates/list": "", "resources/read": "uri",
 	"prompts/list": "", "prompts/get": "name", "completion/complete": "",
-	"skills/list": "", "skills/get": "uri",
+	"skills/list": "", "skills/get": "uri", "ping": "",
 }
 
 // hostRequest is Session.Request.
@@ -81,12 +82,16 @@ func sendRead(ctx context.Context, s *Session, req *Request, prepare prepareFunc
 		if err != nil {
 			return err
 		}
+		method := req.Method
+		if method == "ping" && l.Info().Modern {
+			method = "server/discover"
+		}
 		var at *pool.Position
 		if req.RelayRounds {
 			at = &pool.Position{StopAtRounds: true}
 		}
 		result, err = l.Do(ctx, &pool.Request{
-			Request: client.Request{Method: req.Method, Params: req.Params, Name: rawjson.StringAt(req.Params, readMethods[req.Method]), Meta: meta},
+			Request: client.Request{Method: method, Params: req.Params, Name: rawjson.StringAt(req.Params, readMethods[req.Method]), Meta: meta},
 			Resends: &resends, Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server, run: within, values: ctx}, Position: at,
 		})
 		if at != nil && errors.Is(err, ErrPaused) {

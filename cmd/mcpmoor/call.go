@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -88,6 +89,9 @@ func (a *app) call(ctx context.Context, operands []string) error {
 		return err
 	}
 	defer h.close()
+	if err := a.completeCall(ctx, h, call, operands[0], operands[1:]); err != nil {
+		return err
+	}
 	if a.dryRun {
 		return a.printDryRun(ctx, h, call)
 	}
@@ -134,6 +138,11 @@ func (h *host) nameHint(ctx context.Context, name string) string {
 func (a *app) arguments(ctx context.Context, operands []string) (json.RawMessage, error) {
 	switch {
 	case len(operands) == 0:
+		return nil, nil
+	case arePairs(operands): // They are read once the schema is known.
+		if slices.ContainsFunc(operands, func(pair string) bool { return !arePairs([]string{pair}) }) {
+			return nil, usagef("too many arguments for call: it takes one JSON object, or KEY=VALUE pairs")
+		}
 		return nil, nil
 	case operands[0] != "-":
 		return json.RawMessage(operands[0]), nil

@@ -13,8 +13,9 @@ func TestBadUsage(t *testing.T) {
 		"dance":                          `unknown command "dance"`,
 		"help dance":                     `unknown command "dance"`,
 		"tools --fast":                   "unknown flag --fast",
-		"tools --url x":                  "--url is a flag of add",
-		"--refresh tools":                "flag of tools and search, and comes after",
+		"tools --url x":                  "--url takes an address",
+		"version --url x":                "--url is a flag of status, tools,",
+		"--refresh tools":                "flag of tools, tool and search, and comes after",
 		"call x --home --yes":            "--home needs a value",
 		"tools --yes=maybe":              "true or false",
 		"login s --timeout 30":           "such as 30s",
@@ -50,7 +51,7 @@ func TestBadUsage(t *testing.T) {
 func TestHelp(t *testing.T) {
 	l := newLab(t, nil)
 	out, _ := l.run(0, "--help")
-	contains(t, out, "call NAME [JSON]", "--config FILE", "gemini-json")
+	contains(t, out, "call NAME [JSON | KEY=VALUE...]", "--config FILE", "gemini-json")
 	out, _ = l.run(0, "login", "-h")
 	contains(t, out, "Usage: mcpmoor login SERVER", "--no-browser")
 	again, _ := l.run(0, "help", "login")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 )
 
@@ -16,6 +17,8 @@ type flags struct {
 	dialect            mcpruntime.Dialect
 	yes, json, verbose bool
 	codeFlags
+	trafficFlags
+	checkFlags
 	sandbox bool
 
 	lockFile     string
@@ -35,7 +38,10 @@ type flags struct {
 	scopes    []string
 	timeout   time.Duration
 
-	url, dir, tokenVariable string // add
+	direct        *config.File // declares the server of --url or -- COMMAND
+	serverTimeout time.Duration
+
+	url, dir, tokenVariable string // add, and a direct server
 	env, headers            []string
 
 	all bool // approvals
@@ -67,6 +73,7 @@ func (f *flags) forAll(set *flag.FlagSet) {
 	})
 	set.StringVar(&f.idTokenFile, "id-token-file", "", "Read the OpenID Connect ID token for ema_auth from `FILE`")
 	f.forCodeMode(set)
+	f.forTraffic(set)
 	set.BoolVar(&f.json, "json", false, "Write machine-readable output")
 	set.BoolVar(&f.verbose, "verbose", false, "Write diagnostics and servers' log messages to standard error")
 }
@@ -113,10 +120,13 @@ func (f *flags) forApprovals(set *flag.FlagSet) {
 func (f *flags) parse(args []string) (cmd *command, operands []string, err error) {
 	set := flag.NewFlagSet("", flag.ContinueOnError)
 	f.forAll(set)
+	var program []string
 	for onlyOperands := false; len(args) > 0; {
 		arg := args[0]
 		args = args[1:]
 		switch {
+		case !onlyOperands && arg == "--" && isProgram(cmd, operands, args):
+			program, args = args, nil
 		case !onlyOperands && arg == "--":
 			onlyOperands = true
 		case !onlyOperands && len(arg) > 1 && arg[0] == '-':
@@ -133,14 +143,16 @@ func (f *flags) parse(args []string) (cmd *command, operands []string, err error
 			if cmd, err = findCommand(arg); err != nil {
 				return nil, nil, err
 			}
-			if cmd.flags != nil {
-				cmd.flags(f, set)
-			}
+			cmd.declare(f, set)
 		}
 	}
-	switch {
-	case cmd == nil:
+	if cmd == nil {
 		return nil, nil, usagef("no command was given")
+	}
+	operands, err = f.takeDirect(cmd, operands, program)
+	switch {
+	case err != nil:
+		return cmd, nil, err
 	case len(operands) < cmd.fewest:
 		return cmd, nil, usagef("%s needs %s", cmd.name, cmd.operands)
 	case cmd.most >= 0 && len(operands) > cmd.most:
@@ -159,7 +171,7 @@ func setFlag(set *flag.FlagSet, arg string, rest []string) ([]string, error) {
 	known := set.Lookup(name)
 	if known == nil {
 		if owners := commandsWith(name); owners != nil {
-			return nil, usagef("%s is a flag of %s, and comes after the command's name", spelt, strings.Join(owners, " and "))
+			return nil, usagef("%s is a flag of %s, and comes after the command's name", spelt, listOf(owners))
 		}
 		return nil, usagef("unknown flag %s", spelt)
 	}
@@ -185,13 +197,17 @@ func setFlag(set *flag.FlagSet, arg string, rest []string) ([]string, error) {
 // commandsWith returns the commands that have a flag of their own by that name.
 func commandsWith(name string) (owners []string) {
 	for _, cmd := range commands() {
-		if cmd.flags == nil {
-			continue
-		}
 		set := flag.NewFlagSet("", flag.ContinueOnError)
-		if cmd.flags(new(flags), set); set.Lookup(name) != nil {
+		if cmd.declare(new(flags), set); set.Lookup(name) != nil {
 			owners = append(owners, cmd.name)
 		}
 	}
 	return owners
+}
+
+func listOf(names []string) string {
+	if last := len(names) - 1; last > 1 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, " and ")
 }

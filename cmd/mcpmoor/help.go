@@ -32,10 +32,11 @@ func help(cmd *command) string {
 			rows = append(rows, []string{"", c.synopsis(), c.summary})
 		}
 		b.WriteString(table(rows))
+		b.WriteString("\nTo use a server with no config file, leave out SERVER, and end with --url URL or -- COMMAND.\n")
 	} else {
 		fmt.Fprintf(&b, "%s.\n\nUsage: mcpmoor %s [FLAGS]\n", cmd.summary, cmd.synopsis())
-		if cmd.flags != nil {
-			fmt.Fprintf(&b, "\nFlags of %s:\n%s", cmd.name, flagTable(cmd.flags))
+		if cmd.flags != nil || cmd.usesServers {
+			fmt.Fprintf(&b, "\nFlags of %s:\n%s", cmd.name, flagTable(cmd.declare))
 		}
 	}
 	fmt.Fprintf(&b, "\nFlags of every command:\n%s", flagTable((*flags).forAll))

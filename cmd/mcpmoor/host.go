@@ -98,6 +98,8 @@ func (a *app) setUp(cfg *config.Config, onlyCode bool) (*setup, error) {
 	})
 	manager := mcpruntime.NewManager(&mcpruntime.ManagerOptions{
 		ClientVersion: version(),
+		Tap:           a.tap(),
+		Admit:         a.admit,
 		Cache:         cache.NewDir(cached, nil),
 		OAuth:         logins,
 		Sandbox:       a.sandboxLauncher(state, cached),

@@ -46,6 +46,9 @@ func readFile(path string, limit int) ([]byte, error) {
 
 // readConfigs reads each file once. It may be a pipe, which must not hold up an interrupt.
 func (a *app) readConfigs(ctx context.Context) (files []config.File, _ error) {
+	if a.direct != nil {
+		return []config.File{*a.direct}, nil
+	}
 	paths, err := a.configFiles()
 	if err != nil {
 		return nil, err
@@ -65,11 +68,14 @@ func (a *app) readConfigs(ctx context.Context) (files []config.File, _ error) {
 // resolve also applies what the hosts of the files keep beside them.
 func (a *app) resolve(files []config.File, ask func(*config.Input) (string, error)) (*config.Config, error) {
 	env := config.OSEnvironment()
-	files = slices.Concat(files, config.RestrictionFiles(env, files...))
+	if a.direct == nil {
+		files = slices.Concat(files, config.RestrictionFiles(env, files...))
+	}
 	cfg, err := config.Resolve(&config.Options{Env: env, Input: ask, Sandbox: a.sandbox, HonorAllowRules: a.honorAllow}, config.Layers{Files: files})
 	if err != nil {
 		return nil, configError{err}
 	}
+	a.applyTimeout(cfg)
 	return cfg, nil
 }
 

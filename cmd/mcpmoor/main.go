@@ -17,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mcpmoor/mcpmoor/elicitation/terminal"
+	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
 // The exit statuses.
@@ -51,6 +52,10 @@ type app struct {
 	stdinTTY, stdoutTTY, stderrTTY bool
 	// console reads every line that a person types.
 	console *terminal.Prompter
+
+	// A command may set these before it opens a Session.
+	observe func(mcpruntime.Traffic)
+	admit   func(context.Context, *mcpruntime.AdmitRequest) error
 }
 
 // usageError is a command line that cannot be run.

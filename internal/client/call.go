@@ -123,7 +123,7 @@ func (c *Client) call(ctx context.Context, d *dialect, req *Request, acknowledge
 	accepted := false
 	if k.out.Data, err = d.encode(k.out.ID, req); err != nil {
 		failure = transport.Lost(false, err)
-	} else if failure = c.conn.Send(ctx, &k.out); failure == nil {
+	} else if failure = c.transmit(ctx, &k.out); failure == nil {
 		select {
 		case <-k.done:
 			return k.result, k.err
@@ -223,7 +223,7 @@ func (c *Client) notify(ctx context.Context, method string) *Error {
 	if err != nil {
 		return transport.Lost(false, err)
 	}
-	return c.conn.Send(ctx, &transport.Outgoing{Data: data, Method: method})
+	return c.transmit(ctx, &transport.Outgoing{Data: data, Method: method})
 }
 
 // Listen opens a modern subscription with the given filter, and blocks until it
@@ -239,4 +239,9 @@ func (c *Client) Listen(ctx context.Context, notifications json.RawMessage, ackn
 	req := &Request{Method: methodListen, Params: fmt.Appendf(nil, `{"notifications":%s}`, notifications)}
 	_, err := c.call(ctx, c.dialect, req, acknowledged)
 	return orNil(err)
+}
+
+func (c *Client) transmit(ctx context.Context, out *transport.Outgoing) *Error {
+	c.cfg.Tap.Sending(out)
+	return c.conn.Send(ctx, out)
 }

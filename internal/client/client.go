@@ -57,6 +57,8 @@ type Config struct {
 	// since stopping a stalled process takes seconds. With nil, Dial waits for it.
 	Background func(func())
 
+	// Tap may be nil.
+	Tap transport.Tap
 	// Logger takes stray output. Nil discards it.
 	Logger *slog.Logger
 	// Redact removes secrets from stderr, stray output, HTTP bodies and the
@@ -237,7 +239,7 @@ func (c *Client) sendUnawaited(out *transport.Outgoing) {
 	case <-ctx.Done():
 		return
 	}
-	if err := c.conn.Send(ctx, out); err != nil {
+	if err := c.transmit(ctx, out); err != nil {
 		c.cfg.Logger.Debug("a message to the server was lost", "method", out.Method, "kind", err.Kind, "status", err.Status)
 	}
 }

@@ -56,7 +56,7 @@ func connect(ctx context.Context, cfg *Config, via string) (*Client, *Error) {
 // open's Conn is of no use when there is an error.
 func (c *Client) open(ctx context.Context, via string) (transport.Conn, *Error) {
 	cfg := &c.cfg
-	opts := transport.Options{Handler: receiver{c}, Logger: cfg.Logger, Redact: cfg.Redact,
+	opts := transport.Options{Handler: receiver{c}, Logger: cfg.Logger, Redact: cfg.Redact, Tap: cfg.Tap,
 		MaxMessageBytes: cfg.MaxMessageBytes, MaxDepth: cfg.MaxDepth, StderrTailBytes: cfg.StderrTailBytes}
 	switch via {
 	case viaHTTP:

@@ -101,13 +101,16 @@ func (l *liveClient) config(spec *Spec, hint string) *client.Config {
 		Logger: c.logger, Redact: c.explainer.secrets.Text, Background: c.spawn,
 		OnNotification: l.onNotification, OnRequest: l.onRequest, OnGap: l.onGap,
 	}
+	if opts.Tap != nil {
+		cfg.Tap = func(kind, text string) { opts.Tap(c.key.tenant, spec.Name, kind, c.explainer.secrets.Traffic(text)) }
+	}
 	switch {
 	case spec.Launch != nil:
 		cfg.Launch = func(ctx context.Context) (*proc.Process, error) {
 			return spec.Launch(ctx, c.key.tenant, func(r Refusal) { reportRefusal(c, r) })
 		}
 	case spec.HTTP != nil:
-		cfg.URL, cfg.HTTPKind, cfg.RoundTripper = spec.HTTP.URL, spec.HTTP.Kind, c.credentials.roundTripper()
+		cfg.URL, cfg.HTTPKind, cfg.RoundTripper = spec.HTTP.URL, spec.HTTP.Kind, cfg.Tap.Watch(c.credentials.roundTripper())
 	default:
 		cfg.Transport = spec.Transport
 	}

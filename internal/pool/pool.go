@@ -31,6 +31,8 @@ type Options struct {
 	// RoundTripper and OAuth default to ones that the Pool owns.
 	RoundTripper http.RoundTripper
 	OAuth        *oauth.Client
+	// Tap, if set, is shown all traffic, with its secrets masked.
+	Tap func(tenant, server, kind, text string)
 	// CacheWritten is told of each write to Cache.
 	CacheWritten func(tenant, server string, took time.Duration, err error)
 }

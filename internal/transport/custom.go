@@ -48,6 +48,10 @@ func (c *Custom) read() {
 			c.in.Handler.Ended(Lost(true, fmt.Errorf("the connection ended: %w", err)))
 			return
 		}
+		if c.in.Tap != nil {
+			data, _ := jsonrpc.EncodeMessage(msg) // one that cannot be encoded is not shown
+			c.in.Tap.frame(TapReceived, frame{data: data})
+		}
 		switch msg := msg.(type) {
 		case *jsonrpc.Request:
 			c.in.Handler.Receive(&Message{ID: encodeID(msg.ID), Method: msg.Method, Params: nonNull(msg.Params), Fault: c.check(msg.Params)}, nil)

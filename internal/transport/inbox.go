@@ -41,6 +41,7 @@ func (in *inbox) deliver(f frame, via *Outgoing) (answered bool) {
 // decode appends the messages in f. One that cannot be read becomes a Fault if
 // its id can be found, so that its call fails at once; all else is logged.
 func (in *inbox) decode(msgs []*Message, f frame) []*Message {
+	in.Tap.frame(TapReceived, f)
 	data := bytes.TrimPrefix(f.data, []byte(byteOrderMark))
 	var fault *Error
 	if f.oversized {

@@ -44,6 +44,7 @@ func (in *inbox) reject(resp *http.Response, cancel context.CancelFunc) rejectio
 		})
 	}
 	if msgs, _ := parseMessages(nil, data, in.MaxDepth); len(msgs) == 1 && msgs[0].Error != nil {
+		in.Tap.frame(TapHTTP, frame{data: data})
 		rpc := in.redactError(msgs[0].Error)
 		r.addressed = ParseID(msgs[0].ID) != 0
 		r.err.Kind, r.err.Err = KindRPC, rpc

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -52,7 +51,7 @@ func NewStdio(p *proc.Process, opts Options) *Stdio {
 	s.group.Go(func() {
 		defer close(stderrDone)
 		if p.Stderr != nil {
-			s.stderr.drain(p.Stderr)
+			s.in.Tap.copyStderr(&s.stderr, p.Stderr)
 		}
 	})
 	var waitErr error
@@ -148,15 +147,14 @@ type tail struct {
 	buf []byte
 }
 
-func (t *tail) drain(r io.Reader) {
-	src, keep := source{r: r}, t.size+redactMargin
-	for p := src.next(); p != nil; p = src.next() {
-		t.mu.Lock()
-		if t.buf = append(t.buf, p[max(0, len(p)-keep):]...); len(t.buf) > 2*keep {
-			t.buf = append(t.buf[:0], t.buf[len(t.buf)-keep:]...)
-		}
-		t.mu.Unlock()
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	keep := t.size + redactMargin
+	if t.buf = append(t.buf, p[max(0, len(p)-keep):]...); len(t.buf) > 2*keep {
+		t.buf = append(t.buf[:0], t.buf[len(t.buf)-keep:]...)
 	}
+	return len(p), nil
 }
 
 func (t *tail) text(redact func(string) string) string {

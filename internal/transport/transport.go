@@ -72,6 +72,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Redact removes secrets from a server's text. Nil removes nothing.
 	Redact func(string) string
+	// Tap may be nil.
+	Tap Tap
 	// Zero means the default of the same name.
 	MaxMessageBytes, MaxDepth, StderrTailBytes int
 	// NoCookies leaves cookies to the RoundTripper.
