@@ -104,11 +104,20 @@ func (r *checkJSON) examine(ctx context.Context, h *host, server string) error {
 		r.addSize("(instructions)", len(instructions))
 	}
 	client, opts := resources.NewClient(h.Session, nil), &resources.ListOptions{Server: server}
-	_, pingErr := h.Request(ctx, &mcpruntime.Request{Server: server, Method: "ping"})
-	_, promptsErr := client.Prompts(ctx, opts)
-	_, resourcesErr := client.Resources(ctx, opts)
-	_, templatesErr := client.Templates(ctx, opts)
-	return errors.Join(pingErr, promptsErr, resourcesErr, templatesErr)
+	note := func(method string, err error) {
+		if err != nil {
+			r.Errors = append(r.Errors, method+": "+explain(err))
+		}
+	}
+	_, err = h.Request(ctx, &mcpruntime.Request{Server: server, Method: "ping"})
+	note("ping", err)
+	_, err = client.Prompts(ctx, opts)
+	note("prompts/list", err)
+	_, err = client.Resources(ctx, opts)
+	note("resources/list", err)
+	_, err = client.Templates(ctx, opts)
+	note("resources/templates/list", err)
+	return nil
 }
 
 var portableName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
@@ -219,6 +228,8 @@ func (a *app) printCheck(report *checkJSON) {
 	for _, size := range report.Sizes {
 		rows = append(rows, []string{size.Name, fmt.Sprint(size.Bytes), fmt.Sprint(size.Tokens)})
 	}
-	a.printTable("tools", []string{"TOOL", "BYTES", "TOKENS"}, rows)
+	if len(rows) > 0 {
+		a.printTable("tools", []string{"TOOL", "BYTES", "TOKENS"}, rows)
+	}
 	a.printf("Errors: %d. Warnings: %d. About %d tokens of the model's context.", len(report.Errors), len(report.Warnings), report.Tokens)
 }

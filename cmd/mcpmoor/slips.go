@@ -46,9 +46,10 @@ func (f *slipFinder) addf(format string, args ...any) {
 func (f *slipFinder) observe(t mcpruntime.Traffic) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if t.Kind == mcpruntime.TrafficReceived {
+	switch t.Kind {
+	case mcpruntime.TrafficReceived:
 		f.received(t.Text)
-	} else if t.Kind == mcpruntime.TrafficSent {
+	case mcpruntime.TrafficSent:
 		if m := membersOf([]byte(t.Text)); m["id"] != nil && m["method"] != nil {
 			f.pending[string(m["id"])] = strings.Trim(string(m["method"]), `"`)
 		}

@@ -65,7 +65,7 @@ func TestSecretAcrossACutIsRedacted(t *testing.T) {
 		t.Errorf("excerpt = %s", got)
 	}
 	end := tail{size: 6}
-	Tap(nil).copyStderr(&end, strings.NewReader(strings.Repeat("x", 1<<20) + "s3cr3t.."))
+	Tap(nil).copyStderr(&end, strings.NewReader(strings.Repeat("x", 1<<20)+"s3cr3t.."))
 	if got := end.text(opts.Redact); got != "xxx*.." {
 		t.Errorf("tail = %s", got)
 	}
