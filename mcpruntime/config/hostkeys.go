@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"path"
@@ -154,9 +155,16 @@ func allowsAddress(domain string, address *url.URL) bool {
 		domain = address.Scheme + "://" + domain
 	}
 	allowed, err := url.Parse(domain)
-	if err != nil || allowed.Scheme != address.Scheme || allowed.Port() != "" && allowed.Port() != address.Port() {
+	if err != nil || allowed.Scheme != address.Scheme || allowed.Port() != "" && allowed.Port() != portOf(address) {
 		return false
 	}
 	below, _ := path.Match(allowed.Hostname(), address.Hostname())
 	return below || strings.TrimPrefix(allowed.Hostname(), "*.") == address.Hostname()
+}
+
+func portOf(address *url.URL) string {
+	if address.Scheme == "https" {
+		return cmp.Or(address.Port(), "443")
+	}
+	return cmp.Or(address.Port(), "80")
 }

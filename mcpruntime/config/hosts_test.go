@@ -36,6 +36,15 @@ func TestCrush(t *testing.T) {
 	}
 }
 
+func TestCrushJoinsLists(t *testing.T) {
+	const first = `{"mcp": {"s": {"type": "stdio", "command": "srv", "args": ["a"], "enabled_tools": ["read"]}}}`
+	for later, allowed := range map[string][]string{`[]`: {"read"}, `["list"]`: {"read", "list"}} {
+		l := newLab(t)
+		c := l.load("crush.json", first, "app/crush.json", `{"mcp": {"s": {"args": ["b"], "enabled_tools": `+later+`}}}`)
+		l.wantServers(c, server{Name: "s", AllowTools: allowed, Stdio: &stdio{Command: "srv", Args: []string{"a", "b"}}})
+	}
+}
+
 const gooseSample = `GOOSE_MODEL: any
 extensions:
   developer: {type: builtin, name: developer, enabled: true}
@@ -141,6 +150,18 @@ func TestLibreChat(t *testing.T) {
 			server{Name: "a", Lazy: true, StartupTimeout: time.Minute, CallTimeout: time.Second / 2, Stdio: &stdio{Command: "srv", Env: vars{"K": token}}},
 			server{Name: "b", HTTP: &remote{URL: address, Header: bearer}})
 	}
+}
+
+func TestLibreChatDefaultPortAndEndpoints(t *testing.T) {
+	l := newLab(t)
+	c := l.load("librechat.yaml", `mcpSettings: {allowedDomains: ["https://example.com:443"]}
+mcpServers:
+  a:
+    url: https://example.com/mcp
+    oauth: {authorization_url: "https://example.com/a", token_url: "https://example.com/t"}
+  b: {url: "https://example.com:8443/mcp"}
+`)
+	l.wantProblems(c, `"oauth.authorization_url" is ignored`, `"oauth.token_url" is ignored`, `"b": is switched off`)
 }
 
 func TestYAMLIsNotEdited(t *testing.T) {

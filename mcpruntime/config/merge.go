@@ -56,8 +56,11 @@ func (l *loader) merge(earlier, later *configdoc.Value, earlierSrc, laterSrc *so
 			old := merged.Members[i].Value
 			m.Value = l.merge(old, m.Value, l.origins[old], laterSrc)
 		}
-		// Crush joins lists, so there a later block list adds to an earlier one.
-		l.origins[m.Value], replaced[m.Key] = laterSrc, laterSrc.dialect != Crush || m.Key != "disabled_tools"
+		if i, ok := at[m.Key]; ok && laterSrc.dialect == Crush && m.Value.Is(configdoc.List) && merged.Members[i].Value.Is(configdoc.List) {
+			// Crush joins every list to the earlier one.
+			m.Value = &configdoc.Value{Kind: configdoc.List, Line: m.Value.Line, Items: slices.Concat(merged.Members[i].Value.Items, m.Value.Items)}
+		}
+		l.origins[m.Value], replaced[m.Key] = laterSrc, true
 		added = append(added, m)
 	}
 	merged.Members = append(slices.DeleteFunc(merged.Members, func(m configdoc.Member) bool { return replaced[m.Key] }), added...)

@@ -148,8 +148,8 @@ func (t *transport) readOAuth(v *configdoc.Value) error {
 			on, err := asBool(v)
 			return !on, err
 		})},
-		field{names: "authorizationUrl", read: undiscovered},
-		field{names: "tokenUrl", read: undiscovered},
+		field{names: "authorizationUrl authorization_url", read: undiscovered},
+		field{names: "tokenUrl token_url", read: undiscovered},
 		field{names: "tokenParamName", read: undiscovered},
 		field{names: "audiences", read: undiscovered},
 	)(v)
