@@ -93,7 +93,7 @@ func (t *transport) readGooseSecrets(v *configdoc.Value) error {
 // continueSecret looks where Continue does: in three .env files, then in the environment.
 func (e *entry) continueSecret(name string) (string, error) {
 	env := e.opts.Env
-	for _, dir := range []string{e.src.workspace, filepath.Join(e.src.workspace, ".continue"), continueDir(env)} {
+	for _, dir := range []string{continueDir(env), filepath.Join(e.src.workspace, ".continue"), e.src.workspace} {
 		if dir == "" {
 			continue
 		}

@@ -112,8 +112,9 @@ mcpServers:
 
 func TestContinue(t *testing.T) {
 	l := newLab(t)
-	env := l.write("app/.env", "IN_FILE=hunter")
-	l.write(".continue/.env", "IN_FILE=loses")
+	env := l.write(".continue/.env", "IN_FILE=hunter")
+	l.write("app/.continue/.env", "IN_FILE=loses")
+	l.write("app/.env", "IN_FILE=loses")
 	c := l.load("app/.continue/mcpServers/tools.yaml", continueSample)
 	l.wantProblems(c, "only Continue can fill in", `tools.yaml:20: server "owner/block": the entry names a block`)
 	if !slices.Contains(c.Paths, env) {
