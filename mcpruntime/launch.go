@@ -28,7 +28,8 @@ type LaunchRequest struct {
 
 	// Refused and StoreDirs are set for a server with a Sandbox. Refused reports
 	// a connection that the sandbox did not allow, and never blocks. StoreDirs
-	// holds the folders of tokens and approvals, which the server must not see.
+	// holds the folders of tokens, approvals and paused calls, which the server
+	// must not see.
 	Refused   func(Refusal)
 	StoreDirs []string
 }

@@ -156,7 +156,7 @@ func (m *Manager) removeSession(s *Session) {
 	delete(m.sessions, s)
 }
 
-// storeDirs returns the folders in which tokens and approvals are kept.
+// storeDirs returns the folders in which tokens, approvals and paused calls are kept.
 func (m *Manager) storeDirs() []string {
 	dirs := map[string]bool{}
 	if m.opts.OAuth != nil {
@@ -167,6 +167,11 @@ func (m *Manager) storeDirs() []string {
 	for s := range m.sessions {
 		if store, ok := s.opts.Approvals.(dirApprovals); ok {
 			dirs[string(store.whole)] = true
+		}
+		if pauses := s.opts.Pauses; pauses != nil {
+			if store, ok := pauses.Store.(interface{ Dir() string }); ok {
+				dirs[store.Dir()] = true
+			}
 		}
 	}
 	delete(dirs, "")

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -90,6 +91,7 @@ func TestTheSandboxIsToldWhereTheStoresAre(t *testing.T) {
 	launcher, requests := pretendSandbox()
 	opts := trusting(confined(server, mcpruntime.SandboxPolicy{}))
 	opts.Approvals = mcpruntime.NewDirApprovalStore(dir + "/approvals")
+	opts.Pauses = &mcpruntime.PauseOptions{Store: pause.NewDirStore(dir + "/paused")}
 	newSession(t, newManager(t, &mcpruntime.ManagerOptions{Sandbox: launcher, OAuth: logins}), opts)
-	sameList(t, "folders", (<-requests).StoreDirs, dir+"/approvals", dir+"/tokens")
+	sameList(t, "folders", (<-requests).StoreDirs, dir+"/approvals", dir+"/paused", dir+"/tokens")
 }

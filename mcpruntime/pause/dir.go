@@ -50,6 +50,9 @@ type fileHeader struct {
 
 func fileName(name string) string { return digest.Of([]byte(name)).String()[:32] }
 
+// Dir returns the folder, so that a sandbox can hide it.
+func (d dirStore) Dir() string { return string(d) }
+
 func (d dirStore) folder(tenant string) string { return filepath.Join(string(d), fileName(tenant)) }
 
 func (d dirStore) lock(ctx context.Context, tenant string) (unlock func(), err error) {
