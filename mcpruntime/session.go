@@ -17,6 +17,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/paused"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
@@ -604,8 +605,16 @@ func (s *Session) History() *history.Recorder { return s.history }
 
 // Checkpoint returns what must survive compaction, a restart or a fork:
 // attribution, widgets' origins and the tools found by search. The format is
-// versioned, and later releases read it.
-func (s *Session) Checkpoint() ([]byte, error) { return s.history.Checkpoint() }
+// versioned, and later releases read it. A subagent's has its ancestors' sources
+// too, since what they read may have shaped its task.
+func (s *Session) Checkpoint() ([]byte, error) {
+	record := s.history.Fork(nil)
+	for p := s.parent; p != nil; p = p.parent {
+		sources := paused.SourcesOf(p.history)
+		sources.AddTo(record)
+	}
+	return record.Checkpoint()
+}
 
 // Restore resumes from a checkpoint. One that is invalid, oversized, newer or
 // another tenant's is refused whole: the Session stays usable, and its

@@ -25,7 +25,7 @@ func (e *entry) openCodeRules() ruleList {
 			return nil
 		}
 		r := merged.add(e, decision, n, pattern)
-		if i, repeated := placeOf[pattern]; repeated {
+		if i, repeated := placeOf[pattern]; repeated && (e.opts.HonorAllowRules || r.restricts() || sameSection(r, merged[i])) {
 			merged[i], merged = r, merged[:len(merged)-1]
 		} else {
 			placeOf[pattern] = len(merged) - 1
@@ -46,7 +46,40 @@ func (e *entry) openCodeRules() ruleList {
 		}
 	}
 	slices.Reverse(merged)
+	if !e.opts.HonorAllowRules {
+		return merged.withNarrowExceptions()
+	}
 	return merged
+}
+
+// withNarrowExceptions limits what opencode's allowing rules do while they are not
+// honoured. One makes an exception only to denials of the whole server that are in
+// its section and no longer than it, which is how opencode's users list the tools they want.
+func (list ruleList) withNarrowExceptions() ruleList {
+	var head, tail ruleList // The tail starts at the first exception.
+	for i, r := range list {
+		if !r.restricts() {
+			denials := slices.DeleteFunc(slices.Clone(list[i+1:]), func(d *placedRule) bool { return !d.deniesServer() })
+			r.excepts = len(denials) > 0 && !slices.ContainsFunc(denials, func(d *placedRule) bool {
+				return len(d.pattern) > len(r.pattern) || !sameSection(r, d)
+			})
+			if !r.excepts && slices.ContainsFunc(list[i+1:], func(d *placedRule) bool {
+				return d.restricts() && (matchName(r.pattern, d.pattern) || matchName(d.pattern, r.pattern))
+			}) {
+				r.ruling.Decision = rules.Allow // So a "true" that loses its effect is reported too.
+			}
+		}
+		if r.excepts || len(tail) > 0 && (r.ruling.Decision != rules.Deny || r.deniesServer()) {
+			tail = append(tail, r)
+		} else {
+			head = append(head, r)
+		}
+	}
+	return append(head, tail...)
+}
+
+func sameSection(a, b *placedRule) bool {
+	return strings.HasPrefix(a.key, "tools") == strings.HasPrefix(b.key, "tools")
 }
 
 // openCodeDecision reads an action, a switch, or an object of actions by patterns

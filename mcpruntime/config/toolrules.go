@@ -17,8 +17,8 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
 
-// exception is the decision of an "allow" that is not honoured. It skips no
-// approval, but a denial of lower precedence still does not reach its tools.
+// exception is the decision of a rule that switches tools on. It skips no
+// approval, but a denial of lower precedence does not reach its tools.
 const exception mcpruntime.Decision = ""
 
 // naming is how another host spells the tools of one server.
@@ -88,6 +88,11 @@ func (r toolRule) restricts() bool {
 	return r.ruling.Decision == rules.Deny || r.ruling.Decision == rules.Ask
 }
 
+func (r toolRule) deniesServer() bool {
+	extent, _ := r.reachOf(r.pattern)
+	return r.ruling.Decision == rules.Deny && extent == reachesAll
+}
+
 // A placedRule is a toolRule with the place where it was written.
 type placedRule struct {
 	toolRule
@@ -96,6 +101,8 @@ type placedRule struct {
 	key, item string
 	// priority is for the hosts whose rules have one. The highest decides.
 	priority int
+	// excepts keeps an "allow" that is not honoured as an exception. Any other is ignored.
+	excepts bool
 }
 
 // ruleList gathers the rules that bear on an entry's server.
@@ -137,8 +144,11 @@ func (e *entry) applyToolRules(list ruleList) {
 		e.src, e.line, e.key = r.src, r.line, r.key
 		if r.ruling.Decision == rules.Allow && (!e.opts.HonorAllowRules || r.src.plugin != nil) {
 			if r.ruling.Decision = exception; !reported[r.src] {
-				e.notef(ProblemIgnored, "%s is not honoured: what it allows needs approval as usual", r.ruling.Rule)
+				e.notef(ProblemIgnored, "%s is not honoured: what it allows needs approval as usual, unless it is denied", r.ruling.Rule)
 				reported[r.src] = true
+			}
+			if !r.excepts {
+				continue
 			}
 		}
 		extent, tool := r.reachOf(r.pattern)

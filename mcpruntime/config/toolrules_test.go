@@ -91,6 +91,12 @@ func TestOpenCodesLastMatchDecides(t *testing.T) {
 		{`"permission": {"s_read_*": "allow", "s_*": "deny"}`, "disabled"},
 		{`"permission": {"s_write_file": "deny", "s_w*": "ask"}`, "- ask ask"},
 		{`"permission": {"*": "ask", "*_fil?": "deny", "bash": "allow"}`, "gone gone ask"},
+		{`"permission": {"s_write_file": "deny", "s_*": "allow"}`, "- gone -", "allow allow allow"},
+		{`"permission": {"*": "deny", "s_write_file": "deny", "s_*": "allow"}`, "- gone -", "allow allow allow"},
+		{`"permission": {"s_*": "deny", "*": "allow"}`, "disabled", "allow allow allow"},
+		{`"permission": {"s_*": "ask", "s_read_file": "allow"}`, "ask ask ask", "allow ask ask"},
+		{`"tools": {"s_write_file": false, "s_*": true}`, "- gone -", "- - -"},
+		{`"tools": {"s_*": false}, "permission": {"s_*": "allow"}`, "disabled", "allow allow allow"},
 		{`"permission": "allow"`, "- - -", "allow allow allow"},
 		{`"permission": {"*": {"*": "ask", "rm *": "deny"}}`, "ask ask ask"},
 		{`"permission": {"s_write_file": {"*": "allow", "*.env": "deny"}}`, "- gone -"},
@@ -129,12 +135,12 @@ func TestGeminisHighestPriorityDecides(t *testing.T) {
 	}{
 		{[]string{deny + `1; mcpName = "s"`}, "disabled", ""},
 		{[]string{deny + `1; mcpName = "t"`, deny + `1; toolName = "write_file"`, deny + `1; toolName = "run_shell_command"; typo = 1`}, "- - -", ""},
-		{[]string{deny + `1; toolName = "mcp_*"`, allow + `2; mcpName = "s"; toolName = ["read_file"]`}, "- gone gone", "allow gone gone"},
-		{[]string{allow + `5; mcpName = "s"`, ask + `5; toolName = "mcp_*_write_file"`, deny + `4; toolName = "*"`}, "- ask -", "allow ask allow"},
+		{[]string{deny + `1; toolName = "mcp_*"`, allow + `2; mcpName = "s"; toolName = ["read_file"]`}, "disabled", "allow gone gone"},
+		{[]string{allow + `5; mcpName = "s"`, ask + `5; toolName = "mcp_*_write_file"`, deny + `4; toolName = "*"`}, "gone ask gone", "allow ask allow"},
 		{[]string{deny + `1; toolName = "s__write.many"`}, "- - gone", ""},
 		{[]string{ask + `1; mcpName = "*"; toolName = "*"; toolAnnotations = {readOnlyHint = false}`}, "- ask ask", ""},
 		{[]string{deny + `2; toolName = "mcp_s_write_file"; argsPattern = '"command":"rm -rf x","path":"src/'`, deny + `2; mcpName = "s"; argsPattern = "secret"`}, "- deny -", ""},
-		{[]string{deny + `1; toolName = "*"`, allow + `2; toolName = "mcp_s_write_file"; argsPattern = '\0"path":"src/a"\0'`}, "gone - gone", "gone allow gone"},
+		{[]string{deny + `1; toolName = "*"`, allow + `2; toolName = "mcp_s_write_file"; argsPattern = '\0"path":"src/a"\0'`}, "disabled", "gone allow gone"},
 		{[]string{deny + `1; mcpName = "s"; toolName = "write_file"; commandPrefix = ["rm"]`, deny + `1; mcpName = "s"; commandPrefix = "r"`}, "- deny -", ""},
 		{[]string{deny + `1; toolName = "*"; modes = ["plan"]`, allow + `1; toolName = "*"; modes = ["yolo"]`, ask + `1; toolName = "mcp_s_read_file"; interactive = false`}, "ask - -", ""},
 		{[]string{allow + `1; toolName = "mcp_s_write_*"`, allow + `1; mcpName = "s"; argsPatern = "src"`}, "- - -", ""},
@@ -144,7 +150,7 @@ func TestGeminisHighestPriorityDecides(t *testing.T) {
 	} {
 		wantDecisions(t, c.plain, c.honoured, ".gemini/settings.json", "{"+oneServer+"}", ".gemini/policies/p.toml", geminiPolicy(c.rules...))
 	}
-	wantDecisions(t, "gone - ask", "gone allow ask", "a.json", "{"+oneServer+"}",
+	wantDecisions(t, "gone ask ask", "gone allow ask", "a.json", "{"+oneServer+"}",
 		"etc/gemini-cli/policies/p.toml", geminiPolicy(deny+`0; toolName = "mcp_s_read_file"`),
 		".gemini/policies/p.toml", geminiPolicy(allow+`1; toolName = ["mcp_s_read_file", "mcp_s_write_file"]`),
 		"app/.gemini/policies/p.toml", geminiPolicy(ask+`999; mcpName = "s"`))

@@ -121,8 +121,12 @@ func TestWhatWasReadSurvivesCheckpointsForksAndSubagents(t *testing.T) {
 	l.must(err)
 	restored, unknown := open(), open()
 	l.must(restored.Restore(checkpoint))
+	checkpoint, err = earlier.Checkpoint()
+	l.must(err)
+	withoutParent := open()
+	l.must(withoutParent.Restore(checkpoint))
 	_ = unknown.Restore(nil) // It says that there is no checkpoint.
-	for _, holder := range []*mcpruntime.Session{s, earlier, subagent(subagent(s)), restored, unknown, subagent(unknown)} {
+	for _, holder := range []*mcpruntime.Session{s, earlier, subagent(subagent(s)), restored, withoutParent, unknown, subagent(unknown)} {
 		l.equal(l.result(holder, write, "").Text(), "rule 1 denies the call: the conversation has read from web")
 	}
 	l.equal(l.call(open(), write, ""), "ran")
