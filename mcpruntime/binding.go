@@ -15,7 +15,7 @@ import (
 // happens on its connection into the Session's events. A reload replaces bindings;
 // it never changes one.
 type binding struct {
-	declaration
+	server  *Server
 	root    *Session
 	origin  string
 	viewSum digest.Sum
@@ -27,8 +27,8 @@ type binding struct {
 func newBinding(set *serverSet, declared *Server, previous *binding) (_ *binding, err error) {
 	root, server := set.root, declared.clone()
 	spec := newSpec(root.m, server, set.handshakeFor(server))
-	b := &binding{declaration: declaration{server, spec.Identity}, root: root, origin: server.origin(), viewSum: server.viewSum()}
-	attachment := pool.Attachment{Root: root.owner.Root, Tenant: root.tenant, Subscriber: b, Answerer: b}
+	b := &binding{server: server, root: root, origin: server.origin(), viewSum: server.viewSum()}
+	attachment := pool.Attachment{Root: root.owner.Root, Tenant: root.tenant, Subscriber: b}
 	if previous != nil {
 		attachment.Replaces = previous.handle
 	}
@@ -36,12 +36,14 @@ func newBinding(set *serverSet, declared *Server, previous *binding) (_ *binding
 	return b, err
 }
 
+func (b *binding) declaration() declaration { return declaration{b.server, b.handle.Identity()} }
+
 // running describes the binding for planReload. Nil gives nil.
 func (b *binding) running() *runningServer {
 	if b == nil {
 		return nil
 	}
-	return &runningServer{b.declaration, b.handle.State().Phase == pool.Failed, b.handle.HasSubscriptions()}
+	return &runningServer{b.declaration(), b.handle.State().Phase == pool.Failed, b.handle.HasSubscriptions()}
 }
 
 func (b *binding) status(st *pool.State) ServerStatus {

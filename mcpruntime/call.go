@@ -140,7 +140,8 @@ type Result struct {
 	Found []string
 	// Paused is set when Err matches [ErrPaused], in the Result that the Session returns.
 	Paused *PausedCall
-	// Call describes the call as its events do, in the Result that the Session returns.
+	// Call describes the call, in the Result that the Session returns. Its events point
+	// to the same value, so it must not be changed.
 	Call *CallInfo
 }
 

@@ -201,7 +201,7 @@ func emit(ctx context.Context, s *Session, kind EventKind, data json.RawMessage)
 	}
 	e := Event{Kind: kind, Data: slices.Clone(data), Context: context.WithoutCancel(ctx)}
 	if r := runFrom(ctx); r != nil && r.s == s {
-		e.Call = &r.info
+		e.Call = r.info
 	}
 	s.events.push(e, len(data))
 	return nil

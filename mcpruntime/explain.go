@@ -28,7 +28,7 @@ type Explanation struct {
 // explainCall takes a call through the pipeline as far as approval, without its
 // hooks, events and history.
 func explainCall(ctx context.Context, s *Session, call *Call) (*Explanation, error) {
-	r := &run{s: s, call: *call, byModel: call.Name != ""}
+	r := &run{s: s, call: *call, info: &CallInfo{}, byModel: call.Name != ""}
 	ctx, err := s.life.begin(ctx, &r.activity, newWork)
 	if err != nil {
 		return nil, err

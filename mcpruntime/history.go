@@ -88,7 +88,7 @@ func readWidget(ctx context.Context, s *Session, callID, uri string) (json.RawMe
 		}); err != nil {
 			return nil, err
 		}
-		r.info = CallInfo{ID: callID, TurnID: origin.TurnID, Target: targetOf(s, e)}
+		r.info = &CallInfo{ID: callID, TurnID: origin.TurnID, Target: targetOf(s, e)}
 		return requestMeta(ctx, s, &Call{ID: callID, TurnID: origin.TurnID, Name: e.tool.Name, Server: origin.Server, Tool: origin.Tool, run: r}, l, e)
 	})
 }

@@ -25,8 +25,8 @@ import (
 type run struct {
 	s        *Session
 	activity activity
-	info     CallInfo // immutable once the start event is out
-	entry    *entry   // as resolved; approval and sending look the tool up again
+	info     *CallInfo // immutable once the start event is out
+	entry    *entry    // as resolved; approval and sending look the tool up again
 	call     Call
 	began    time.Time
 	pausing  *pausing     // nil unless it may pause, or has been resumed
@@ -62,7 +62,7 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	}
 	if s.events != nil || s.opts.Relay != nil {
 		r.values = context.WithoutCancel(ctx)
-		s.events.push(Event{Kind: EventCallStart, Server: r.info.Target.Server, Context: r.values, Call: &r.info}, len(r.info.Arguments))
+		s.events.push(Event{Kind: EventCallStart, Server: r.info.Target.Server, Context: r.values, Call: r.info}, len(r.info.Arguments))
 	}
 	if why := r.call.Incomplete; why != "" {
 		refusal = errkind.Errorf(ErrIncomplete, "the call was not run: the reply that made it did not end normally (%s), "+
@@ -88,10 +88,10 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	if err != nil {
 		r.finish(nil, err)
 		res = stoppedResult(nil, err, r.sends.Load() > 0 || r.pausing != nil && r.pausing.was.Begun())
-		res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, clonePointer(&r.info)
+		res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, r.info
 		return res, err
 	}
-	res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, clonePointer(&r.info)
+	res.CallID, res.Name, res.Call = r.info.ID, r.info.Target.Name, r.info
 	if res.Full = res.Content; r.call.Parent == nil {
 		shapeResult(s, res, r.budget())
 	}
@@ -109,7 +109,7 @@ func (r *run) adopt() {
 		c.ID = s.newID("call")
 	}
 	c.TurnID = enterTurn(s, c.TurnID)
-	r.info = CallInfo{ID: c.ID, TurnID: c.TurnID, Arguments: c.Arguments, Target: Target{Name: c.Name}}
+	r.info = &CallInfo{ID: c.ID, TurnID: c.TurnID, Arguments: c.Arguments, Target: Target{Name: c.Name}}
 	if c.Name == "" {
 		r.info.Target.Server, r.info.Target.Tool = c.Server, c.Tool
 	}
@@ -283,13 +283,13 @@ func (r *run) finish(res *Result, err error) {
 	}
 	if res != nil && res.MayHaveRun && s.opts.Reviewer != nil {
 		if b := s.binding(r.info.Target.Server); b != nil && b.server.Evidence {
-			s.evidence.add(&r.info, res)
+			s.evidence.add(r.info, res)
 		}
 	}
 	if s.events == nil {
 		return
 	}
-	e := Event{Kind: EventCallEnd, Server: r.info.Target.Server, Context: r.values, Call: &r.info, Duration: time.Since(r.began), Err: err}
+	e := Event{Kind: EventCallEnd, Server: r.info.Target.Server, Context: r.values, Call: r.info, Duration: time.Since(r.began), Err: err}
 	size := 0
 	if res != nil {
 		e.Result, size, e.Truncated = resultForEvent(res)

@@ -173,7 +173,7 @@ func (c *caller) Progressed(p client.Progress) {
 	c.s.opts.Relay.progressed(c, p)
 	if c.run != nil {
 		progress := Progress{Done: p.Progress, Total: p.Total, Message: termtext.Clip(p.Message, 4<<10)}
-		c.s.events.push(Event{Kind: EventCallProgress, Server: c.run.info.Target.Server, Call: &c.run.info, Progress: progress}, 0)
+		c.s.events.push(Event{Kind: EventCallProgress, Server: c.run.info.Target.Server, Call: c.run.info, Progress: progress}, 0)
 	}
 }
 

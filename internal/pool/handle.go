@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/mcpmoor/mcpmoor/internal/digest"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/oauth"
@@ -23,7 +24,6 @@ type Handle struct {
 	root          uint64
 	tenant        string
 	subscriber    Subscriber
-	answerer      Answerer
 	subscriptions *subscriptionSet
 
 	conn      atomic.Pointer[conn] // nil if the Spec is disabled or has an error
@@ -99,6 +99,9 @@ func (h *Handle) Detach(linger bool) {
 	}
 	h.detached = true
 }
+
+// Identity returns the Spec's.
+func (h *Handle) Identity() digest.Sum { return h.spec.Identity }
 
 // State returns the connection's state as this user should see it. It never blocks.
 func (h *Handle) State() *State {

@@ -104,8 +104,6 @@ type Attachment struct {
 	Root       uint64
 	Tenant     string
 	Subscriber Subscriber
-	// Answerer gets the server's requests that come with no request of ours.
-	Answerer Answerer
 	// Replaces is the Handle, if any, that the new one takes over from. It keeps its
 	// subscriptions, and its connection if the key is the same. Detach it afterwards.
 	Replaces *Handle
@@ -114,7 +112,7 @@ type Attachment struct {
 // Attach returns a Handle on the connection for a Spec, making one if need be. It
 // starts nothing. Its only error is errkind.Closed.
 func (p *Pool) Attach(spec *Spec, a Attachment) (*Handle, error) {
-	h := &Handle{pool: p, spec: spec, root: a.Root, tenant: a.Tenant, subscriber: a.Subscriber, answerer: a.Answerer}
+	h := &Handle{pool: p, spec: spec, root: a.Root, tenant: a.Tenant, subscriber: a.Subscriber}
 	if err := h.attach(a.Replaces); err != nil {
 		return nil, err
 	}

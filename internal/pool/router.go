@@ -170,12 +170,12 @@ func (r *router) routeUntiedLocked(q *Question, live *liveClient, users []*Handl
 	}
 	for _, x := range r.exchangesOfLocked(q.To.Root) {
 		if x.lease.live == live {
-			q.Waiting, answerer = append(q.Waiting, x), x.lease.handle.answerer // Its Handle may be detached by now.
+			q.Waiting, answerer = append(q.Waiting, x), x.lease.handle.subscriber // Its Handle may be detached by now.
 		}
 	}
 	for _, h := range users {
 		if h.root == q.To.Root {
-			answerer = h.answerer
+			answerer = h.subscriber
 		}
 	}
 	return answerer

@@ -125,6 +125,9 @@ type Owner struct {
 // the connection's locks, which is what keeps their order. They must not block,
 // and may call only the Handle's State, Login and Visible.
 type Subscriber interface {
+	// Answerer gets the server's requests that come with no request of ours. It alone
+	// runs under no lock, and may block.
+	Answerer
 	// StateChanged says that Handle.State may differ, and tools that the tool list
 	// or the server's instructions may.
 	StateChanged(tools bool)
