@@ -2,6 +2,7 @@ package mcpruntime
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,8 +15,9 @@ import (
 type CallOptions struct {
 	// MaxParallel is the most calls that run at once. Zero means 8.
 	MaxParallel int
-	// Pause sets [Call.Pause] for every call. One that pauses does not hold up those
-	// after it, so that the person gets all the reply's questions at once.
+	// Pause sets [Call.Pause] for every call. Those that must wait for a paused one
+	// pause too: at their approval, so that the person gets the reply's questions at
+	// once, or else with no question. Resume them in order, each to its end.
 	Pause bool
 
 	_ [0]func() // Not comparable, so it can gain fields of any type.
@@ -27,6 +29,7 @@ type batch struct {
 	calls   []*Call
 	results []*Result
 	stopped atomic.Pointer[error] // the first reason to stop the turn
+	holding bool                  // an earlier call has paused; it changes only while no call runs
 }
 
 func (b *batch) run(ctx context.Context, opts *CallOptions) ([]*Result, error) {
@@ -40,7 +43,9 @@ func (b *batch) run(ctx context.Context, opts *CallOptions) ([]*Result, error) {
 	for i, call := range b.calls {
 		if len(b.calls) == 1 || !b.mayRunInParallel(call) {
 			running.Wait()
+			b.holding = slices.ContainsFunc(b.results[:i], isPaused)
 			b.call(ctx, i)
+			b.holding = b.holding || isPaused(b.results[i])
 			continue
 		}
 		slots <- struct{}{}
@@ -57,6 +62,8 @@ func (b *batch) run(ctx context.Context, opts *CallOptions) ([]*Result, error) {
 	return b.results, nil
 }
 
+func isPaused(res *Result) bool { return res.Paused != nil }
+
 func withPause(calls []*Call) []*Call {
 	copies := make([]*Call, len(calls))
 	for i, call := range calls {
@@ -72,10 +79,22 @@ func (b *batch) call(ctx context.Context, i int) {
 		b.results[i] = stoppedResult(b.calls[i], *why, false)
 		return
 	}
+	callTool := b.s.CallTool
+	if call := b.calls[i]; b.holding && call != nil && call.Pause {
+		callTool = b.hold
+	}
 	var err error
-	if b.results[i], err = b.s.CallTool(ctx, b.calls[i]); err != nil {
+	if b.results[i], err = callTool(ctx, b.calls[i]); err != nil {
 		b.stopped.CompareAndSwap(nil, &err)
 	}
+}
+
+// hold takes a call as far as its approval, and pauses it where it would be sent.
+func (b *batch) hold(ctx context.Context, call *Call) (*Result, error) {
+	r := &run{s: b.s, call: *call, began: time.Now(), byModel: call.Name != ""}
+	r.pausing = newPausing(r)
+	r.pausing.held = true
+	return r.do(ctx)
 }
 
 // mayRunInParallel is false for a tool that is not known yet.

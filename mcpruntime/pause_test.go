@@ -406,3 +406,23 @@ func TestPausingAWholeReply(t *testing.T) {
 	}
 	r.wantActs("read", "act", "act")
 }
+
+func TestNoCallOfAReplyOvertakesAPausedOne(t *testing.T) {
+	store := sharedPauses()
+	approved := func(_ *mcpruntime.SessionOptions, s *mcpruntime.Server) {
+		s.Tools = map[string]mcpruntime.ToolSettings{"push": {Approval: mcpruntime.ApprovalApprove}}
+	}
+	tools := listing(toolWith("read", `"annotations":{"readOnlyHint":true}`), toolWith("act", `"title":"Act"`), toolWith("push", `"title":"Push"`))
+	r := newRig(t, &testserver.Server{Tools: tools}, store, approved)
+	calls := []*mcpruntime.Call{{Name: "mcp__srv__act"}, {Name: "mcp__srv__read"}, {Name: "mcp__srv__missing"}, {Name: "mcp__srv__push"}}
+	results, err := r.CallTools(t.Context(), calls, &mcpruntime.CallOptions{Pause: true})
+	if err != nil || !errors.Is(results[2].Err, mcpruntime.ErrNotFound) || results[3].MayHaveRun {
+		t.Fatalf("got %+v, %v", results, err)
+	}
+	r.wantActs()
+	other := r.sibling(store, approved)
+	wantDenial(t, other.resume(wantPaused(t, results[0], elicitation.KindApproval), sayYes), "")
+	wantDenial(t, other.resume(wantPaused(t, results[1])), "")
+	wantDenial(t, other.resume(wantPaused(t, results[3])), "")
+	r.wantActs("act", "read", "push")
+}

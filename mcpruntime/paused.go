@@ -59,6 +59,7 @@ type PausedCall struct {
 	Created, Expires time.Time
 
 	// Questions are what it waits for. One that comes back after a resumption keeps its ID.
+	// There are none if it waits only for an earlier call: see [CallOptions.Pause].
 	Questions []*elicitation.Request
 	// PollAfter is set when it waits for a task. Resume it after that long.
 	PollAfter time.Duration

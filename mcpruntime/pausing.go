@@ -28,6 +28,7 @@ type pausing struct {
 	calls *paused.Calls
 	claim *paused.Claim    // nil unless the call was resumed
 	was   *paused.Progress // at that pause; empty for a new call
+	held  bool             // it must not be sent, because an earlier call of its reply has paused
 
 	questions  pausedQuestions
 	lost       atomic.Bool // the call was cancelled or taken over meanwhile
@@ -133,7 +134,11 @@ func (p *pausing) beginAttempt(x *execution, server *Server, e *entry) error {
 }
 
 // reserve keeps other processes from uploading the same files, or following the same task.
+// A call that is held stops here.
 func (p *pausing) reserve(ctx context.Context, x *execution, e *entry) error {
+	if p != nil && p.held {
+		return errWaiting
+	}
 	if p == nil || p.claim == nil {
 		return nil
 	}
@@ -164,6 +169,9 @@ func (p *pausing) commit(ctx context.Context) error {
 func (p *pausing) beforeHostTool(ctx context.Context) error {
 	if p == nil {
 		return nil
+	}
+	if p.held {
+		return errWaiting
 	}
 	if err := p.commit(ctx); err != nil {
 		return err

@@ -17,9 +17,9 @@ import (
 var ErrTooManySteps = errors.New("the model was still calling tools at the last step")
 
 // PausedError means that calls of a reply have paused: see [mcpruntime.CallOptions.Pause].
-// The transcript has the results of the others. Resume each of these to its end,
-// and give [Dialect.Results] of them all to the next Run. It matches
-// [mcpruntime.ErrPaused].
+// The transcript has the results of the others. Resume these in order, each to its
+// end, and give [Dialect.Results] of them all, in that order, to the next Run. It
+// matches [mcpruntime.ErrPaused].
 type PausedError struct {
 	Calls []*mcpruntime.PausedCall
 }
@@ -136,12 +136,11 @@ func (l *Loop) step(ctx context.Context, paused bool) (*Reply, error) {
 	}
 	results, err := l.Session.CallTools(ctx, reply.Calls, l.CallOptions)
 	var waiting PausedError
-	results = slices.DeleteFunc(results, func(res *mcpruntime.Result) bool {
+	for i, res := range results {
 		if res.Paused != nil {
-			waiting.Calls = append(waiting.Calls, res.Paused)
+			waiting.Calls, results[i] = append(waiting.Calls, res.Paused), pendingResult(res)
 		}
-		return res.Paused != nil
-	})
+	}
 	l.Messages = append(l.Messages, d.Results(catalog, results...)...)
 	if waiting.Calls != nil {
 		return reply, errors.Join(&waiting, err)

@@ -3,11 +3,46 @@ package provider
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
 var errNoResult = errors.New("the turn was interrupted, and this call's result was lost; it may or may not have run, so check before trying again")
+
+var errPending = errors.New("this call was paused, and its result has not arrived; it may or may not have run, so check before trying again")
+
+// pendingResult returns what keeps the place of a paused call's result, or nil if
+// the call has an id. Without one, only its place says which call a result answers.
+func pendingResult(paused *mcpruntime.Result) *mcpruntime.Result {
+	if !strings.HasPrefix(paused.CallID, localID) {
+		return nil
+	}
+	return &mcpruntime.Result{CallID: paused.CallID, Name: paused.Name, Err: errPending}
+}
+
+// fillPending moves the results that came later into the places that were kept for them.
+func fillPending(messages []*node) {
+	var pending []*node
+	for _, m := range messages {
+		if m.byModel() {
+			pending = nil
+		}
+		m.children = slices.DeleteFunc(m.children, func(late *node) bool {
+			at := slices.IndexFunc(pending, func(p *node) bool { return late.kind == kindResult && late.id == "" && late.name == p.name })
+			if at >= 0 {
+				*pending[at] = *late
+				pending = slices.Delete(pending, at, at+1)
+			}
+			return at >= 0
+		})
+		for _, result := range m.all(kindResult) {
+			if result.id == "" && strings.Contains(result.text, errPending.Error()) {
+				pending = append(pending, result)
+			}
+		}
+	}
+}
 
 // pairCalls gives each call exactly one result, directly after the model's turn.
 func pairCalls(w wire, catalog *mcpruntime.Catalog, nodes []*node) []*node {

@@ -33,12 +33,13 @@ func TestLoopStopsAtPausedCallsAndTakesTheirResultsLater(t *testing.T) {
 		}}
 		_, err := loop.Run(ctx, dialect.User("Hi")...)
 		paused, ok := errors.AsType[*provider.PausedError](err)
-		if !ok || len(paused.Calls) != 1 || !errors.Is(err, mcpruntime.ErrPaused) {
+		if !ok || len(paused.Calls) != 2 || !errors.Is(err, mcpruntime.ErrPaused) {
 			t.Fatalf("got %v", err)
 		}
 		call, catalog := paused.Calls[0], must(s.Catalog(ctx))
 		yes := map[string]elicitation.Response{call.Questions[0].ID: {Action: elicitation.Accept}}
 		results := []*mcpruntime.Result{must(s.Resume(ctx, &mcpruntime.Resumption{ID: call.ID, Answers: yes}))}
+		results = append(results, must(s.Resume(ctx, &mcpruntime.Resumption{ID: paused.Calls[1].ID})))
 
 		reply, err := loop.Run(ctx, dialect.Results(catalog, results...)...)
 		if err != nil || reply.Text != "Done." {
@@ -52,4 +53,44 @@ func TestLoopStopsAtPausedCallsAndTakesTheirResultsLater(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestResultsOfCallsWithoutIDsKeepTheirPlacesOverAPause(t *testing.T) {
+	look := mcpruntime.HostTool{Name: "look", ReadOnly: true, Executor: mcpruntime.ToolExecutorFunc(func(_ context.Context, call *mcpruntime.Call) (*mcpruntime.Result, error) {
+		if strings.Contains(string(call.Arguments), "slow") && call.Resumed() == nil {
+			return call.Suspend(&mcpruntime.Suspension{}), nil
+		}
+		return mcpruntime.TextResult(string(call.Arguments)), nil
+	})}
+	ctx, m, dialect := t.Context(), mcpruntime.NewManager(nil), provider.Gemini(nil)
+	defer m.Close()
+	s := must(m.NewSession(ctx, &mcpruntime.SessionOptions{Dialect: dialect, Tools: []mcpruntime.HostTool{look}, Pauses: &mcpruntime.PauseOptions{Store: pause.NewMemoryStore()}}))
+	var first modelapi.Reply
+	var want []*mcpruntime.Result
+	for _, arguments := range []string{`{"slow":1}`, `{"fast":2}`, `{"slow":3}`, `{"fast":4}`} {
+		first.Calls = append(first.Calls, modelapi.Call{Name: "look", Arguments: arguments})
+		want = append(want, &mcpruntime.Result{Name: "look", Content: mcpruntime.TextResult(arguments).Content})
+	}
+	loop := provider.Loop{Session: s, CallOptions: &mcpruntime.CallOptions{Pause: true}, Ask: func(_ context.Context, req *provider.Request) ([]byte, error) {
+		if len(req.Messages) == 1 {
+			return first.Body(modelapi.Gemini), nil
+		}
+		return modelapi.Reply{Text: "Done."}.Body(modelapi.Gemini), modelapi.Check(modelapi.Gemini, modelapi.Body(modelapi.Gemini, req.Tools, req.Messages))
+	}}
+	_, err := loop.Run(ctx, dialect.User("Hi")...)
+	paused, ok := errors.AsType[*provider.PausedError](err)
+	if !ok {
+		t.Fatalf("got %v", err)
+	}
+	var late []*mcpruntime.Result
+	for _, call := range paused.Calls {
+		late = append(late, must(s.Resume(ctx, &mcpruntime.Resumption{ID: call.ID})))
+	}
+	catalog := must(s.Catalog(ctx))
+	if _, err := loop.Run(ctx, dialect.Results(catalog, late...)...); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := join(loop.Messages[2:len(loop.Messages)-1]), join(dialect.Results(catalog, want...)); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
 }

@@ -46,6 +46,7 @@ func (d *Dialect) repair(catalog *mcpruntime.Catalog, tools, messages []json.Raw
 		return nil, err
 	}
 	w, rules := d.wire, d.wire.layout()
+	fillPending(nodes)
 	nodes = tidy(w, nodes)
 	if rules.needsTools && len(tools) == 0 {
 		callsToText(w, nodes)
