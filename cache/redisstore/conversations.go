@@ -34,8 +34,8 @@ return redis.call('HDEL', KEYS[2], KEYS[1]) + redis.call('UNLINK', KEYS[1])`
 )
 
 // Conversations returns the store for conversation.Options.Store, which encrypts
-// messages and events. They never expire. Keys are as for [Store.Tokens]. Rekey does
-// not touch conversations: keep an old key as long as any that it encrypted.
+// messages and events. They never expire. Keys are as for [Store.Tokens], and
+// [Store.RekeyConversations] frees an old one.
 func (s *Store) Conversations(keys ...[]byte) (conversation.Store, error) {
 	ring, err := newKeyring(keys)
 	if err != nil {
@@ -149,12 +149,16 @@ func (c conversationStore) summaries(ctx context.Context, index string) (summari
 	return summaries, err
 }
 
-func (c conversationStore) ListAll(ctx context.Context) (all [][]byte, err error) {
-	var indexes []string
+func (c conversationStore) indexes(ctx context.Context) (indexes []string, err error) {
 	err = c.exchange(ctx, c.callers(), func(ctx context.Context) (err error) {
 		indexes, err = c.client.SMembers(ctx, c.callers()).Result()
 		return err
 	})
+	return indexes, err
+}
+
+func (c conversationStore) ListAll(ctx context.Context) (all [][]byte, err error) {
+	indexes, err := c.indexes(ctx)
 	for _, index := range indexes {
 		summaries, failed := c.summaries(ctx, index)
 		if all = append(all, summaries...); err == nil {

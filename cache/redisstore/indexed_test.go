@@ -74,3 +74,39 @@ func TestPausesAndConversationsAreSealedAndPaged(t *testing.T) {
 		t.Errorf("beside a newer format: swapped %v, and listed %d: %v", swapped, len(listed), err)
 	}
 }
+
+func TestRekeyConversations(t *testing.T) {
+	const count = pageSize + 2
+	s, ctx := connect(t, redistest.Start(t, "--appendfsync", "no"), Options{}), t.Context()
+	before, after := must(s.Conversations(asKeys(oldKey)...)), must(s.Conversations(asKeys(newKey)...))
+	foreign := must(s.Conversations([]byte(oldKey[:16] + newKey[:16])))
+	must(foreign.Create(ctx, &conversation.Change{Caller: "alice", ID: "foreign", Record: []byte("f"), Summary: []byte("f")}, 2))
+	callers := []string{"alice", "bob"}
+	for _, caller := range callers {
+		end := must(before.Create(ctx, &conversation.Change{Caller: caller, ID: "c", Record: []byte("0"), Summary: []byte(caller)}, 2))
+		for end < count {
+			end = must(before.Append(ctx, &conversation.Change{Caller: caller, ID: "c", Record: fmt.Append(nil, end)}, end))
+		}
+	}
+
+	if changed, err := s.RekeyConversations(ctx, asKeys(newKey, oldKey)...); changed != 2 || !errors.Is(err, ErrUnknownKey) {
+		t.Errorf("changed %d: %v", changed, err)
+	}
+	if _, _, err := foreign.Read(ctx, "alice", "foreign", 0); err != nil || foreign.Delete(ctx, "alice", "foreign") != nil {
+		t.Errorf("the one that it could not read: %v", err)
+	}
+	for _, caller := range callers {
+		records, end, err := after.Read(ctx, caller, "c", 0)
+		if summaries := must(after.List(ctx, caller)); err != nil || end != count || string(summaries[0]) != caller {
+			t.Fatalf("without the old key: %d records, %q, %v", end, summaries, err)
+		}
+		for i, record := range records {
+			if string(record) != fmt.Sprint(i) {
+				t.Fatalf("record %d is %q", i, record)
+			}
+		}
+	}
+	if changed, err := s.RekeyConversations(ctx, asKeys(newKey, oldKey)...); changed != 0 || err != nil {
+		t.Errorf("a second run changed %d: %v", changed, err)
+	}
+}

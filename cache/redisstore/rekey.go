@@ -13,7 +13,7 @@ import (
 // Rekey encrypts with the first key every login that has another, and returns how
 // many it changed. It is safe while replicas run, and may be run again. It goes on
 // past a login that it cannot read, and leaves that alone. After a nil error, no
-// other key is needed, provided that no replica still encrypts with one.
+// login needs another key, provided that no replica still encrypts with one.
 func (t *TokenStore) Rekey(ctx context.Context) (changed int, err error) {
 	keys, err := t.allKeys(ctx)
 	if err != nil {
@@ -25,7 +25,7 @@ func (t *TokenStore) Rekey(ctx context.Context) (changed int, err error) {
 		switch done, err := t.reseal(ctx, key); {
 		case done:
 			changed++
-		case errors.Is(err, ErrUnknownKey) || errors.Is(err, ErrNewerFormat) || errors.Is(err, errDamaged):
+		case isUnreadable(err):
 			if failed++; first == nil {
 				first = err
 			}
@@ -37,6 +37,10 @@ func (t *TokenStore) Rekey(ctx context.Context) (changed int, err error) {
 		return changed, fmt.Errorf("%w (unreadable logins in all: %d)", first, failed)
 	}
 	return changed, nil
+}
+
+func isUnreadable(err error) bool {
+	return errors.Is(err, ErrUnknownKey) || errors.Is(err, ErrNewerFormat) || errors.Is(err, errDamaged)
 }
 
 func (t *TokenStore) reseal(ctx context.Context, key string) (bool, error) {
