@@ -20,6 +20,8 @@ const (
 	maxBytes = 32 << 20
 
 	storeTimeout = 10 * time.Second
+
+	idPrefix = "pause_"
 )
 
 // Why a call cannot be resumed or cancelled, besides pause.ErrNotFound.
@@ -46,7 +48,10 @@ type Calls struct {
 }
 
 // NewID returns an id that cannot be guessed.
-func NewID() string { return "pause_" + rand.Text() }
+func NewID() string { return idPrefix + rand.Text() }
+
+// nextID is the id under which the holder of a lease pauses its call again.
+func nextID(holder string) string { return idPrefix + holder }
 
 // use bounds one use of the Store.
 func use[T any](ctx context.Context, c *Calls, f func(context.Context) (T, error)) (T, error) {
@@ -87,7 +92,34 @@ func (c *Calls) entry(r *Record, revision int64) (*pause.Entry, error) {
 // Get returns a record, or pause.ErrNotFound.
 func (c *Calls) Get(ctx context.Context, id string) (*Record, error) {
 	r, _, err := c.read(ctx, id)
-	return r, err
+	if err != nil {
+		return nil, err
+	}
+	return r, c.linkToNext(ctx, r)
+}
+
+// linkToNext ends a record whose process paused the call again, and died before it
+// had recorded that here. It leaves any other record alone.
+func (c *Calls) linkToNext(ctx context.Context, r *Record) error {
+	if r.Lease == nil || r.StateAt(time.Now()) != Unknown {
+		return nil
+	}
+	// By is the holder's, so that one that was only stalled finds its work done.
+	outcome := &Outcome{By: r.Lease.Holder, Next: nextID(r.Lease.Holder)}
+	if _, _, err := c.read(ctx, outcome.Next); errors.Is(err, pause.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return c.update(ctx, r.ID, func(stored *Record) error {
+		if stored.Outcome != nil {
+			*r = *stored
+			return errUnchanged
+		}
+		stored.end(outcome)
+		*r = *stored
+		return nil
+	})
 }
 
 func (c *Calls) read(ctx context.Context, id string) (r *Record, revision int64, err error) {
@@ -109,11 +141,17 @@ func (c *Calls) List(ctx context.Context) ([]*Record, error) {
 	inner := map[string]bool{}
 	for _, entry := range entries {
 		r, failed := decode(entry.ID, entry.Data)
-		if err = errors.Join(err, failed); failed == nil && r.StateAt(time.Now()) != Expired {
-			records = append(records, r)
-			for _, id := range r.Inner {
-				inner[id] = true
-			}
+		if failed != nil {
+			err = errors.Join(err, failed)
+			continue
+		}
+		err = errors.Join(err, c.linkToNext(ctx, r))
+		if state := r.StateAt(time.Now()); state == Expired || state == Ended {
+			continue
+		}
+		records = append(records, r)
+		for _, id := range r.Inner {
+			inner[id] = true
 		}
 	}
 	records = slices.DeleteFunc(records, func(r *Record) bool { return inner[r.ID] })

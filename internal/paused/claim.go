@@ -62,7 +62,13 @@ func (c *Calls) Claim(ctx context.Context, id string, mine func(*Record) bool, o
 	}
 }
 
+// NextID is the id for the record that takes this one's place, if the call pauses
+// again. Others can find it from the lease, should this process die before End.
+func (c *Claim) NextID() string { return nextID(c.holder) }
+
 func (c *Claim) holds(r *Record) bool { return r.Lease != nil && r.Lease.Holder == c.holder }
+
+func (c *Claim) ended(r *Record) bool { return r.Outcome != nil && r.Outcome.By == c.holder }
 
 func (c *Claim) mayTake(r *Record) bool { return c.holds(r) || r.StateAt(time.Now()) == Waiting }
 
@@ -102,7 +108,10 @@ func (c *Claim) take(ctx context.Context, change func(*Record)) error {
 func (c *Claim) renew(ctx context.Context) {
 	for wait.Sleep(ctx, renewEvery) == nil {
 		err := c.calls.update(ctx, c.Record.ID, func(r *Record) error {
-			if !c.holds(r) {
+			switch {
+			case c.ended(r):
+				return errUnchanged
+			case !c.holds(r):
 				return ErrUsed
 			}
 			r.Lease = c.lease()
@@ -135,7 +144,7 @@ func (c *Claim) End(ctx context.Context, outcome Outcome) error {
 	outcome.By = c.holder
 	return c.finish(ctx, func(r *Record) error {
 		switch {
-		case r.Outcome != nil && r.Outcome.By == c.holder:
+		case c.ended(r):
 			return errUnchanged
 		case !c.mayTake(r):
 			return ErrUsed

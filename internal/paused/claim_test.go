@@ -152,3 +152,30 @@ func TestCancelReachesTheRunningProcess(t *testing.T) {
 		}
 	})
 }
+
+func TestDeathBetweenTwoPausesLeadsToTheNewerOne(t *testing.T) {
+	for _, listFirst := range []bool{false, true} {
+		twoProcesses(t, func(a, b *process) {
+			c := a.claim(nil)
+			a.want(c.Commit(a.Context()), nil)
+			a.want(a.calls.Add(a.Context(), &Record{ID: c.NextID(), Sessions: []string{""}, Call: Call{Tool: "act"}, Progress: &Progress{}}, true), nil)
+			a.dead.Store(true)
+			time.Sleep(2 * leaseTime)
+			if !listFirst {
+				b.claim(ErrUsed)
+			}
+			if listed, err := b.calls.List(b.Context()); err != nil || len(listed) != 1 || listed[0].ID != c.NextID() {
+				b.Errorf("listed %+v, %v", listed, err)
+			}
+			if r, err := b.calls.Get(b.Context(), "p"); err != nil || r.Outcome == nil || r.Outcome.Next != c.NextID() {
+				b.Errorf("got %+v, %v", r, err)
+			}
+
+			a.dead.Store(false) // It was only stalled, and must not think that the call was cancelled.
+			time.Sleep(2 * renewEvery)
+			if a.want(c.End(a.Context(), Outcome{Next: c.NextID()}), nil); a.lost.Load() {
+				a.Error("it heard that it had lost the call")
+			}
+		})
+	}
+}

@@ -90,6 +90,13 @@ func (l Lease) Refresh(ctx context.Context) error {
 	return l.visible(r.await(ctx, r.request()))
 }
 
+// RefreshOrJoin is Refresh, but settles for a listing that is under way, and has no
+// other request wait for it. So any number of callers cost one listing at a time.
+func (l Lease) RefreshOrJoin(ctx context.Context) error {
+	r := &l.live.refresher
+	return l.visible(r.await(ctx, r.requestUnlessBusy(0)))
+}
+
 // Subscribe has the Subscriber told of each change to a resource, until
 // unsubscribe is called. The subscription is renewed after a reconnect, and
 // passes to a Handle that replaces this one.

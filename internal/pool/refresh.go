@@ -59,12 +59,14 @@ func (r *refresher) request() *listing {
 }
 
 // requestUnlessBusy asks for a listing that is worth waiting for so long, if at all.
-func (r *refresher) requestUnlessBusy(worth time.Duration) {
+// It returns that, or the newest that was under way.
+func (r *refresher) requestUnlessBusy(worth time.Duration) *listing {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.next == nil && r.running == nil {
 		r.queueLocked(time.Now().Add(worth))
 	}
+	return cmp.Or(r.next, r.running)
 }
 
 func (r *refresher) queueLocked(deadline time.Time) {
