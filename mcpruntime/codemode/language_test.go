@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode"
 )
 
 const nothing = "The script finished with no output."
@@ -55,6 +56,38 @@ func TestAFailureNamesItsLine(t *testing.T) {
 	r.wantFailure("new URL('http://a/' + 'x'.repeat(3e6))", "Invalid URL")
 	r.wantFailure("throw {code: 7}", `{"code":7}`)
 	r.wantFailure("function f() { return f() + 1 }\nf()", "line 1: InternalError: stack overflow")
+}
+
+func TestAScriptThatCannotGoOnNamesItsLine(t *testing.T) {
+	r := limited(t, codemode.Limits{Calls: 2, ArgumentBytes: 200, OutputBytes: 100, ImageBytes: 50})
+	for code, want := range map[string]string{
+		"await tools.s.read()\nfor (;;)\n  await tools.s.read()":   "line 3: it passed its limit of 2 calls",
+		"\nawait tools.s.read({s: 'x'.repeat(200)})":               "line 2: the arguments",
+		"console.log(1)\nconsole.log('x'.repeat(101))":             "line 2: its output",
+		"\n\nfor (;;) console.log()":                               "line 3: its output",
+		"\nconsole.log({type: 'image', mimeType: 'a', data: '?'})": "line 2: the data of an image",
+		"\nconst never = new Promise(() => {})\nawait new Promise(r => setTimeout(r))\nawait Promise.all([never, tools.s.read()])": "line 2: it waits for a promise that nothing",
+		"\nconst {promise} = Promise.withResolvers()\nawait promise":                                                               "line 2: it waits for a promise that nothing",
+		"\nawait new Promise(r => setTimeout(r, 60_000))":                                                                          "line 2: its timers",
+	} {
+		r.wantFailure(code, want)
+	}
+	r.want("class P extends Promise {}; const p = new Promise(r => r(1)); [p instanceof Promise, Promise.resolve(p) === p, P.resolve() instanceof P, await p]", "[true,true,true,1]")
+}
+
+func TestRejectionsThatNothingAwaitedAreReported(t *testing.T) {
+	const heading = "\n\nPromises that nothing awaited were rejected:\n"
+	r := setup{}.start(t)
+	r.want("[1, 2].forEach(async n => {\n  await tools.s.save(missing)\n})\nreturn 'done'", "done"+heading+"- line 2: ReferenceError: 'missing' is not defined")
+	r.want("Promise.reject('a'); Promise.resolve().then(() => { throw {b: 1} }); await tools.s.read()", "read"+heading+"- a\n"+`- {"b":1}`)
+	r.wantFailure("await new Promise(async resolve => {\n  resolve(null.x)\n})", "line 1: it waits", heading+"- line 2: TypeError")
+	r.want("const late = Promise.reject(1); await tools.s.read(); await Promise.allSettled([late, tools.s.save([])]); 'done'", "done")
+	if text := r.run("for (let i = 0; i < 2000; i++) Promise.reject(i + 'x'.repeat(1e4)); return").Text(); strings.Count(text, "\n- ") != 10 || len(text) > 6000 {
+		t.Errorf("many rejections gave %d bytes: %.200q", len(text), text)
+	}
+	if text := r.run("throw new Error('once')").Text(); text != "The script failed: line 1: Error: once" {
+		t.Errorf("the script's own failure gave %q", text)
+	}
 }
 
 func TestValues(t *testing.T) {

@@ -131,7 +131,7 @@ func (p *player) turn(e *event) (end wire.Message, err error) {
 	end, err = p.lease.Turn(m, p)
 	p.computed += time.Since(began)
 	if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-		return end, p.overLimit(tooLarge.Kind)
+		return end, atLine(tooLarge.Line, p.overLimit(tooLarge.Kind))
 	}
 	p.digest(end)
 	return end, err
@@ -170,6 +170,10 @@ func (p *player) Take(m wire.Message) error {
 	if p.replaying {
 		return nil
 	}
+	return atLine(m.Line, p.take(m))
+}
+
+func (p *player) take(m wire.Message) error {
 	s := p.state
 	switch {
 	case m.Kind == wire.Log:
@@ -178,6 +182,8 @@ func (p *player) Take(m wire.Message) error {
 		}
 	case m.Kind == wire.Image:
 		return s.Output.addImage(m.Body)
+	case m.Kind == wire.Rejection:
+		s.Output.addRejection(atLine(m.Line, errors.New(string(m.Body))))
 	case m.Kind == wire.Unawaited && m.ID > 0 && m.ID <= len(s.Calls):
 		s.Calls[m.ID-1].Unawaited = true
 	case len(s.Calls) >= p.limits.Calls:
@@ -237,24 +243,30 @@ func (p *player) overLimit(kind wire.Kind) error {
 
 // failure explains the message with which a script ended.
 func (p *player) failure(end wire.Message) error {
-	where := ""
-	if end.ID > 0 {
-		where = fmt.Sprintf("line %d: ", end.ID)
-	}
 	switch end.Kind {
 	case wire.OutOfTime:
-		if end.ID > 0 { // The engine knows only the last expression that it began.
-			where = "at or after " + where
+		err := fmt.Errorf("it passed its time limit of %v of computing", p.limits.ComputeTime)
+		if end.Line > 0 { // The engine knows only the last expression that it began.
+			return fmt.Errorf("at or after %w", atLine(end.Line, err))
 		}
-		return fmt.Errorf("%sit passed its time limit of %v of computing", where, p.limits.ComputeTime)
+		return err
 	case wire.OutOfMemory:
+		err := fmt.Errorf("it passed its memory limit of %s; keep less data at a time", size(p.state.Program.MemoryBytes))
 		if string(end.Body) == "null" {
-			where = "it threw null, most likely because "
+			return fmt.Errorf("it threw null, most likely because %w", err)
 		}
-		return fmt.Errorf("%sit passed its memory limit of %s; keep less data at a time", where, size(p.state.Program.MemoryBytes))
+		return atLine(end.Line, err)
 	default:
-		return fmt.Errorf("%s%s", where, end.Body)
+		return atLine(end.Line, errors.New(string(end.Body)))
 	}
+}
+
+// atLine adds a line of the script's code, if it is known, to an error, if there is one.
+func atLine(line int, err error) error {
+	if err == nil || line <= 0 {
+		return err
+	}
+	return fmt.Errorf("line %d: %w", line, err)
 }
 
 // spend counts a wait for a timer against the time limit, and reports whether it fits.

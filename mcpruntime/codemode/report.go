@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -17,7 +18,7 @@ import (
 
 const (
 	maxImages = 100
-	// maxListed is how many calls a report lists one by one.
+	// maxListed is how many calls, or rejections, a report lists one by one.
 	maxListed = 10
 	// maxFailureLogBytes keeps a runaway's log from filling the conversation.
 	maxFailureLogBytes = 8 << 10
@@ -29,6 +30,8 @@ type output struct {
 	Value      string  `json:"value,omitempty"`
 	Images     []image `json:"images,omitempty"`
 	ImageBytes int     `json:"image_bytes,omitempty"`
+	// Rejections are the first few different ones that it never handled.
+	Rejections []string `json:"rejections,omitempty"`
 }
 
 type image struct {
@@ -47,6 +50,12 @@ func (o *output) addImage(body []byte) error {
 	}
 	o.Images, o.ImageBytes = append(o.Images, image{string(mimeType), data}), o.ImageBytes+len(body)
 	return nil
+}
+
+func (o *output) addRejection(reason error) {
+	if text := reason.Error(); len(o.Rejections) < maxListed && !slices.Contains(o.Rejections, text) {
+		o.Rejections = append(o.Rejections, text)
+	}
 }
 
 // report tells the model how a script ended. Failure is nil if it returned.
@@ -71,6 +80,9 @@ func report(s *state, failure error) *mcpruntime.Result {
 		}
 		res.Err = errkind.Errorf(kind, "the script failed: %v", failure)
 		sections = append(sections, "The script failed: "+failure.Error())
+	}
+	if s.Output.Rejections != nil {
+		sections = append(sections, "Promises that nothing awaited were rejected:\n- "+strings.Join(s.Output.Rejections, "\n- "))
 	}
 	if ran != nil {
 		sections = append(sections, listCalls("These calls with side effects were made, and are not undone:", ran))

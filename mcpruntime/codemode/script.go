@@ -3,7 +3,6 @@ package codemode
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"time"
 
@@ -112,9 +111,9 @@ func (s *script) loop(ctx context.Context) error {
 		case s.ended() || len(s.scheduler.pausedCalls()) > 0:
 			return nil
 		case s.NextTimer == 0:
-			s.fail(errors.New("it waits for a promise that nothing can settle"))
+			next = event{Kind: wire.Abort, Body: []byte("it waits for a promise that nothing can settle")}
 		default:
-			s.fail(fmt.Errorf("its timers would take it past its time limit of %v", s.limits.ComputeTime))
+			next = event{Kind: wire.Abort, Body: fmt.Appendf(nil, "its timers would take it past its time limit of %v", s.limits.ComputeTime)}
 		}
 		if next.Kind != 0 && !s.ended() && ctx.Err() == nil {
 			if err := s.deliver(ctx, next); err != nil {

@@ -7,11 +7,13 @@
   // The last two would show when garbage is collected, which a replay need not repeat.
   for (const name of ['hostSend', 'hostRandom', 'hostLoad', 'WeakRef', 'FinalizationRegistry']) delete globalThis[name];
   const {parse, stringify, rawJSON} = JSON;
-  const evaluate = eval;
+  const {eval: evaluate, Promise} = globalThis;
 
   // The kinds of package wire.
-  const START = 1, FAILURE = 3, TICK = 4;
-  const CALL = 11, SEARCH = 12, DESCRIBE = 13, LOG = 14, IMAGE = 15, UNAWAITED = 16, IDLE = 17, RETURN = 18, THROW = 19;
+  const START = 1, FAILURE = 3, TICK = 4, ABORT = 6;
+  const REJECTION = 9, CALL = 11, SEARCH = 12, DESCRIBE = 13, LOG = 14, IMAGE = 15, UNAWAITED = 16, IDLE = 17, RETURN = 18, THROW = 19;
+
+  const MAX_TRACKED = 1000; // promises of each sort
 
   // The clock is the time of the latest event. Each reading adds a microsecond, so
   // that a loop which waits for it ends.
@@ -36,7 +38,7 @@
     return stringify(value, function (_, v) {
       if (v === null || typeof v !== 'object') return v;
       if (v.type === 'image' && typeof v.data === 'string' && typeof v.mimeType === 'string') {
-        send(IMAGE, 0, v.mimeType + ',' + v.data);
+        send(IMAGE, 0, v.mimeType + ',' + v.data, new Error().stack);
         return '[image]';
       }
       while (path.length && path.at(-1)[1] !== this) within.delete(path.pop()[0]);
@@ -53,7 +55,7 @@
     if (typeof values[0] === 'string' && values.length > 1) {
       values[0] = values[0].replace(/%[sdifjoO]/g, verb => values.length > 1 ? show(values.splice(1, 1)[0]) : verb);
     }
-    send(LOG, 0, values.map(show).join(' '));
+    send(LOG, 0, values.map(show).join(' '), new Error().stack);
   }
 
   // Requests to the host.
@@ -70,7 +72,7 @@
   // The error is what a failure throws. It is made beforehand, for the line of the call.
   function request(kind, body, error) {
     const id = ++lastRequest;
-    send(kind, id, body);
+    send(kind, id, body, error.stack);
     const promise = new Request((resolve, reject) => waiting.set(id, [resolve, reject, error]));
     unawaited.set(promise, id);
     return promise;
@@ -118,6 +120,32 @@
       getOwnPropertyDescriptor: (_, name) => has(_, name) ? {value: get(_, name), enumerable: true, configurable: true} : undefined,
     });
   }
+
+  // A script that can go no further is told the line of its newest unsettled promise.
+  // Promise's own functions make theirs directly.
+  const unsettled = new Set();
+  globalThis.Promise = new Proxy(Promise, {
+    get: (_, name, owner) => ['all', 'allSettled', 'any', 'race', 'reject', 'resolve', 'try'].includes(name) && owner === promiseProxy
+      ? Promise[name].bind(Promise) : Promise[name],
+    construct(_, [executor], target) {
+      if (typeof executor !== 'function') throw new TypeError('a Promise needs a function');
+      const place = new Error();
+      if (unsettled.add(place).size > MAX_TRACKED) unsettled.delete(unsettled.values().next().value);
+      const noting = settle => value => { unsettled.delete(place); settle(value); };
+      return Reflect.construct(Promise, [(resolve, reject) => executor(noting(resolve), noting(reject))], target);
+    },
+  });
+  const promiseProxy = globalThis.Promise;
+
+  // The worker calls this with a promise and its reason when it is rejected with no
+  // handler, and with the promise alone if it gets one later.
+  const rejections = new Map();
+  Object.defineProperty(globalThis, 'hostRejection', {
+    value(promise, ...reason) {
+      if (!reason.length) rejections.delete(promise);
+      else if (rejections.size < MAX_TRACKED && !unawaited.has(promise)) rejections.set(promise, reason[0]);
+    },
+  });
 
   // Timers. The host is told when the first is due.
   const timers = new Map();
@@ -181,15 +209,19 @@
 
   function end(kind, text, stack) {
     for (const id of unawaited.values()) send(UNAWAITED, id, '');
+    for (const reason of new Set(rejections.values())) send(REJECTION, 0, ...explain(reason));
     send(kind, 0, text, stack);
   }
-  function fail(error) {
+  function explain(error) {
     let text = 'a value that cannot be shown', stack = '';
     try {
       stack = String(error?.stack);
       text = error instanceof Error && error.kind ? `${error.tool ?? 'a call'} failed (${error.kind}): ${error.message}` : show(error);
     } catch {}
-    end(THROW, text, stack);
+    return [text, stack];
+  }
+  function fail(error) {
+    end(THROW, ...explain(error));
   }
 
   function compile(source) {
@@ -210,6 +242,8 @@
         compile(body)().then(value => end(RETURN, value === undefined ? '' : show(value))).catch(fail);
       } else if (kind === TICK) {
         tick();
+      } else if (kind === ABORT) {
+        end(THROW, body, [...unsettled].at(-1)?.stack);
       } else {
         settle(id, kind === FAILURE, body, hasLongNumber);
       }

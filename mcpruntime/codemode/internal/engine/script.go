@@ -1,3 +1,5 @@
+//go:build (linux && (386 || amd64 || arm || arm64 || loong64 || ppc64le || riscv64 || s390x)) || ((darwin || freebsd || windows) && (amd64 || arm64))
+
 package engine
 
 import (
@@ -7,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,7 +37,8 @@ func compileOnce(source string) func() ([]byte, error) {
 }
 
 const (
-	maxErrorBytes = 4 << 10
+	maxErrorBytes     = 4 << 10
+	maxRejectionBytes = 512
 	// lastWords is how long an interrupted script gets to say where it was.
 	lastWords = 5 * time.Millisecond
 )
@@ -70,6 +72,7 @@ func newScript(out *bufio.Writer) (_ *script, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare an engine: %w", err)
 	}
+	trackRejections(s.vm)
 	return s, nil
 }
 
@@ -90,7 +93,7 @@ func (s *script) turn(event wire.Message) wire.Message {
 		}
 		timeout := wire.Message{Kind: wire.OutOfTime}
 		if s.end != nil {
-			timeout.ID = s.end.ID
+			timeout.Line = s.end.Line
 		}
 		return timeout
 	case s.end != nil:
@@ -155,11 +158,12 @@ func (s *script) compiles(source string) bool {
 
 // send is the prelude's send(kind, number, body, stack).
 func (s *script) send(args []any) (any, error) {
-	kind, number, body := wire.Kind(argument[int](args, 0)), argument[int](args, 1), argument[string](args, 2)
+	kind, number := wire.Kind(argument[int](args, 0)), argument[int](args, 1)
+	body, stack := argument[string](args, 2), argument[string](args, 3)
 	switch {
 	case s.end != nil:
 	case kind == wire.Throw:
-		s.end = new(thrown(body, argument[string](args, 3)))
+		s.end = new(thrown(body, stack))
 		s.vm.Interrupt()
 	case kind == wire.Return:
 		s.end = &wire.Message{Kind: kind, Body: []byte(body)}
@@ -167,7 +171,10 @@ func (s *script) send(args []any) (any, error) {
 	case kind == wire.Idle:
 		s.nextTimer, _ = strconv.ParseInt(body, 10, 64)
 	case !s.expired():
-		wire.Write(s.out, wire.Message{Kind: kind, ID: number, Body: []byte(body)})
+		if kind == wire.Rejection {
+			body = termtext.Clip(body, maxRejectionBytes)
+		}
+		wire.Write(s.out, wire.Message{Kind: kind, ID: number, Line: scriptLine(stack), Body: []byte(body)})
 		if kind == wire.Log { // The host may have to kill us before the turn ends.
 			_ = s.out.Flush()
 		}
@@ -183,15 +190,17 @@ func argument[T any](args []any, i int) (value T) {
 	return value
 }
 
-// scriptLine finds a line of the script in a stack. The engine calls the source of an
-// indirect eval <input>, and ours <eval>.
-var scriptLine = regexp.MustCompile(`<input>:(\d+)`)
+// scriptLine returns the script's innermost line in a stack, or zero. The engine calls
+// the source of an indirect eval <input>, and ours <eval>.
+func scriptLine(stack string) int {
+	_, place, _ := strings.Cut(stack, "<input>:")
+	digits, _, _ := strings.Cut(place, ":")
+	line, _ := strconv.Atoi(digits)
+	return line
+}
 
 func thrown(text, stack string) wire.Message {
-	m := wire.Message{Kind: wire.Throw, Body: []byte(termtext.Clip(text, maxErrorBytes))}
-	if line := scriptLine.FindStringSubmatch(stack); line != nil {
-		m.ID, _ = strconv.Atoi(line[1])
-	}
+	m := wire.Message{Kind: wire.Throw, Line: scriptLine(stack), Body: []byte(termtext.Clip(text, maxErrorBytes))}
 	// The engine throws null when it has no room even for an error.
 	if text == "null" || strings.HasPrefix(text, "InternalError: out of memory") {
 		m.Kind = wire.OutOfMemory

@@ -1,8 +1,5 @@
-// Package engine is the worker process: it runs one script after another, each on
-// a new JavaScript engine, and speaks package wire on its standard streams.
-//
-// It enforces only the limits that the engine can: memory, and most of time. The
-// host trusts it with neither, and enforces the rest as it reads.
+//go:build (linux && (386 || amd64 || arm || arm64 || loong64 || ppc64le || riscv64 || s390x)) || ((darwin || freebsd || windows) && (amd64 || arm64))
+
 package engine
 
 import (
@@ -20,8 +17,8 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
 )
 
-// HelperName is the name under which the host's program runs as a worker.
-const HelperName = "mcpmoor-script-worker"
+// Supported says that the engine exists for this system.
+const Supported = true
 
 func init() { reexec.Handle(HelperName, run) }
 

@@ -30,22 +30,24 @@ const (
 	Failure                 // the request ID failed; Body is {"kind", "message"}
 	Tick                    // the time of the last Idle has come
 	Stop                    // forget the script
+	Abort                   // it must throw the text in Body, from the line where it waits
 )
 
-// What a worker sends.
+// What a worker sends. Stored scripts depend on the numbers.
 const (
-	Ready     Kind = iota + 10 // it has a new engine, and waits for Start
-	Call                       // request ID; Body is {"path", "full", "arguments"}
-	Search                     // request ID; Body is the query
-	Describe                   // request ID; Body is a tool's name
-	Log                        // Body is a line
-	Image                      // Body is a MIME type, a comma and base64
-	Unawaited                  // the script is ending, and never looked at request ID
+	Rejection Kind = iota + 9 // the script is ending, and never handled the rejection that Body describes
+	Ready                     // it has a new engine, and waits for Start
+	Call                      // request ID; Body is {"path", "full", "arguments"}
+	Search                    // request ID; Body is the query
+	Describe                  // request ID; Body is a tool's name
+	Log                       // Body is a line
+	Image                     // Body is a MIME type, a comma and base64
+	Unawaited                 // the script is ending, and never looked at request ID
 
 	Idle        // the script waits; Time is when its next timer is due, or zero
 	Return      // Body is the text of its value
-	Throw       // Body says what it threw; ID is the line, or zero
-	OutOfTime   // ID is the line, or zero
+	Throw       // Body says what it threw
+	OutOfTime   // it was interrupted
 	OutOfMemory // as Throw
 )
 
@@ -57,6 +59,8 @@ func (k Kind) EndsTurn() bool { return k >= Idle }
 type Message struct {
 	Kind Kind
 	ID   int
+	// Line is where in the script's code a worker's message arose, or zero.
+	Line int
 	// Time is the script's clock, in milliseconds since 1970.
 	Time int64
 	// Budget is how long the worker may compute in its turn.
@@ -75,13 +79,16 @@ type Program struct {
 }
 
 // TooLargeError is a message that was not read because of its size.
-type TooLargeError struct{ Kind Kind }
+type TooLargeError struct {
+	Kind Kind
+	Line int
+}
 
 func (e *TooLargeError) Error() string {
 	return fmt.Sprintf("a message of kind %d is too large", e.Kind)
 }
 
-const headerBytes = 1 + 4 + 8 + 8 + 4
+const headerBytes = 1 + 4 + 8 + 8 + 4 + 4
 
 // Write buffers a message. An error shows when w is flushed.
 func Write(w *bufio.Writer, m Message) {
@@ -89,6 +96,7 @@ func Write(w *bufio.Writer, m Message) {
 	header = binary.LittleEndian.AppendUint32(header, uint32(m.ID))
 	header = binary.LittleEndian.AppendUint64(header, uint64(m.Time))
 	header = binary.LittleEndian.AppendUint64(header, uint64(m.Budget))
+	header = binary.LittleEndian.AppendUint32(header, uint32(m.Line))
 	header = binary.LittleEndian.AppendUint32(header, uint32(len(m.Body)))
 	_, _ = w.Write(header)
 	_, _ = w.Write(m.Body)
@@ -105,10 +113,11 @@ func Read(r *bufio.Reader, maxBytes func(Kind) int) (Message, error) {
 		ID:     int(int32(binary.LittleEndian.Uint32(header[1:]))),
 		Time:   int64(binary.LittleEndian.Uint64(header[5:])),
 		Budget: time.Duration(binary.LittleEndian.Uint64(header[13:])),
+		Line:   int(int32(binary.LittleEndian.Uint32(header[21:]))),
 	}
-	size := int64(binary.LittleEndian.Uint32(header[21:]))
+	size := int64(binary.LittleEndian.Uint32(header[25:]))
 	if size > int64(max(maxBytes(m.Kind), 0)) {
-		return Message{}, &TooLargeError{m.Kind}
+		return Message{}, &TooLargeError{m.Kind, m.Line}
 	}
 	_, _ = r.Discard(headerBytes)
 	m.Body = make([]byte, size)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,9 @@ type worker struct {
 
 // startWorker returns a process whose owner must call its watch method.
 func startWorker(tenant string) (_ *worker, err error) {
+	if !engine.Supported {
+		return nil, fmt.Errorf("code mode's JavaScript engine does not exist for %s/%s", runtime.GOOS, runtime.GOARCH)
+	}
 	w := &worker{tenant: tenant, exited: make(chan struct{})}
 	w.process, err = reexec.Start(engine.HelperName, func(cmd *exec.Cmd) {
 		w.cmd, cmd.Env = cmd, []string{"TZ=UTC"} // A replay on another machine reads the same hour.
