@@ -10,7 +10,9 @@ package confine
 
 import (
 	"errors"
+	"fmt"
 	"net"
+	"runtime"
 
 	"github.com/mcpmoor/mcpmoor/internal/proc"
 )
@@ -18,6 +20,18 @@ import (
 // ErrUnavailable is matched by the errors which say that this machine cannot
 // confine a program.
 var ErrUnavailable = errors.New("the sandbox is not available")
+
+// Supported reports why Start refuses in this build. Only Start can tell what
+// the kernel allows.
+func Supported() error { return supportedOn(runtime.GOOS + "/" + runtime.GOARCH) }
+
+// supportedOn accepts only the systems on which the sandbox's tests have been run.
+func supportedOn(system string) error {
+	if system == "linux/amd64" {
+		return nil
+	}
+	return fmt.Errorf("%w on %s: it needs Linux on amd64; run the host there, for instance in a virtual machine", ErrUnavailable, system)
+}
 
 // ProxyAddress is where a confined program reaches [Process.Listener]. The port
 // is below those that the kernel hands out.

@@ -35,13 +35,12 @@ const namespaceAdvice = "user namespaces are switched off or restricted; set the
 	"on Debian, kernel.unprivileged_userns_clone to 1; on Ubuntu give this program an AppArmor profile with the rule \"userns,\"; " +
 	"in a container, use seccomp and AppArmor profiles that allow them, and leave /proc unmasked"
 
-// Supported reports why this build can confine nothing. Only Start can tell
-// what the kernel allows.
-func Supported() error { return nil }
-
 // Start returns once the program is running, confined. The context bounds the
 // start, not the program's life.
 func Start(ctx context.Context, spec *Spec) (*Process, error) {
+	if err := Supported(); err != nil {
+		return nil, err
+	}
 	control, theirs, err := socketPair()
 	if err != nil {
 		return nil, fmt.Errorf("make the sandbox's control socket: %w", err)

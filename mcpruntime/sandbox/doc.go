@@ -1,4 +1,4 @@
-// Package sandbox confines stdio servers, on Linux. Give its [Launcher] to a
+// Package sandbox confines stdio servers, on Linux on amd64. Give its [Launcher] to a
 // Manager, and a server a policy.
 //
 // A confined server reads the system, its workspace and its own program. It
