@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +25,9 @@ func applyCaps(pid int, spec *Spec) error {
 	}
 	limit := usage{bytes: spec.MaxMemory}
 	if spec.MaxProcesses > 0 {
-		limit.threads = int64(spec.MaxProcesses) + usageOf("/proc/1/status").threads // The kernel counts ours too.
+		own, ownErr := usageOf("1")
+		err = errors.Join(err, ownErr)
+		limit.threads = int64(spec.MaxProcesses) + own.threads // The kernel counts ours too.
 	}
 	for resource, most := range map[int]int64{unix.RLIMIT_DATA: limit.bytes, unix.RLIMIT_NPROC: limit.threads} {
 		var now unix.Rlimit
@@ -54,8 +55,10 @@ func enforceTotals(spec *Spec, limit usage) {
 	var before usage
 	for range time.Tick(measureInterval) {
 		// It takes two readings, since a child counts its parent's memory until it calls exec.
-		now := totalUsage(scratch)
+		now, err := totalUsage(scratch)
 		switch {
+		case err != nil: // The program can bring this about, by lowering our limit of open files.
+			abort(fmt.Errorf("measure the server's memory and processes: %w", err))
 		case limit.bytes > 0 && min(before.bytes, now.bytes) > limit.bytes:
 			abort(fmt.Errorf("the server used more than its %d MiB of memory; raise sandbox.limits.memoryMB", limit.bytes>>20))
 		case limit.threads > 0 && now.threads > limit.threads:
@@ -68,13 +71,20 @@ func enforceTotals(spec *Spec, limit usage) {
 type usage struct{ bytes, threads int64 }
 
 // totalUsage adds up the program's processes, and its files in memory.
-func totalUsage(scratch []string) (total usage) {
-	files, _ := filepath.Glob("/proc/[1-9]*/status")
-	for _, file := range files {
-		if file != "/proc/1/status" {
-			u := usageOf(file)
-			total = usage{total.bytes + u.bytes, total.threads + u.threads}
+func totalUsage(scratch []string) (total usage, _ error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return total, err
+	}
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err != nil || pid == 1 {
+			continue
 		}
+		u, err := usageOf(entry.Name())
+		if err != nil {
+			return total, err
+		}
+		total = usage{total.bytes + u.bytes, total.threads + u.threads}
 	}
 	for _, dir := range scratch {
 		var stat unix.Statfs_t
@@ -82,12 +92,15 @@ func totalUsage(scratch []string) (total usage) {
 			total.bytes += int64(stat.Blocks-stat.Bfree) * stat.Bsize
 		}
 	}
-	return total
+	return total, nil
 }
 
-// usageOf reads a status file. A process that is gone uses nothing.
-func usageOf(file string) (u usage) {
-	status, _ := os.ReadFile(file)
+// usageOf reads a process's status. One that is gone uses nothing.
+func usageOf(pid string) (u usage, _ error) {
+	status, err := os.ReadFile("/proc/" + pid + "/status")
+	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ESRCH) {
+		return u, err
+	}
 	for line := range strings.Lines(string(status)) {
 		name, value, _ := strings.Cut(line, ":")
 		n, _ := strconv.ParseInt(strings.Trim(value, "\t kB\n"), 10, 64)
@@ -98,5 +111,5 @@ func usageOf(file string) (u usage) {
 			u.threads = n
 		}
 	}
-	return u
+	return u, nil
 }

@@ -165,6 +165,15 @@ func TestMemoryIsCapped(t *testing.T) {
 	l.contains(l.output(capped, nil, "sh", "-c", "head -c 20000000 /dev/zero | tee /tmp/a >/dev/shm/b; sleep 60"), "more than its 32 MiB")
 }
 
+func TestACapThatCannotBeMeasuredEndsTheServer(t *testing.T) {
+	l := newLab(t)
+	// Process 1 is the sandbox's own supervisor, which then can open no file.
+	const script = "test $PPID = 1 && prlimit --pid 1 --nofile=0:0 && sleep 20; echo survived"
+	if said := l.output(&policy{MaxMemoryBytes: 32 << 20}, nil, "sh", "-c", script); strings.Contains(said, "survived") {
+		t.Errorf("got %q", said)
+	}
+}
+
 func TestProcessesAreCapped(t *testing.T) {
 	l := newLab(t)
 	const many = `exec 3<&0; for i in $(seq %d); do cat <&3 >/dev/null & done; echo started; wait`
