@@ -168,6 +168,33 @@ func TestTheHostsOwnProxyIsUsed(t *testing.T) {
 	r.get(t, "a.example:81", "403 Forbidden")
 }
 
+// The host's proxy is sent the request as the server wrote it, with the host's credentials.
+func TestSomeRequestsNeverReachTheHostsProxy(t *testing.T) {
+	port, requests := newSite(t)
+	r := newRig(t, &url.URL{Scheme: "http", Host: "127.0.0.1" + port, User: url.UserPassword("u", "p")}, "git.test", "127.0.0.1")
+	for _, c := range []struct {
+		request string
+		status  int
+		arrive  int32
+	}{
+		{"GET http://GIT.test/", http.StatusOK, 1},
+		{"GET http://g\u0130t.test/", http.StatusBadRequest, 0}, // Its lower case is git.test, but it is another domain.
+		{"TRACE http://git.test/", http.StatusMethodNotAllowed, 0},
+		{"trace http://git.test/", http.StatusMethodNotAllowed, 0},
+	} {
+		conn, err := net.Dial("tcp", r.address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n", c.request)
+		got, _ := io.ReadAll(conn)
+		conn.Close()
+		if arrived := requests.Swap(0); arrived != c.arrive || !strings.HasPrefix(string(got), fmt.Sprint("HTTP/1.1 ", c.status)) {
+			t.Errorf("%s: %d arrived, and the answer is %q", c.request, arrived, got)
+		}
+	}
+}
+
 func TestStopEndsOpenTunnels(t *testing.T) {
 	port, _ := newSite(t)
 	r := newRig(t, nil, "127.0.0.1"+port)

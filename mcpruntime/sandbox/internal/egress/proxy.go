@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -95,6 +96,11 @@ func routeOf(ctx context.Context) *route { return ctx.Value(routeKey{}).(*route)
 
 // serve answers one request. life ends when the proxy stops.
 func (p *proxy) serve(life context.Context, w http.ResponseWriter, r *http.Request) {
+	// The host's own proxy may answer it with the request, which holds the host's credentials.
+	if strings.EqualFold(r.Method, http.MethodTrace) {
+		http.Error(w, "the sandbox's proxy does not pass TRACE on", http.StatusMethodNotAllowed)
+		return
+	}
 	target := *r.URL
 	if r.Method == http.MethodConnect {
 		target.Scheme = "https"

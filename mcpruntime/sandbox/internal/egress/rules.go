@@ -22,7 +22,8 @@ type destination struct {
 }
 
 // A name's last label begins with a letter, so no resolver takes it for a number.
-var hostName = regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*$`)
+// It is matched before it is put in lower case, which turns some other letters into ASCII.
+var hostName = regexp.MustCompile(`^([\w-]+\.)*[A-Za-z_][\w-]*$`)
 
 const maxNameBytes = 253
 
@@ -41,10 +42,12 @@ func parse(s string, pattern bool) (d destination, err error) {
 		d.host = addr.Unmap().String()
 		return d, nil
 	}
-	d.host = strings.TrimSuffix(strings.ToLower(host), ".")
-	if len(d.host) > maxNameBytes || !hostName.MatchString(d.host) && (!pattern || d.host != "*" && !hostName.MatchString(strings.TrimPrefix(d.host, "*."))) {
+	host = strings.TrimSuffix(host, ".")
+	wildcard := host == "*" || hostName.MatchString(strings.TrimPrefix(host, "*."))
+	if valid := hostName.MatchString(host) || pattern && wildcard; !valid || len(host) > maxNameBytes {
 		return d, errNoHost
 	}
+	d.host = strings.ToLower(host)
 	return d, nil
 }
 
