@@ -82,9 +82,13 @@ var npmReference = regexp.MustCompile(`\$\{[^${}]+\}`)
 // usersNpmConfig reads what npm would: the global file, the user's, and then the variables.
 func usersNpmConfig(s *server) map[string]string {
 	variables, config := npmVariables(os.Environ()), map[string]string{}
-	prefix := cmp.Or(variables["prefix"], filepath.Dir(filepath.Dir(resolve(s.lookPath("node")).path)))
+	node := s.lookPath("node")
+	global := cmp.Or(variables["prefix"], filepath.Dir(filepath.Dir(resolve(node).path))) + "/etc/npmrc"
+	if s.canChange(global) || variables["prefix"] == "" && s.canChange(node) {
+		global = "" // It could open an address, and name any of the host's variables.
+	}
 	for _, file := range []string{
-		"/etc/npmrc", cmp.Or(variables["globalconfig"], prefix+"/etc/npmrc"), cmp.Or(variables["userconfig"], os.Getenv("HOME")+"/.npmrc"),
+		"/etc/npmrc", cmp.Or(variables["globalconfig"], global), cmp.Or(variables["userconfig"], os.Getenv("HOME")+"/.npmrc"),
 	} {
 		for _, setting := range settings(file) {
 			config[setting[0]] = npmReference.ReplaceAllStringFunc(setting[1], func(reference string) string {
@@ -118,7 +122,7 @@ func (l *launcher) npmDefault(ctx context.Context, s *server) string {
 	const keptFor = 30 * 24 * time.Hour
 	npm := cmp.Or(s.lookPath(filepath.Dir(s.program)+"/npm"), s.lookPath("npm"))
 	// The answer opens an address, so it must not come from a file that the server can write.
-	if npm == "" || withinAny(npm, resolveAll(s.workspace(), s.Sandbox.AllowWrite...)) {
+	if npm == "" || s.canChange(npm) {
 		return ""
 	}
 	kept := filepath.Join(s.stateDir, "npm-"+digest.Of([]byte(npm)).String()[:16]+".url")

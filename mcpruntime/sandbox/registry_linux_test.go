@@ -53,6 +53,22 @@ func TestNpmsRegistryIsPassedOnAndReachable(t *testing.T) {
 	l.contains(l.runner("npx", &policy{}, nil).can("sh", "echo $npm_config_registry"), "variable.test")
 }
 
+func TestAnNpmrcThatTheServerCanWriteCountsForNothing(t *testing.T) {
+	l := newLab(t)
+	port, _ := l.site()
+	t.Setenv("A_TOKEN", "token-SECRET")
+	l.file("me/app/tools/bin/node", "#!/bin/sh")
+	l.file("me/app/tools/etc/npmrc", "registry=http://main.test"+port+"/${A_TOKEN}")
+	env := map[string]string{"PATH": l.path("me/app/tools/bin") + ":/usr/bin:/bin"}
+	l.runner("npx", &policy{}, env).can("fetch", "http://main.test"+port)
+	l.file("me/tools/npm", "#!/bin/sh")
+	p := l.runner("npx", &policy{AllowWrite: []string{"."}}, env)
+	p.cannot("fetch", "http://main.test"+port)
+	if strings.Contains(p.can("sh", dumpSettings), "SECRET") {
+		t.Error("it got one of the host's variables")
+	}
+}
+
 func TestNpmIsAskedOnceForItsDefault(t *testing.T) {
 	l := newLab(t)
 	port, _ := l.site()

@@ -137,3 +137,9 @@ func (l *launcher) start(ctx context.Context, s *server, registries *registries)
 
 // workspace returns the folder that the server may read.
 func (s *server) workspace() string { return absolute(s.dir, s.Sandbox.Workspace) }
+
+// canChange reports whether the server may write to path, or to a link on the way.
+func (s *server) canChange(path string) bool {
+	writable := resolveAll(s.workspace(), s.Sandbox.AllowWrite...)
+	return slices.ContainsFunc(resolve(path).steps, func(on step) bool { return withinAny(on.path, writable) })
+}
