@@ -73,25 +73,31 @@ func readDir(dir string) []fs.DirEntry {
 }
 
 // gitFiles returns the hooks and config of the repository whose work tree is dir, if there is one.
-func gitFiles(dir string, writable []resolved) []string {
+func gitFiles(dir string, writable []resolved) (files []string) {
 	gitDir := dir + "/.git"
 	info, err := os.Stat(gitDir)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil
-	case info.IsDir():
-		return gitDirFiles(gitDir, dir, writable)
 	}
-	// A linked work tree or a submodule has a file that names its directory.
-	files := []string{gitDir}
-	if target, ok := strings.CutPrefix(strings.TrimSpace(head(gitDir, 4096)), "gitdir: "); ok {
-		gitDir = absolute(dir, target)
-		if common := strings.TrimSpace(head(gitDir+"/commondir", 4096)); common != "" {
-			gitDir = absolute(gitDir, common)
+	if !info.IsDir() { // A linked work tree or a submodule has a file that names its directory.
+		files = append(files, gitDir)
+		target, ok := strings.CutPrefix(strings.TrimSpace(head(gitDir, 4096)), "gitdir: ")
+		if !ok {
+			return files
 		}
-		files = append(files, gitDirFiles(gitDir, dir, writable)...)
+		gitDir = absolute(dir, target)
 	}
-	return files
+	// Git takes hooks and config from the folder that commondir names. A missing one
+	// cannot be made in order to guard it, as hooks is: git fails on an empty one,
+	// and with any other it ignores core.worktree and core.bare.
+	if common := strings.TrimSpace(head(gitDir+"/commondir", 4096)); common != "" {
+		files = append(files, gitDir+"/commondir")
+		files = append(files, gitDirFiles(absolute(gitDir, common), dir, writable)...)
+		if !info.IsDir() {
+			return append(files, gitDir+"/config.worktree")
+		}
+	}
+	return append(files, gitDirFiles(gitDir, dir, writable)...)
 }
 
 func gitDirFiles(gitDir, workTree string, writable []resolved) []string {

@@ -148,6 +148,25 @@ func TestItCannotChangeWhatWouldLetItOut(t *testing.T) {
 	p.stopped("sh", append(changes, attempts...)...)
 }
 
+func TestARepositorysCommonDirIsFollowedAndKept(t *testing.T) {
+	l := newLab(t)
+	l.file("me/app/.git/commondir", "../common\n")
+	l.file("me/app/common/config", "")
+	l.file("me/app/common/hooks/pre-commit", "")
+	l.start(&policy{AllowWrite: []string{"."}}).stopped("write", ".git/commondir", "common/config", "common/hooks/pre-commit")
+}
+
+// The manual gives this as the way to stop a first .git/commondir.
+func TestDenyingGitsFolderStopsNewFilesInIt(t *testing.T) {
+	l := newLab(t)
+	l.file("me/app/.git/HEAD", "")
+	l.file("me/app/.git/config", "")
+	p := l.start(&policy{AllowWrite: []string{"."}, DenyWrite: []string{".git"}})
+	p.can("sh", "cat .git/HEAD && touch main.go")
+	p.stopped("write", ".git/commondir", ".git/config.worktree", ".git/HEAD")
+	p.stopped("sh", "mv .git aside")
+}
+
 func TestAGuardOutlastsTheHostsEdits(t *testing.T) {
 	l := newLab(t)
 	l.file("me/app/.mcp.json", "{}")
