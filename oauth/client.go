@@ -172,6 +172,12 @@ func (c *Client) Close() error {
 	return c.unsaved
 }
 
+func (c *Client) setUnsaved(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unsaved = err
+}
+
 // hold makes Close wait for a call of c.work.Done. It reports false after Close.
 func (c *Client) hold() bool {
 	c.mu.Lock()

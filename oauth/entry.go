@@ -123,6 +123,41 @@ func (e *entry) touch() {
 	e.view.Store(&v)
 }
 
+// addUnsaved applies an edit to the view, and keeps it until it is saved.
+func (e *entry) addUnsaved(change edit) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.unsaved = append(e.unsaved, change)
+	e.clock++
+	e.publishLocked(change(e.current()), e.clock)
+}
+
+// saved notes that the store holds rec, which includes the first count unsaved edits.
+func (e *entry) saved(count int, rec *record) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.unsaved = slices.Delete(e.unsaved, 0, count)
+	e.clock++
+	e.publishLocked(applyAll(e.unsaved, rec), e.clock)
+}
+
+// beginSaving reports whether the caller is the one to save in the background.
+func (e *entry) beginSaving() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	first := !e.saving
+	e.saving = true
+	return first
+}
+
+// endSaving reports whether saving has ended: nothing is left, or giveUp is set.
+func (e *entry) endSaving(giveUp bool) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.saving = !giveUp && len(e.unsaved) > 0
+	return !e.saving
+}
+
 // read returns the stored record, which may be nil, and its bytes.
 func (s *server) read(ctx context.Context) (*record, []byte, error) {
 	data, err := s.c.store.Load(ctx, s.e.key)
@@ -216,11 +251,7 @@ func (s *server) update(ctx context.Context, more ...edit) (*record, error) {
 				continue
 			}
 		}
-		e.mu.Lock()
-		e.unsaved = slices.Delete(e.unsaved, 0, len(edits))
-		e.clock++
-		e.publishLocked(applyAll(e.unsaved, rec), e.clock)
-		e.mu.Unlock()
+		e.saved(len(edits), rec)
 		return rec, nil
 	}
 	return nil, s.fail(StepStore, unavailable(ctx.Err()))
@@ -237,25 +268,16 @@ func (s *server) updateDetached(more ...edit) (*record, error) {
 // If the store fails, commit returns the record as this process sees it along
 // with the error, and saving goes on in the background. The caller holds the Client.
 func (s *server) commit(change edit) (*record, error) {
-	e := s.e
-	e.mu.Lock()
-	e.unsaved = append(e.unsaved, change)
-	e.clock++
-	e.publishLocked(change(e.current()), e.clock)
-	e.mu.Unlock()
-
+	s.e.addUnsaved(change)
 	rec, err := s.updateDetached()
 	if err == nil {
 		return rec, nil
 	}
 	s.log.Warn("oauth: a login could not be saved; it is kept in memory and saving will be retried", "error", err)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if !e.saving {
-		e.saving = true
+	if s.e.beginSaving() {
 		s.c.work.Go(s.keepSaving)
 	}
-	return e.current(), err
+	return s.e.current(), err
 }
 
 // keepSaving retries well within a lease, so that once the store is back the
@@ -269,15 +291,10 @@ func (s *server) keepSaving() {
 		}
 		_, err := s.updateDetached()
 		lost := err != nil && !giveUp.IsZero() && time.Now().After(giveUp)
-		s.e.mu.Lock()
-		done := lost || len(s.e.unsaved) == 0
-		s.e.saving = !done
-		s.e.mu.Unlock()
+		done := s.e.endSaving(lost)
 		if lost {
 			s.log.Error("oauth: closing with a login unsaved; a new one may be needed", "error", err)
-			s.c.mu.Lock()
-			s.c.unsaved = fmt.Errorf("a login was left unsaved, and a new one may be needed: %w", err)
-			s.c.mu.Unlock()
+			s.c.setUnsaved(fmt.Errorf("a login was left unsaved, and a new one may be needed: %w", err))
 		}
 		if done {
 			return

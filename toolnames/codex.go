@@ -28,7 +28,8 @@ func codexNames(ids []ID, prefix string, limit int) []Name {
 
 	for _, t := range clashing(tools, 0, func(t *codexTool) (string, string) { return t.namespace, t.nsKey }) {
 		stem, trailing := strings.CutSuffix(t.namespace, separator)
-		if t.namespace = stem + codexHash(t.nsKey); trailing {
+		t.namespace = stem + codexHash(t.nsKey)
+		if trailing {
 			t.namespace += separator
 		}
 	}

@@ -12,7 +12,8 @@ import (
 )
 
 func (d *dialog) run() elicitation.Response {
-	if d.p.dropStaleLine(); d.p.pending != nil {
+	d.p.dropStaleLine()
+	if d.p.pending != nil {
 		// The person may be halfway through answering the last question.
 		d.ask("There is a new question. Press Enter to see it: ")
 	}

@@ -73,6 +73,26 @@ func (k *call) settle(result json.RawMessage, err *Error) {
 	close(k.done)
 }
 
+// reportProgress reports whether the caller was still listening.
+func (k *call) reportProgress(report Progress) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.progress != nil {
+		k.progress(report)
+	}
+	return k.progress != nil
+}
+
+// acknowledge passes on the first acknowledgement of a subscription.
+func (k *call) acknowledge(granted json.RawMessage) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if acknowledged := k.acknowledged; acknowledged != nil {
+		k.acknowledged = nil
+		acknowledged(granted)
+	}
+}
+
 func (k *call) endCallbacks() {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -144,7 +144,8 @@ func (c *Client) checkSilence(took time.Duration) {
 		for _, method := range []string{c.pingMethod(), c.harmlessMethod("")} {
 			ctx, cancel := context.WithTimeout(c.life, timeout/2)
 			_, err := c.call(ctx, c.dialect, &Request{Method: method, fresh: true}, nil)
-			if cancel(); err == nil || err.Kind != KindCanceled {
+			cancel()
+			if err == nil || err.Kind != KindCanceled {
 				return nil
 			}
 		}

@@ -122,15 +122,7 @@ func (c *Client) receiveProgress(params json.RawMessage) bool {
 		}
 	}
 	k := c.inFlight(transport.ParseID(token))
-	if k == nil {
-		return false
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.progress != nil {
-		k.progress(report)
-	}
-	return k.progress != nil
+	return k != nil && k.reportProgress(report)
 }
 
 func (c *Client) receiveAcknowledged(params json.RawMessage, via *transport.Outgoing) {
@@ -139,12 +131,7 @@ func (c *Client) receiveAcknowledged(params json.RawMessage, via *transport.Outg
 		id = via.ID
 	}
 	if k := c.inFlight(id); k != nil {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if acknowledged := k.acknowledged; acknowledged != nil {
-			k.acknowledged = nil
-			acknowledged(rawjson.Get(params, "notifications"))
-		}
+		k.acknowledge(rawjson.Get(params, "notifications"))
 	}
 }
 

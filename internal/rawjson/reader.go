@@ -25,7 +25,8 @@ func (r *Reader) Value() json.RawMessage { return r.Read(func() {}) }
 // Members or Elements. What descend leaves unread is skipped.
 func (r *Reader) Read(descend func()) json.RawMessage {
 	start := r.at
-	if descend(); r.at == start {
+	descend()
+	if r.at == start {
 		r.at = valueEnd(r.text, start)
 	}
 	return r.text[start:r.at:r.at]

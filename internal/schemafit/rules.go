@@ -50,7 +50,7 @@ const (
 	noReferences
 )
 
-// Usage counts what strict modes ration.
+// Usage counts what strict modes limit.
 type Usage struct {
 	// Optional and Unions count properties that are optional, and that have
 	// several types or alternatives.

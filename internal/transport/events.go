@@ -129,7 +129,8 @@ func (p *eventParser) endName() (settled bool) {
 // endLine reports false if emit did.
 func (p *eventParser) endLine(emit func(string, frame) bool) bool {
 	if !p.inValue {
-		if p.endName(); len(p.name) == 0 {
+		p.endName()
+		if len(p.name) == 0 {
 			return p.endEvent(emit)
 		}
 	}

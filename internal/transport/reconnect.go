@@ -127,7 +127,8 @@ func (g *standaloneStream) read() (silent bool, err *Error) {
 	defer cancel()
 	watch, lastID := g.watchLasting(cancel), g.events.lastID
 	resp, err := g.getStream(ctx, lastID, watch.fresh)
-	if g.tried(); err != nil {
+	g.tried()
+	if err != nil {
 		return watch.stop(), err
 	}
 	defer resp.Body.Close()

@@ -200,7 +200,8 @@ func (s *Streamable) readAnswerStream(x *exchange, resp *http.Response, out *Out
 		}
 		// A server that names a delay is being polled, and may have nothing to say.
 		if events.lastID != before || events.hasRetry {
-			if backoff.Reset(); closed && out.Polled != nil {
+			backoff.Reset()
+			if closed && out.Polled != nil {
 				out.Polled()
 			}
 		}

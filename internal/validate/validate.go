@@ -14,6 +14,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
+	"github.com/mcpmoor/mcpmoor/internal/panics"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
@@ -79,33 +80,34 @@ func (s *Schema) validateFully(instance json.RawMessage) (err error) {
 	if !affordable(s.doc, full, value, len(instance)) {
 		return errUnchecked
 	}
-	defer func() {
-		if recover() != nil {
-			err = errUnchecked
+	if panics.Guard(nil, "the validator", func() error {
+		if invalid, ok := errors.AsType[*jsonschema.ValidationError](full.Validate(value)); ok {
+			err = explain(s.doc, value, invalid)
 		}
-	}()
-	if invalid, ok := errors.AsType[*jsonschema.ValidationError](full.Validate(value)); ok {
-		return explain(s.doc, value, invalid)
+		return nil
+	}) != nil {
+		return errUnchecked
 	}
-	return nil
+	return err
 }
 
 // compile returns nil for a schema that the library refuses, such as a loop of references.
-func compile(doc *document) (compiled *jsonschema.Schema) {
-	defer func() {
-		if recover() != nil {
-			compiled = nil
-		}
-	}()
+func compile(doc *document) *jsonschema.Schema {
 	const location = "mem:///schema"
 	c := jsonschema.NewCompiler()
 	c.Draft = jsonschema.Draft2020
 	c.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("references are never fetched") }
-	text, err := json.Marshal(doc.root)
-	if err != nil || c.AddResource(location, bytes.NewReader(text)) != nil {
-		return nil
-	}
-	if compiled, err = c.Compile(location); err != nil {
+	compiled, err := panics.GuardValue(nil, "the schema compiler", func() (*jsonschema.Schema, error) {
+		text, err := json.Marshal(doc.root)
+		if err != nil {
+			return nil, err
+		}
+		if err := c.AddResource(location, bytes.NewReader(text)); err != nil {
+			return nil, err
+		}
+		return c.Compile(location)
+	})
+	if err != nil {
 		return nil
 	}
 	return compiled

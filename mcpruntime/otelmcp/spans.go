@@ -16,28 +16,28 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
-// A flight is a call inside the hook.
-type flight struct {
+// An activeCall is a call inside the hook.
+type activeCall struct {
 	id   string
 	span trace.Span
 	sent atomic.Pointer[time.Time] // nil until the request is about to leave
 }
 
-type flightKey struct{}
+type activeCallKey struct{}
 
 func (t *Telemetry) hook(ctx context.Context, call *mcpruntime.Call, next mcpruntime.ToolExecutor) (*mcpruntime.Result, error) {
 	info := &mcpruntime.CallInfo{ID: call.ID, TurnID: call.TurnID, Target: call.Target(), Arguments: call.Arguments}
 	t.traced.add(call.Session(), info.ID)
 	ctx, span := t.start(ctx, call.Session(), info, time.Now())
 	defer span.End()
-	f := &flight{id: info.ID, span: span}
+	active := &activeCall{id: info.ID, span: span}
 
-	res, err := next.CallTool(context.WithValue(ctx, flightKey{}, f), call)
+	res, err := next.CallTool(context.WithValue(ctx, activeCallKey{}, active), call)
 	failure := err
 	if err == nil {
 		failure = res.Err
 	}
-	if sent := f.sent.Load(); sent != nil {
+	if sent := active.sent.Load(); sent != nil {
 		t.metrics.recordOperation(ctx, &info.Target, time.Since(*sent), failure)
 	}
 	t.describeEnd(span, res, failure)
@@ -47,9 +47,9 @@ func (t *Telemetry) hook(ctx context.Context, call *mcpruntime.Call, next mcprun
 // sending is the MetaFunc. It runs after approval, so it also marks where the
 // person's time ends and the server's begins.
 func (t *Telemetry) sending(ctx context.Context, req *mcpruntime.MetaRequest) (map[string]json.RawMessage, error) {
-	if f, ok := ctx.Value(flightKey{}).(*flight); ok && f.id == req.Call.ID {
-		f.sent.Store(new(time.Now()))
-		f.span.AddEvent("mcpmoor.send")
+	if active, ok := ctx.Value(activeCallKey{}).(*activeCall); ok && active.id == req.Call.ID {
+		active.sent.Store(new(time.Now()))
+		active.span.AddEvent("mcpmoor.send")
 	}
 	carrier := propagation.MapCarrier{}
 	t.opts.Propagator.Inject(ctx, carrier)

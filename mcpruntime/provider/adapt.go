@@ -10,12 +10,12 @@ import (
 
 // Adapt rewrites each tool's schema for the provider. In a strict dialect a tool
 // that cannot be strict is adapted as not strict, with a note that says why.
-// Where strict tools are rationed the earlier ones get the ration, so adding a
+// Where strict tools are limited the earlier ones get the budget, so adding a
 // tool at the end changes no other.
 func (d *Dialect) Adapt(tools []mcpruntime.Tool) []mcpruntime.Adaptation {
-	var left *ration
-	if d.ration != nil {
-		left = new(*d.ration)
+	var left *budget
+	if d.budget != nil {
+		left = new(*d.budget)
 	}
 	var w schemafit.Workspace
 	adapted := make([]mcpruntime.Adaptation, len(tools))
@@ -25,7 +25,7 @@ func (d *Dialect) Adapt(tools []mcpruntime.Tool) []mcpruntime.Adaptation {
 	return adapted
 }
 
-func (d *Dialect) adapt(w *schemafit.Workspace, tool *mcpruntime.Tool, left *ration) mcpruntime.Adaptation {
+func (d *Dialect) adapt(w *schemafit.Workspace, tool *mcpruntime.Tool, left *budget) mcpruntime.Adaptation {
 	if err := d.names.check(tool); err != nil {
 		return mcpruntime.Adaptation{Err: err}
 	}
@@ -63,10 +63,10 @@ func paragraphs(first, second string) string {
 	return strings.TrimRight(first, " \n") + "\n\n" + second
 }
 
-// ration is what one request may spend on strict tools.
-type ration struct{ tools, optional, unions int }
+// budget is what one request may spend on strict tools.
+type budget struct{ tools, optional, unions int }
 
-func (d *Dialect) rewriteStrict(w *schemafit.Workspace, tool *mcpruntime.Tool, left *ration) (*schemafit.Result, error) {
+func (d *Dialect) rewriteStrict(w *schemafit.Workspace, tool *mcpruntime.Tool, left *budget) (*schemafit.Result, error) {
 	if left != nil && left.tools == 0 {
 		return nil, errors.New("the request already has as many strict tools as it may")
 	}
@@ -79,6 +79,6 @@ func (d *Dialect) rewriteStrict(w *schemafit.Workspace, tool *mcpruntime.Tool, l
 	case res.Usage.Unions > left.unions:
 		return nil, errors.New("the request's strict tools would have too many parameters with a choice of types")
 	}
-	*left = ration{left.tools - 1, left.optional - res.Usage.Optional, left.unions - res.Usage.Unions}
+	*left = budget{left.tools - 1, left.optional - res.Usage.Optional, left.unions - res.Usage.Unions}
 	return res, nil
 }

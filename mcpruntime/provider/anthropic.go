@@ -41,7 +41,7 @@ func Anthropic(options *AnthropicOptions) *Dialect {
 		wire: anthropicWire{native: !o.NoNativeDeferral},
 	}
 	if o.Strict {
-		d.strict, d.ration = schemafit.AnthropicStrict, &ration{tools: 20, optional: 24, unions: 16}
+		d.strict, d.budget = schemafit.AnthropicStrict, &budget{tools: 20, optional: 24, unions: 16}
 	}
 	return d
 }

@@ -15,9 +15,9 @@ import (
 type Dialect struct {
 	info  mcpruntime.DialectInfo
 	rules *schemafit.Rules
-	// strict, if set, is tried before rules, while the request's ration lasts.
+	// strict, if set, is tried before rules, while the request's budget lasts.
 	strict *schemafit.Rules
-	ration *ration
+	budget *budget
 	names  nameRules
 	media  mediaRules
 	wire   wire

@@ -16,8 +16,8 @@ import (
 
 // How long after a conversation opens its servers are waited for.
 const (
-	handshakePatience = 2 * time.Second // for their instructions
-	listPatience      = 4 * time.Second // for their lists
+	maxHandshakeWait = 2 * time.Second // for their instructions
+	maxListWait      = 4 * time.Second // for their lists
 )
 
 // A server that starts late may have any of these, so they are always offered.
@@ -42,7 +42,7 @@ func (c *conversation) discover(ctx context.Context, _ *request) (json.RawMessag
 
 // instructions joins the servers', and says which of them need a login.
 func (c *conversation) instructions(ctx context.Context) member {
-	c.waitUntil(ctx, c.opened.Add(handshakePatience), func() bool { return len(c.session.PeekCatalog().Starting()) == 0 })
+	c.waitUntil(ctx, c.opened.Add(maxHandshakeWait), func() bool { return len(c.session.PeekCatalog().Starting()) == 0 })
 	var parts []string
 	statuses := c.session.Status()
 	for _, s := range statuses {

@@ -71,13 +71,13 @@ type listEntry struct {
 
 // freshness says which lists are read again, and how long they are waited for.
 type freshness struct {
-	always   bool          // else only those that have changed, and only unknown ones are waited for
-	patience time.Duration // from when a reading began
+	always  bool          // else only those that have changed, and only unknown ones are waited for
+	maxWait time.Duration // from when a reading began
 }
 
 var (
-	forListing = freshness{always: true, patience: listPatience - time.Second}
-	forRouting = freshness{patience: 500 * time.Millisecond}
+	forListing = freshness{always: true, maxWait: maxListWait - time.Second}
+	forRouting = freshness{maxWait: 500 * time.Millisecond}
 )
 
 // get returns the lists of the servers that may have these kinds, by kind and then by
@@ -87,7 +87,7 @@ func (l *lists) get(ctx context.Context, how freshness, statuses []mcpruntime.Se
 	for _, kind := range kinds {
 		for _, status := range offering(statuses, kind.capability) {
 			if done, began := l.refresh(listKey{kind, status.Name}, status.Epoch, how.always); done != nil {
-				waits = append(waits, func() { _ = wait.SleepOr(ctx, time.Until(began.Add(how.patience)), done) })
+				waits = append(waits, func() { _ = wait.SleepOr(ctx, time.Until(began.Add(how.maxWait)), done) })
 			}
 		}
 	}

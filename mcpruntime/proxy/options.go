@@ -19,7 +19,8 @@ import (
 func sessionOptions(c *conversation, given *mcpruntime.SessionOptions) *mcpruntime.SessionOptions {
 	o, p := *given, c.proxy
 	capabilities, looped := markAsRelayed(c.capabilities, o.Servers)
-	if c.looped = looped; looped {
+	c.looped = looped
+	if looped {
 		p.opts.Logger.Warn(errLoop.Error())
 		o.Servers, o.Tools = nil, nil
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// rootsPatience is how long a server has to ask again, once told that the roots have changed.
-	rootsPatience = time.Second
+	// maxRootsWait is how long a server has to ask again, once told that the roots have changed.
+	maxRootsWait = time.Second
 	// rootsSettling lets it apply them, which it does not acknowledge.
 	rootsSettling = 100 * time.Millisecond
 )
@@ -74,7 +74,7 @@ func (c *conversation) supplyRoots(ctx context.Context, k *call) {
 	}
 	c.roots.learn(roots)
 	c.rootsChanged(ctx)
-	_ = wait.SleepOr(ctx, rootsPatience, served)
+	_ = wait.SleepOr(ctx, maxRootsWait, served)
 	c.roots.answer(k.server) // One that has not asked again does not hold up its next call too.
 	_ = wait.Sleep(ctx, rootsSettling)
 }

@@ -119,7 +119,8 @@ func (s *stdioConn) receive(ctx context.Context, line []byte) {
 	}
 	respond := func() {
 		responses := serve()
-		if out.close(); len(responses) > 0 {
+		out.close()
+		if len(responses) > 0 {
 			_ = s.write(encodeResponses(responses, batch))
 		}
 	}

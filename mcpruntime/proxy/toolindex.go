@@ -99,7 +99,7 @@ func (c *conversation) findTool(ctx context.Context, name string) (found *tool) 
 	}
 	c.waitUntil(ctx, time.Now().Add(time.Hour), look) // Each server has its own start-up timeout.
 	if found != nil {                                 // One that would win a clash gets a moment.
-		c.waitUntil(ctx, c.opened.Add(handshakePatience), func() bool { return look() && (len(starting) == 0 || starting[0] > found.Server) })
+		c.waitUntil(ctx, c.opened.Add(maxHandshakeWait), func() bool { return look() && (len(starting) == 0 || starting[0] > found.Server) })
 	}
 	return found
 }

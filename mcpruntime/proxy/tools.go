@@ -27,9 +27,9 @@ const (
 
 func (c *conversation) listTools(ctx context.Context, r *request) (json.RawMessage, error) {
 	// Later listings wait only for a list that is being read again.
-	patient, cancel := context.WithTimeout(ctx, max(time.Until(c.opened.Add(listPatience)), time.Second))
+	bounded, cancel := context.WithTimeout(ctx, max(time.Until(c.opened.Add(maxListWait)), time.Second))
 	defer cancel()
-	if _, err := c.session.Catalog(patient); err != nil {
+	if _, err := c.session.Catalog(bounded); err != nil {
 		return nil, err
 	}
 	var definitions []json.RawMessage

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// turnPatience is how long a call waits for its turn at a server that has never asked anything.
-const turnPatience = time.Second
+// maxTurnWait is how long a call waits for its turn at a server that has never asked anything.
+const maxTurnWait = time.Second
 
 // turns lets one call at a time run on a legacy server, so that a question which names
 // no call can be tied to one. A call that is held gives up its turn.
@@ -33,7 +33,7 @@ func (c *conversation) takeTurn(ctx context.Context, server string) (end func(),
 }
 
 func (t *turns) take(ctx context.Context, server string) (end func(), _ error) {
-	turn, timer := t.of(server), time.NewTimer(turnPatience)
+	turn, timer := t.of(server), time.NewTimer(maxTurnWait)
 	defer timer.Stop()
 	for {
 		select {

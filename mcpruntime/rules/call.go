@@ -52,7 +52,8 @@ type call struct {
 }
 
 func (c *call) begin(proposed *mcpruntime.ProposedCall, place toolargs.Place, withArguments bool) {
-	if c.ProposedCall, c.place = proposed, place; withArguments {
+	c.ProposedCall, c.place = proposed, place
+	if withArguments {
 		c.members = toolargs.AppendMembers(c.members, proposed.Arguments)
 	}
 }
