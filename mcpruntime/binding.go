@@ -39,11 +39,14 @@ func newBinding(set *serverSet, declared *Server, previous *binding) (_ *binding
 func (b *binding) declaration() declaration { return declaration{b.server, b.handle.Identity()} }
 
 // running describes the binding for planReload. Nil gives nil.
-func (b *binding) running() *runningServer {
+func (b *binding) running(successor *binding) *runningServer {
 	if b == nil {
 		return nil
 	}
-	return &runningServer{b.declaration(), b.handle.State().Phase == pool.Failed, b.handle.HasSubscriptions()}
+	return &runningServer{
+		declaration: b.declaration(), failed: b.handle.State().Phase == pool.Failed,
+		subscribed: b.handle.HasSubscriptions(), moved: !b.handle.SameConn(successor.handle),
+	}
 }
 
 func (b *binding) status(st *pool.State) ServerStatus {

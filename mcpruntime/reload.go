@@ -13,6 +13,9 @@ type declaration struct {
 type runningServer struct {
 	declaration
 	failed, subscribed bool
+	// moved says that its successor got another connection. That can happen to an
+	// unchanged one, when a shared server has been kept for another conversation.
+	moved bool
 }
 
 // reloadStep is what a reload does about one declaration.
@@ -28,7 +31,7 @@ func planReload(old *runningServer, next declaration) reloadStep {
 	if !server.usable() {
 		return reloadStep{}
 	}
-	keep := old != nil && old.server.usable() && old.identity == next.identity && old.server.scope() == server.scope()
+	keep := old != nil && !old.moved && old.server.usable() && old.identity == next.identity && old.server.scope() == server.scope()
 	wanted := !server.Lazy || server.Required || old != nil && old.subscribed
 	// One that is kept has been started before, and may have been cancelled since.
 	return reloadStep{keep: keep, start: wanted && (!keep || old.server.Lazy || old.failed)}

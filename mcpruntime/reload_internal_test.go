@@ -26,6 +26,7 @@ func TestPlanReload(t *testing.T) {
 		"unchanged":               {up(Server{}), plain, reloadStep{keep: true}},
 		"default scope spelt out": {up(Server{}), declare(Server{Sharing: PerSession}, 1), reloadStep{keep: true}},
 		"unchanged, but failed":   {&runningServer{declaration: plain, failed: true}, plain, reloadStep{keep: true, start: true}},
+		"unchanged, but moved":    {&runningServer{declaration: plain, moved: true}, plain, reloadStep{start: true}},
 		"no longer lazy":          {up(Server{Lazy: true}), plain, reloadStep{keep: true, start: true}},
 		"changed":                 {up(Server{}), declare(Server{}, 2), reloadStep{start: true}},
 		"changed and lazy":        {up(Server{}), declare(Server{Lazy: true}, 2), reloadStep{}},

@@ -160,6 +160,21 @@ func TestTheOnlySenderKeepsASharedProcess(t *testing.T) {
 	}
 }
 
+// Nothing else would start it for a Session that only waits for updates.
+func TestAReloadThatLeavesASharedProcessStartsAnother(t *testing.T) {
+	server, c := child(t, "pipeline/late")
+	rigs := sharers(t, server, c.Notes, 2)
+	rigs[0].asks("now")
+	rigs[1].reload(func(*mcpruntime.Server) {})
+	if state := rigs[1].Status()[0].State; state == mcpruntime.StateNotStarted {
+		t.Fatalf("after the reload it is %s", state)
+	}
+	until(t, "it is connected", func() bool { return rigs[1].Status()[0].State == mcpruntime.StateConnected })
+	if pids := c.Noted("pids"); len(pids) != 2 {
+		t.Errorf("processes %v, want two", pids)
+	}
+}
+
 func TestQuestionsOnASharedHTTPSession(t *testing.T) {
 	scenario := lateAsker()
 	// Late questions are pushed on the standing stream, which belongs to no call.

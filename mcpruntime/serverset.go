@@ -113,7 +113,7 @@ func (set *serverSet) replaceLocked(servers []Server) error {
 
 	steps := make([]reloadStep, len(next))
 	for i, b := range next {
-		steps[i] = planReload(findBinding(old, b.server.Name).running(), b.declaration())
+		steps[i] = planReload(findBinding(old, b.server.Name).running(b), b.declaration())
 		steps[i].start = steps[i].start && b.handle.Start()
 	}
 	set.bindings.Store(&next)

@@ -16,5 +16,6 @@
 // Each lock is taken only by its own type's methods. They nest in this order:
 // Handle, Pool, conn, reconnector, handleSet, and then whatever a Subscriber
 // takes. All others are leaves. No I/O and no host code runs under any of them,
-// except that listCache orders its writes.
+// except that listCache orders its writes, and that a Subscriber may call host
+// functions which are documented not to block (a Relay's Notify, a Guard's Screen).
 package pool

@@ -69,6 +69,9 @@ func (h *Handle) attach(previous *Handle) error {
 	return nil
 }
 
+// SameConn reports whether two Handles use one connection, or both have none.
+func (h *Handle) SameConn(other *Handle) bool { return h.conn.Load() == other.conn.Load() }
+
 // RootsChanged tells a connected legacy server to ask for the roots again.
 func (h *Handle) RootsChanged() {
 	if c := h.conn.Load(); c != nil {

@@ -123,7 +123,7 @@ type Owner struct {
 
 // Subscriber hears what happens on a Handle's connection. Its methods run under
 // the connection's locks, which is what keeps their order. They must not block,
-// and may call only the Handle's State, Login and Visible.
+// and may call only the Handle's State, Login, Refusals and Visible.
 type Subscriber interface {
 	// Answerer gets the server's requests that come with no request of ours. It alone
 	// runs under no lock, and may block.
