@@ -3,9 +3,14 @@ package mcpruntime
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/history"
 )
 
 // ToolExecutor runs tool calls. A [Session] is one, and so is the
@@ -92,6 +97,14 @@ func (c *Call) Target() Target {
 	return c.run.info.Target
 }
 
+// script returns the run of the call's Parent, or nil.
+func (c *Call) script() *run {
+	if c.Parent == nil {
+		return nil
+	}
+	return c.Parent.run
+}
+
 // Model describes the model that issued a call.
 type Model struct {
 	// Name is the provider's name for it.
@@ -154,6 +167,78 @@ func (r *Result) Text() string {
 		}
 	}
 	return strings.Join(texts, "\n")
+}
+
+// HistoryItem returns the record of a call for a stored conversation, given the
+// Result that the Session returned or put in an event. It holds a
+// [history.Preview] of the whole result, as hooks left it. A paused call is in
+// progress. Arguments that are not JSON are kept as a string.
+func (r *Result) HistoryItem() history.Item {
+	item := history.Item{ID: r.CallID, Status: history.ItemCompleted}
+	if c := r.Call; c != nil {
+		t := &c.Target
+		item.TurnID, item.Server, item.Tool, item.ConnectorID, item.WidgetURI = c.TurnID, t.Server, t.Tool, t.Connector.ID, t.Widget
+		if item.Tool == "" { // The model named no known tool.
+			item.Tool = t.Name
+		}
+		if json.Valid(c.Arguments) {
+			item.Arguments = slices.Clone(c.Arguments)
+		} else if len(c.Arguments) > 0 {
+			item.Arguments = rawjson.Quote(string(c.Arguments))
+		}
+	}
+	if errors.Is(r.Err, ErrPaused) {
+		item.Status = history.ItemInProgress
+		return item
+	}
+	if r.Err != nil {
+		item.Status, item.Error = history.ItemFailed, r.Err.Error()
+	}
+	blocks := r.Full
+	if blocks == nil {
+		blocks = r.Content
+	}
+	if r.Err == nil || errors.Is(r.Err, ErrTool) {
+		item.Result, _ = history.Preview(resultJSON(r, blocks), nil)
+	}
+	return item
+}
+
+// resultJSON writes a result in the protocol's form. It leaves out what is not JSON.
+func resultJSON(r *Result, blocks []mcp.Content) json.RawMessage {
+	out := []byte(`{"content":[`)
+	for _, block := range blocks {
+		if encoded, err := json.Marshal(block); err == nil {
+			if out[len(out)-1] != '[' {
+				out = append(out, ',')
+			}
+			out = append(out, encoded...)
+		}
+	}
+	out = append(out, ']')
+	if json.Valid(r.Structured) {
+		out = append(append(out, `,"structuredContent":`...), r.Structured...)
+	}
+	if json.Valid(r.Meta) {
+		out = append(append(out, `,"_meta":`...), r.Meta...)
+	}
+	if r.Err != nil {
+		out = append(out, `,"isError":true`...)
+	}
+	return append(out, '}')
+}
+
+// inlineMark returns the Meta for a copy of a result that keeps only its text.
+// Any _meta counts, since it may name a widget.
+func inlineMark(r *Result) json.RawMessage {
+	rich := r.Structured != nil || r.Meta != nil || slices.ContainsFunc(r.Full, func(block mcp.Content) bool {
+		text, ok := block.(*mcp.TextContent)
+		return !ok || text.Annotations != nil
+	})
+	if !rich {
+		return nil
+	}
+	return rawjson.Set(nil, history.InlineKey, []byte("true"))
 }
 
 // TextResult returns a successful Result with one text block, for a host tool

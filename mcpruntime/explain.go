@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 )
 
@@ -64,21 +63,4 @@ func explainCall(ctx context.Context, s *Session, call *Call) (*Explanation, err
 		return nil, cmp.Or(stopReason(ctx), err)
 	}
 	return x, nil
-}
-
-// why words what clearanceOf decided.
-func (c clearance) why(ruling Ruling, mode ApprovalMode, policy Policy) string {
-	switch {
-	case c == neverCleared || c == clearedByRule || c == needsYes && ruling.Decision == DecisionAsk:
-		return ruling.String()
-	case c == cleared && policy.FullAccess:
-		return "full access needs no approval"
-	case c == cleared && mode == ApprovalApprove:
-		return `the approval mode is "approve"`
-	case c == cleared:
-		return "the tool's annotations say that it needs no approval"
-	case c == needsYes:
-		return fmt.Sprintf("the approval mode %q asks each time", mode)
-	}
-	return "the tool needs approval, which no rule or remembered approval gives"
 }

@@ -282,3 +282,21 @@ func (n *narrowGrants) picked(extent elicitation.Extent, whole Grant) Grant {
 	}
 	return whole
 }
+
+// scriptGrants are the tools that the person has allowed for the rest of one script.
+type scriptGrants struct {
+	mu  sync.Mutex
+	ids []string
+}
+
+func (g *scriptGrants) add(ids ...string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.ids = append(g.ids, ids...)
+}
+
+func (g *scriptGrants) list() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.ids)
+}

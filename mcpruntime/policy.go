@@ -1,6 +1,10 @@
 package mcpruntime
 
-import "github.com/mcpmoor/mcpmoor/internal/tooldef"
+import (
+	"fmt"
+
+	"github.com/mcpmoor/mcpmoor/internal/tooldef"
+)
 
 // Policy holds a Session's three independent switches. The zero Policy asks for
 // approval where a tool needs it, and lets servers ask questions.
@@ -97,6 +101,23 @@ func clearanceOf(rule Decision, mode ApprovalMode, h tooldef.Hints, p Policy) cl
 		return clearedByRule
 	}
 	return needsGrantOrYes
+}
+
+// why words what clearanceOf decided.
+func (c clearance) why(ruling Ruling, mode ApprovalMode, policy Policy) string {
+	switch {
+	case c == neverCleared || c == clearedByRule || c == needsYes && ruling.Decision == DecisionAsk:
+		return ruling.String()
+	case c == cleared && policy.FullAccess:
+		return "full access needs no approval"
+	case c == cleared && mode == ApprovalApprove:
+		return `the approval mode is "approve"`
+	case c == cleared:
+		return "the tool's annotations say that it needs no approval"
+	case c == needsYes:
+		return fmt.Sprintf("the approval mode %q asks each time", mode)
+	}
+	return "the tool needs approval, which no rule or remembered approval gives"
 }
 
 // needsApproval is the table of approval modes.

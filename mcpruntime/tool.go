@@ -100,6 +100,23 @@ type HostTool struct {
 	Scripts *ScriptOptions
 }
 
+// ScriptOptions marks a [HostTool] that calls other tools on the model's behalf, as
+// package codemode's does. It makes those calls with [Call.Parent] set. While it runs,
+// the Prompter gets one question at a time.
+type ScriptOptions struct {
+	// Describe returns what is added to the tool's Description. It is given the other
+	// tools that the model may call, as [Catalog.Unadapted] has them, and must not
+	// change them. Nil adds nothing.
+	Describe func(tools []Tool) string
+	// DescribeKey stands for all else that Describe depends on. Sessions that agree on
+	// it, and on their tools, share the result.
+	DescribeKey string
+	// Exclusive leaves servers' tools out of [Catalog.Tools].
+	Exclusive bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
+}
+
 // Dialect fits tools and results to one model provider. Package provider has
 // the implementations. A Dialect must be safe for concurrent use.
 type Dialect interface {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"strings"
 
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/digest"
@@ -220,6 +221,30 @@ func (b *viewBuilder) filter(entries []*entry, lists []listed) (shown, hidden []
 		}
 	}
 	return shown, hidden
+}
+
+// describeScriptTools completes the entries of the host's tools that run scripts.
+func (b *viewBuilder) describeScriptTools(host, shown []*entry) {
+	for _, e := range host {
+		if e.scripts == nil {
+			continue
+		}
+		b.view.scriptsOnly = b.view.scriptsOnly || e.scripts.Exclusive
+		if e.scripts.Describe == nil {
+			continue
+		}
+		var tools []Tool
+		for _, other := range slices.Concat(host, shown) {
+			if other.scripts == nil {
+				tools = append(tools, other.tool)
+			}
+		}
+		more, err := callback.Value(b.guard, "Describe", func() (string, error) { return e.scripts.Describe(tools), nil })
+		if err != nil {
+			b.view.problems = append(b.view.problems, Problem{Err: fmt.Errorf("host tool %q: %w", e.tool.Name, err)})
+		}
+		e.tool.Description = strings.TrimSpace(e.tool.Description + "\n\n" + more)
+	}
 }
 
 // adapt applies the dialect, and returns the entries that it can offer.
