@@ -156,6 +156,7 @@ func TestSearchAndDescribe(t *testing.T) {
 	for _, name := range []string{"s.list_rows", "tools.s.list-rows", "mcp__s__list-rows"} {
 		r.want("await describeTool('"+name+"')", "declare const tools: {\ns: {\n/** Lists the ledger. */\nlist_rows(args?: {n?: number}): Promise<{sum: number}>;\n};\n};")
 	}
+	r.want("const [hit] = await searchTools({query: 'ledger'}); (await describeTool(hit)).includes('list_rows(')", "true")
 	r.want("await describeTool('nope').catch(e => e.kind)", "not_found")
 }
 
@@ -166,11 +167,14 @@ func TestGlobals(t *testing.T) {
 		"const u = new URL('../b c?x=1&y=é#h', 'HTTPS://Example.com:443/a/z/'); u.searchParams.append('q', 'a b&'); u.port = 81; [u, u.origin, u.searchParams.get('y')]": `["https://example.com:81/a/b%20c?x=1&y=%C3%A9&q=a+b%26#h","https://example.com:81","é"]`,
 		"const p = new URLSearchParams({b: 1, a: '~'}); p.append('b', 2); p.set('b', 3); p.sort(); [String(p), p.size, URL.canParse('x')]":                               `["a=%7E&b=3",2,false]`,
 		"[btoa('a\\xff'), atob(' Yf8') === 'a\\xff']": `["Yf8=",true]`,
-		"const b = new TextEncoder().encode('é😀'); [b, new TextDecoder().decode(b), new TextDecoder().decode(new Uint8Array([255]))]": `[[195,169,240,159,152,128],"é😀","�"]`,
-		"const a = {m: new Map([[1, new Date(0)]])}; a.a = a; const b = structuredClone(a); [b.a === b, b.m !== a.m, b]":              `[true,true,{"m":{"1":"1970-01-01T00:00:00.000Z"},"a":"[circular]"}]`,
-		"/^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$/.test(crypto.randomUUID())":                           "true",
-		"[(1234567.5).toLocaleString(), new Date(0).toLocaleDateString('en-US', {timeZone: 'America/New_York'})]":                     `["1,234,567.5","12/31/1969"]`,
-		"new Intl.NumberFormat('en-US', {style: 'currency', currency: 'USD'}).format(3)":                                              "$3.00",
+		"const b = new TextEncoder().encode('é😀'); [b, new TextDecoder().decode(b), new TextDecoder().decode(new Uint8Array([255]))]":                                                                                        `[[195,169,240,159,152,128],"é😀","�"]`,
+		"const a = {m: new Map([[1, new Date(0)]])}; a.a = a; const b = structuredClone(a); [b.a === b, b.m !== a.m, b]":                                                                                                     `[true,true,{"m":{"1":"1970-01-01T00:00:00.000Z"},"a":"[circular]"}]`,
+		"/^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$/.test(crypto.randomUUID())":                                                                                                                  "true",
+		"[(1234567.5).toLocaleString(), new Date(0).toLocaleDateString('en-US', {timeZone: 'America/New_York'})]":                                                                                                            `["1,234,567.5","12/31/1969"]`,
+		"new Intl.NumberFormat('en-US', {style: 'currency', currency: 'USD'}).format(3)":                                                                                                                                     "$3.00",
+		"['b', 'Z', 'é', 'A', 'a', 'f', 'a10', 'a9'].sort((a, b) => a.localeCompare(b)).join()":                                                                                                                              "a,A,a10,a9,b,é,f,Z",
+		"[...['v1.9', 'v1.0.2'].map(s => 'v1.10'.localeCompare(s, 'en', {numeric: true})), ...['base', 'accent', 'variant', 'case'].flatMap(sensitivity => ['A', 'á'].map(s => s.localeCompare('a', 'en', {sensitivity})))]": "[1,1,0,0,0,1,1,1,1,0]",
+		"console.group('a'); console.assert(true, 'b'); console.assert(false); console.groupEnd(); await new Promise(r => setImmediate(r, 'c'))":                                                                             "a\nAssertion failed\nc",
 		"globalThis.atob = 1; [btoa('a'), atob]": `["YQ==",1]`,
 		"const seen = [], t = Date.now(); clearTimeout(setTimeout(() => seen.push('never'))); const i = setInterval(() => { seen.push('i'); clearInterval(i) }, 1);" +
 			"queueMicrotask(() => seen.push('m')); await new Promise(r => setTimeout(r, 20)); [seen, Date.now() - t >= 20]": `[["m","i"],true]`,
@@ -183,7 +187,7 @@ func TestGlobals(t *testing.T) {
 
 func TestNothingElseIsInReach(t *testing.T) {
 	r := setup{}.start(t)
-	const names = "require process fetch std os print XMLHttpRequest WebSocket hostSend hostLoad hostURL"
+	const names = "require process fetch std os print XMLHttpRequest WebSocket hostSend hostLoad hostCollate hostURL"
 	r.want("URL; '"+names+"'.split(' ').filter(name => name in globalThis)", "[]")
 	for _, module := range strings.Fields("os std ./rig_test.go") {
 		r.wantFailure("await import('"+module+"')", "could not load module")

@@ -7,9 +7,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"sync"
 	_ "time/tzdata" // A worker can open no file.
 
 	"github.com/nlnwa/whatwg-url/url"
+	"golang.org/x/text/collate"
+	"golang.org/x/text/language"
 	"modernc.org/quickjs/intl"
 )
 
@@ -30,6 +33,10 @@ func (s *script) load(args []any) (any, error) {
 	}
 	return nil, err
 }
+
+var english = sync.OnceValue(func() *collate.Collator { return collate.New(language.English) })
+
+func compareStrings(a, b string) int { return english().CompareString(a, b) }
 
 // decodeUTF8 leaves it to the engine to replace what is not UTF-8.
 func decodeUTF8(encoded string) string {

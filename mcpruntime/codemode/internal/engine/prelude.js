@@ -3,9 +3,9 @@
 // built-ins that it uses can harm only itself.
 (function () {
   'use strict';
-  const {hostSend: send, hostRandom, hostLoad} = globalThis;
+  const {hostSend: send, hostRandom, hostLoad, hostCollate} = globalThis;
   // The last two would show when garbage is collected, which a replay need not repeat.
-  for (const name of ['hostSend', 'hostRandom', 'hostLoad', 'WeakRef', 'FinalizationRegistry']) delete globalThis[name];
+  for (const name of ['hostSend', 'hostRandom', 'hostLoad', 'hostCollate', 'WeakRef', 'FinalizationRegistry']) delete globalThis[name];
   const {parse, stringify, rawJSON} = JSON;
   const {eval: evaluate, Promise} = globalThis;
 
@@ -25,6 +25,17 @@
     apply: date => new date(now()).toString(),
   });
   Math.random = hostRandom;
+
+  // The engine's own compares code points, which puts 'Z' before 'a'.
+  String.prototype.localeCompare = function (that, _, options) {
+    const {numeric, sensitivity} = options ?? {};
+    function key(text) {
+      if (numeric) text = text.replace(/\d+/g, digits => digits.padStart(32, '0'));
+      if (sensitivity === 'base' || sensitivity === 'case') text = text.normalize('NFD').replace(/[\u0300-\u036f]/g, '');
+      return sensitivity === 'base' || sensitivity === 'accent' ? text.toLowerCase() : text;
+    }
+    return hostCollate(key(String(this)), key(String(that)));
+  };
 
   // JSON, with large integers as BigInts.
   BigInt.prototype.toJSON = function () { return rawJSON(String(this)); };
@@ -181,11 +192,16 @@
 
   Object.assign(globalThis, {
     tools: namespace([]),
-    searchTools: query => request(SEARCH, String(query), new Error()),
-    describeTool: name => request(DESCRIBE, String(name), new Error()),
-    console: {log, info: log, warn: log, error: log, debug: log, dir: log, table: log},
+    searchTools: query => request(SEARCH, String(query?.query ?? query), new Error()),
+    describeTool: name => request(DESCRIBE, String(name?.name ?? name), new Error()),
+    console: {
+      log, info: log, warn: log, error: log, debug: log, dir: log, table: log, trace: log, group: log,
+      assert: (holds, ...values) => holds ? undefined : log('Assertion failed', ...values),
+      groupEnd() {}, time() {}, timeEnd() {},
+    },
     performance: {now: () => now() - began},
     setTimeout: addTimer(false), setInterval: addTimer(true), clearTimeout: clearTimer, clearInterval: clearTimer,
+    setImmediate: (callback, ...args) => addTimer(false)(callback, 0, ...args), clearImmediate: clearTimer,
     queueMicrotask: callback => void Promise.resolve().then(callback).catch(fail),
   });
 

@@ -65,6 +65,7 @@ func newScript(out *bufio.Writer) (_ *script, err error) {
 	err = errors.Join(err,
 		s.vm.RegisterHostFunc("hostSend", s.send),
 		s.vm.RegisterFunc("hostRandom", func() float64 { return s.random.Float64() }, false),
+		s.vm.RegisterFunc("hostCollate", compareStrings, false),
 		s.vm.RegisterHostFunc("hostLoad", s.load))
 	if err == nil {
 		s.deliver, err = s.vm.EvalBytecodeValue(prelude)
