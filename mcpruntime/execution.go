@@ -128,11 +128,14 @@ func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 // runOnServer makes one attempt. Once the call is sent, its error is a *pool.RequestError.
 func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 	s, call, server := x.s, x.call, l.binding.server
+	pausing := x.run.pausing
+	if err := pausing.relist(ctx, l); err != nil {
+		return nil, err
+	}
 	v, e, err := x.run.liveEntry(l)
 	if err != nil {
 		return nil, err
 	}
-	pausing := x.run.pausing
 	if err := pausing.beginAttempt(x, server, e); err != nil {
 		return nil, err
 	}

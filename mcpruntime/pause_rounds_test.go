@@ -208,6 +208,40 @@ func TestATaskThatItsServerForgotFailsAndIsNotStartedAgain(t *testing.T) {
 	r.wantActs("act")
 }
 
+func init() {
+	const task = `"taskId":"t1","status":"working","pollIntervalMs":10}`
+	var started atomic.Bool
+	scenarios["pause/task-in-memory"] = &testserver.Server{
+		Version: testserver.Modern,
+		Act: func(*testserver.Request) (string, error) {
+			started.Store(true)
+			return `{"resultType":"task",` + task, nil
+		},
+		Handlers: map[string]testserver.Handler{"tasks/get": func(*testserver.Request) (string, error) {
+			if !started.Load() {
+				return "", &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "no such task"}
+			}
+			return `{` + task, nil
+		}},
+	}
+}
+
+func TestAStdioServersTaskEndsWithItsProcess(t *testing.T) {
+	store := sharedPauses()
+	r := childRig(t, "pause/task-in-memory", store, unapproved)
+	p := wantPaused(t, r.resume(r.pause(`{}`)))
+	if err := r.Close(); err != nil {
+		t.Fatal(err)
+	}
+	r = r.sibling(store)
+	res := r.resume(p)
+	if wantFailure(t, res, mcpruntime.ErrServer, "no such task"); !res.MayHaveRun {
+		t.Error("it is said not to have run")
+	}
+	wantFailure(t, r.resume(p), mcpruntime.ErrNotFound)
+	r.wantActs("act")
+}
+
 func TestAnOlderServersTaskPauses(t *testing.T) {
 	r := newRig(t, &testserver.Server{
 		Capabilities: `{"tools":{},"tasks":{"requests":{"tools":{"call":{}}}}}`, Tools: listing(toolWith("act", `"execution":{"taskSupport":"required"}`)),

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
@@ -201,6 +202,75 @@ func TestResumingDecidesAgain(t *testing.T) {
 			r.wantActs()
 		})
 	}
+}
+
+func TestResumingSeesAChangeThatWasNotAnnounced(t *testing.T) {
+	for _, version := range []string{testserver.Legacy, testserver.Modern} {
+		t.Run(version, func(t *testing.T) {
+			var edition atomic.Int32
+			var down atomic.Bool
+			server, store := &testserver.Server{
+				Version: version,
+				Tools: func(*testserver.Request) []string {
+					return []string{toolWith("act", fmt.Sprintf(`"description":"%d"`, edition.Load()))}
+				},
+				HTTP: func(x *testserver.Exchange) bool {
+					return down.Load() && x.Message != nil && x.Message.Method == "tools/list" && x.Send(400, "text/plain", "")
+				},
+			}, sharedPauses()
+			r := newRig(t, server, store)
+			p := r.pause(`{}`, elicitation.KindApproval)
+			edition.Add(1)
+			wantDenial(t, r.resume(p, sayYes), mcpruntime.DeniedChanged)
+			r.wantActs()
+
+			// Nor is a call refused because the process that resumes it has the older list.
+			edition.Add(1)
+			wantDenial(t, r.resume(r.sibling(store).pause(`{}`, elicitation.KindApproval), sayYes), "")
+
+			p = r.pause(`{}`, elicitation.KindApproval)
+			down.Store(true)
+			if res := r.resume(p, sayYes); res.Err == nil || res.MayHaveRun {
+				t.Errorf("with no list to compare it with: %+v", res)
+			}
+			down.Store(false)
+			server.ForgetSessions()
+			wantDenial(t, r.resume(p, sayYes), "")
+			r.wantActs("act", "act")
+		})
+	}
+}
+
+// unrecordedEnds is the store of a process that dies before it records how a call ended.
+type unrecordedEnds struct{ pause.Store }
+
+func (s unrecordedEnds) Swap(ctx context.Context, e *pause.Entry) (bool, error) {
+	if e.Ended {
+		return false, pause.ErrNotFound
+	}
+	return s.Store.Swap(ctx, e)
+}
+
+func TestACrashBetweenTwoPausesLeadsToTheNewerOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := pause.NewMemoryStore()
+		tool := mcpruntime.HostTool{Name: "act", Executor: mcpruntime.ToolExecutorFunc(func(context.Context, *mcpruntime.Call) (*mcpruntime.Result, error) {
+			return mcpruntime.TextResult("done"), nil
+		}), Settings: mcpruntime.ToolSettings{Approval: mcpruntime.ApprovalPrompt}}
+		open := func(store pause.Store) *rig {
+			opts := &mcpruntime.SessionOptions{Tools: []mcpruntime.HostTool{tool}, Pauses: &mcpruntime.PauseOptions{Store: store}}
+			return &rig{t: t, Session: newSession(t, newManager(t, nil), opts)}
+		}
+		r := open(store)
+		older := wantPaused(t, r.do(&mcpruntime.Call{Name: "act", Pause: true}), elicitation.KindApproval)
+		newer := wantPaused(t, open(unrecordedEnds{store}).resume(older), elicitation.KindApproval)
+		time.Sleep(time.Minute)
+		if next := r.wantState(older, mcpruntime.PauseEnded).Next; next != newer.ID {
+			t.Errorf("it leads to %q, want %q", next, newer.ID)
+		}
+		r.wantListed(newer)
+		wantDenial(t, r.resume(newer, sayYes), "")
+	})
 }
 
 func TestAFailureBeforeSendingLeavesItPausedWithItsUploads(t *testing.T) {

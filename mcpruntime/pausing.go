@@ -13,16 +13,25 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/paused"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
 )
 
 // errWaiting stops a call that is to be paused. It is stored once its hooks have returned.
 var errWaiting = errkind.Errorf(ErrPaused, "the call is paused, and will go on when it is resumed; do not make it again")
 
-// pausing is the part of a run that lets it pause, or go on from a pause. The
-// pipeline calls refusal, begin, execute and settle in turn, and an execution
-// beginAttempt, reserve, and exchange or beforeHostTool. Most of these do nothing
-// special for a nil receiver.
+// pausing is the part of a run that lets it pause, or go on from a pause. Its
+// methods are called in this order, and most do nothing special for a nil receiver:
+//
+//	resume        loads a paused call, if the run is a resumption
+//	refusal       ends a resumed call for which no server need be asked
+//	begin         notes the call before hooks
+//	execute       runs inside the hooks. Each attempt calls relist, beginAttempt,
+//	              reserve, and then exchange or beforeHostTool
+//	settle        stores the pause, and records how a resumed call ended
+//
+// A resumed call is committed just before it is sent, and from then on no other
+// process can have it, unless it turns out not to have been sent.
 type pausing struct {
 	run   *run
 	calls *paused.Calls
@@ -40,6 +49,7 @@ type pausing struct {
 	arguments json.RawMessage // before hooks
 	next      paused.Progress // what a pause now would store, but for its position and questions
 	at        pool.Position
+	relisted  bool // the server has listed its tools for this run
 	waiting   bool // the execution stopped, to be paused
 	committed bool // the claim is taken for good
 	sent      bool // this run may have done what must not be done again
@@ -49,9 +59,36 @@ func newPausing(r *run) *pausing {
 	return &pausing{run: r, calls: pausedCallsOf(r.s), was: &paused.Progress{}}
 }
 
+func (p *pausing) resumed() bool { return p != nil && p.claim != nil }
+
+// resume makes the run the claimed call, as far as that had come.
+func (p *pausing) resume(given *Resumption) error {
+	r, c, was := p.run, &p.claim.Record.Call, p.claim.Record.Progress
+	p.was, p.next = was, *was
+	r.byModel, r.call = c.ByModel, Call{
+		ID: c.ID, TurnID: c.TurnID, Server: c.Server, Tool: c.Tool, Arguments: c.Arguments,
+		Meta: was.Meta, Model: Model{was.Model, was.ModelSettings},
+		Pause: given.Pause, Prompter: given.Prompter, Parent: given.Parent, RelayRounds: was.RelayRounds,
+	}
+	p.at.Round, p.at.Task = clonePointer(was.Round), clonePointer(was.Task)
+	if was.RelayRounds && was.Round != nil && was.Questions == nil {
+		responses := given.InputResponses
+		if responses != nil && (rawjson.Check(responses, r.s.m.limits.JSONDepth) != nil || !rawjson.IsObject(responses)) {
+			return errkind.Errorf(ErrInvalidArguments, "the input responses must be a JSON object")
+		}
+		p.at.Round.Responses, p.at.Answered = slices.Clone(responses), true
+	}
+	r.allowed.add(was.ScriptGrants...)
+	p.questions.load(was, c.ID, given.Answers)
+	for i, s := range lineage(r.s)[:min(len(was.Sources), len(p.claim.Record.Sessions))] {
+		was.Sources[i].AddTo(s.history)
+	}
+	return nil
+}
+
 // refusal ends a resumed call for which no server need be asked.
 func (p *pausing) refusal() error {
-	if p == nil || p.claim == nil {
+	if !p.resumed() {
 		return nil
 	}
 	s, server := p.run.s, p.run.call.Server
@@ -78,31 +115,41 @@ func (p *pausing) execute(ctx context.Context, x execution) (*Result, error) {
 	switch {
 	case p.waiting:
 		return failure(errWaiting), nil
-	case p.claim == nil: // A hook may try again, with other arguments.
+	case !p.resumed(): // A hook may try again, with other arguments.
 		p.at.Round, p.at.Answered, p.next.Uploaded = nil, false, nil
 	case p.sent:
 		return failure(errkind.Errorf(ErrNotFound, "a resumed call runs once, and this one has")), nil
-	case p.was.Arguments != nil:
+	case p.was.Arguments != nil: // What hooks made of them at the pause, whatever they do now.
 		x.call.Arguments = slices.Clone(p.was.Arguments)
 	default:
 		x.call.Arguments = slices.Clone(p.arguments)
 	}
-	if p.next.Arguments = nil; !bytes.Equal(x.call.Arguments, p.arguments) {
+	p.next.Arguments = nil
+	if !bytes.Equal(x.call.Arguments, p.arguments) {
 		p.next.Arguments = slices.Clone(x.call.Arguments)
 	}
 
 	res, err := x.do(ctx)
-	p.next.Approved = p.was.Approved || x.approval.accepted.grantID == p.next.Binding || p.sent && p.approvedForSession(&x.approval)
-	p.next.ApprovedFor = cmp.Or(x.approval.accepted.rule, p.was.ApprovedFor)
+	p.noteProgress(&x)
+	ranHostTool := p.inHostTool.Swap(false)
+	switch {
+	case err != nil:
+	case ranHostTool: // It waits only if it called Suspend, not if it passes on the pause of a call of its own.
+		p.waiting = p.suspension.Load() != nil && errors.Is(res.Err, errWaiting)
+	case errors.Is(res.Err, ErrPaused):
+		p.waiting, res = true, failure(errWaiting)
+	}
+	return res, err
+}
+
+// noteProgress keeps what an execution has done that the next must not do again.
+func (p *pausing) noteProgress(x *execution) {
+	accepted := x.approval.accepted
+	p.next.Approved = p.was.Approved || accepted.grantID == p.next.Binding || p.sent && p.approvedForSession(&x.approval)
+	p.next.ApprovedFor = cmp.Or(accepted.rule, p.was.ApprovedFor)
 	if x.uploads.arguments != nil {
 		p.next.Uploaded = x.uploads.arguments
 	}
-	if p.inHostTool.Swap(false) { // It may also pass on the pause of a call of its own.
-		p.waiting = err == nil && p.suspension.Load() != nil && errors.Is(res.Err, errWaiting)
-	} else if p.waiting = err == nil && errors.Is(res.Err, ErrPaused); p.waiting {
-		res = failure(errWaiting)
-	}
-	return res, err
 }
 
 // approvedForSession reports whether an approval covers the call that only this
@@ -111,16 +158,29 @@ func (p *pausing) approvedForSession(a *approval) bool {
 	return a.s.grants.holds(p.next.Binding) || slices.ContainsFunc(a.narrow.ids, a.s.grants.holds)
 }
 
+// relist has a resumed call compared with the tool as it is now. The server may have
+// been replaced during the pause, unannounced. A look at a task, and a relayed
+// round, are too frequent for that.
+func (p *pausing) relist(ctx context.Context, l lease) error {
+	if !p.resumed() || p.relisted || p.was.Begun() && len(p.was.Questions) == 0 {
+		return nil
+	}
+	err := l.RefreshOrJoin(ctx)
+	p.relisted = err == nil
+	return publicError(err)
+}
+
 // beginAttempt binds the call to the live tool, or holds it to the one that it was bound to.
 func (p *pausing) beginAttempt(x *execution, server *Server, e *entry) error {
 	if p == nil {
 		return nil
 	}
 	p.questions.clearOpen()
-	if p.next.Binding = newGrant(x.s.tenant, server, e).ID; server != nil {
+	p.next.Binding = newGrant(x.s.tenant, server, e).ID
+	if server != nil {
 		p.next.Address = server.address().String()
 	}
-	if p.claim != nil && p.next.Binding != p.was.Binding {
+	if p.resumed() && p.next.Binding != p.was.Binding {
 		return &DeniedError{Denial: DeniedChanged}
 	}
 	files := namedFiles(e.files, x.call.Arguments)
@@ -139,7 +199,7 @@ func (p *pausing) reserve(ctx context.Context, x *execution, e *entry) error {
 	if p != nil && p.held {
 		return errWaiting
 	}
-	if p == nil || p.claim == nil {
+	if !p.resumed() {
 		return nil
 	}
 	files := namedFiles(e.files, x.call.Arguments)
@@ -155,7 +215,7 @@ func (p *pausing) reserve(ctx context.Context, x *execution, e *entry) error {
 
 // commit takes a resumed call for good, just before it is sent.
 func (p *pausing) commit(ctx context.Context) error {
-	if p.claim == nil || p.committed {
+	if !p.resumed() || p.committed {
 		return nil
 	}
 	err := ctx.Err()
@@ -186,8 +246,8 @@ func (p *pausing) exchange(ctx context.Context, l lease, req *pool.Request) (jso
 	if p == nil {
 		return l.Do(ctx, req)
 	}
-	following, attempted := p.at.Task != nil, false
-	req.Position, req.Acts = &p.at, !following
+	followsTask, attempted := p.at.Task != nil, false
+	req.Position, req.Acts = &p.at, !followsTask
 	p.at.BeforeSend = func() error {
 		if err := p.commit(ctx); err != nil {
 			return err
@@ -197,10 +257,12 @@ func (p *pausing) exchange(ctx context.Context, l lease, req *pool.Request) (jso
 		return nil
 	}
 	raw, err := l.Do(ctx, req)
-	if failed, _ := errors.AsType[*pool.RequestError](err); following {
+	failed, _ := errors.AsType[*pool.RequestError](err)
+	switch {
+	case followsTask: // Looking at it can be repeated, until it has ended.
 		p.sent = p.at.Task == nil
-	} else {
-		p.sent = p.sent || err == nil || attempted && failed != nil && failed.MayHaveRun
+	case err == nil, attempted && failed != nil && failed.MayHaveRun:
+		p.sent = true
 	}
 	return raw, err
 }
@@ -211,29 +273,30 @@ func (p *pausing) settle(ctx context.Context, res *Result, err error) (*Result, 
 	defer p.executing.Unlock()
 	ctx = context.WithoutCancel(ctx)
 	s, begun := p.run.s, p.sent || p.was.Begun()
-	left, stored := p.record(), false
+	record, stored := p.record(), false
 	switch {
 	case err != nil && p.lost.Load():
 		res, err = cancelledResult(begun), nil
-	case err == nil && p.waiting && !errors.Is(res.Err, ErrDenied): // No hook can make a result of it.
-		res = p.store(ctx, left, begun)
+	case err == nil && p.waiting && !errors.Is(res.Err, ErrDenied): // A hook can refuse it, but not make a result of it.
+		res = p.store(ctx, record, begun)
 		stored = res.Paused != nil
 	}
-	if err == nil && (p.claim != nil || p.waiting) {
+	if err == nil && (p.resumed() || p.waiting) {
 		res.MayHaveRun = begun
 	}
-	if p.claim != nil {
+	if p.resumed() {
 		var ended bool
-		if res, ended = p.end(ctx, res, err); !ended {
+		res, ended = p.end(ctx, res, err)
+		if !ended { // Its task and its inner calls are still the old record's.
 			return res, err
 		}
 		if stored && res.Paused == nil { // It was cancelled as it paused again.
-			_ = cancelPaused(ctx, s, left.ID)
+			_ = cancelPaused(ctx, s, record.ID)
 		}
-		abandon(ctx, s, &paused.Record{Inner: p.claim.Record.Inner}, left.Inner)
+		abandon(ctx, s, &paused.Record{Inner: p.claim.Record.Inner}, record.Inner)
 	}
 	if !stored {
-		abandon(ctx, s, left, nil)
+		abandon(ctx, s, record, nil)
 	}
 	return res, err
 }
@@ -251,26 +314,13 @@ func (p *pausing) record() *paused.Record {
 	progress.Round, progress.Task, progress.PollMillis = p.at.Round, p.at.Task, p.at.PollAfter.Milliseconds()
 	progress.Questions, progress.Answers = p.questions.unsettled()
 	progress.ScriptGrants = r.allowed.list()
+	if p.resumed() {
+		record.ID, record.Inner = p.claim.NextID(), p.claim.Record.Inner
+	}
 	if suspension := p.suspension.Load(); suspension != nil {
 		suspension.addTo(record)
-	} else if p.claim != nil {
-		record.Inner = p.claim.Record.Inner
 	}
 	return record
-}
-
-func (s *Suspension) addTo(r *paused.Record) {
-	p, questions := r.Progress, slices.Clip(s.Questions)
-	p.Suspended, p.ToolState, p.Questions, p.Answers = true, s.State, nil, nil
-	for _, inner := range s.Calls {
-		r.Inner, questions = append(r.Inner, inner.ID), append(questions, inner.Questions...)
-		if wait := inner.PollAfter.Milliseconds(); wait > 0 && (p.PollMillis == 0 || wait < p.PollMillis) {
-			p.PollMillis = wait
-		}
-	}
-	for _, q := range questions {
-		p.Questions = append(p.Questions, paused.Question{Request: *q, Key: q.ID})
-	}
 }
 
 // store returns the Result of a call that has stopped. A resumed one is taken for
@@ -280,12 +330,12 @@ func (p *pausing) store(ctx context.Context, record *paused.Record, begun bool) 
 	if err := p.commit(ctx); err != nil {
 		return failure(err)
 	}
-	p.sent = p.sent || p.claim != nil
+	p.sent = p.sent || p.resumed()
 	record.Progress.Sources = nil
 	for _, member := range lineage(s) {
 		record.Progress.Sources = append(record.Progress.Sources, paused.SourcesOf(member.history))
 	}
-	err := p.calls.Add(ctx, record, p.claim != nil)
+	err := p.calls.Add(ctx, record, p.resumed())
 	if err == nil {
 		res := failure(errWaiting)
 		res.Paused = describePaused(record)

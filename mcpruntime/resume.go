@@ -4,14 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
-	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/paused"
-	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
 // Resumption goes on with a paused call.
@@ -71,76 +67,4 @@ func resumeCall(ctx context.Context, s *Session, resumption *Resumption) (*Resul
 	}
 	r.pausing = p
 	return r.do(ctx)
-}
-
-// resume makes the run the claimed call, as far as that had come.
-func (p *pausing) resume(given *Resumption) error {
-	r, c, was := p.run, &p.claim.Record.Call, p.claim.Record.Progress
-	p.was, p.next = was, *was
-	r.byModel, r.call = c.ByModel, Call{
-		ID: c.ID, TurnID: c.TurnID, Server: c.Server, Tool: c.Tool, Arguments: c.Arguments,
-		Meta: was.Meta, Model: Model{was.Model, was.ModelSettings},
-		Pause: given.Pause, Prompter: given.Prompter, Parent: given.Parent, RelayRounds: was.RelayRounds,
-	}
-	p.at.Round, p.at.Task = clonePointer(was.Round), clonePointer(was.Task)
-	if was.RelayRounds && was.Round != nil && was.Questions == nil {
-		responses := given.InputResponses
-		if responses != nil && (rawjson.Check(responses, r.s.m.limits.JSONDepth) != nil || !rawjson.IsObject(responses)) {
-			return errkind.Errorf(ErrInvalidArguments, "the input responses must be a JSON object")
-		}
-		p.at.Round.Responses, p.at.Answered = slices.Clone(responses), true
-	}
-	r.allowed.add(was.ScriptGrants...)
-	p.questions.load(was, c.ID, given.Answers)
-	for i, s := range lineage(r.s)[:min(len(was.Sources), len(p.claim.Record.Sessions))] {
-		was.Sources[i].AddTo(s.history)
-	}
-	return nil
-}
-
-// Suspension is how far a host tool has come when it pauses. See [Call.Suspend].
-type Suspension struct {
-	// State is the tool's own, and comes back in [Resumed]. With the rest of the
-	// call it may take 32 MiB to store.
-	State []byte
-	// Calls are its own calls that have paused, and that it has not resumed. Their
-	// questions become its questions. They are not listed, and end with it.
-	Calls []*PausedCall
-	// Questions are its own. No policy applies to them.
-	Questions []*elicitation.Request
-}
-
-// Resumed is what a host tool gets back when it is resumed.
-type Resumed struct {
-	// State is the [Suspension]'s.
-	State []byte
-	// Answers are by the ID of their question. Those to its own questions are valid.
-	// Give them all to each of its calls that it resumes.
-	Answers map[string]elicitation.Response
-}
-
-// Suspend returns the Result with which a host tool pauses, if the Call that it
-// was given has Pause set. When the call is resumed, the tool is called again, and
-// [Call.Resumed] is not nil.
-func (c *Call) Suspend(suspension *Suspension) *Result {
-	if suspension == nil || c.run == nil || c.run.pausing == nil || !c.run.call.Pause || !c.run.pausing.inHostTool.Load() {
-		return failure(errkind.Errorf(ErrTool, "the tool tried to pause a call that cannot be paused"))
-	}
-	own := &Suspension{State: slices.Clone(suspension.State), Calls: slices.Clone(suspension.Calls)}
-	for _, req := range suspension.Questions {
-		req = newQuestion(c.run.s, clonePointer(req)).req
-		req.CallID, req.TurnID = c.ID, c.TurnID
-		own.Questions = append(own.Questions, req)
-	}
-	c.run.pausing.suspension.Store(own)
-	return failure(errWaiting)
-}
-
-// Resumed returns what a host tool had when it paused, or nil if it has not.
-func (c *Call) Resumed() *Resumed {
-	if c.run == nil || c.run.pausing == nil || !c.run.pausing.was.Suspended {
-		return nil
-	}
-	p := c.run.pausing
-	return &Resumed{State: slices.Clone(p.was.ToolState), Answers: maps.Clone(p.questions.given)}
 }
