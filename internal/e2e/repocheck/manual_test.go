@@ -80,3 +80,27 @@ func hasHeading(page, anchor string) bool {
 	}
 	return false
 }
+
+func TestTheRootsDocNamesEveryPackage(t *testing.T) {
+	doc, err := os.ReadFile(filepath.Join(root, "doc.go"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range packages(t) {
+		if p.public() && p.ImportPath != module && !regexp.MustCompile(`[ /]`+p.short()+`[] ]`).Match(doc) {
+			t.Errorf("doc.go does not say what %s is for", p.short())
+		}
+	}
+}
+
+func TestTheArchitectureNamesFilesThatExist(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(root, "docs", "architecture.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range regexp.MustCompile("`(\\w+\\.go)`").FindAllSubmatch(page, -1) {
+		if _, err := os.Stat(filepath.Join(root, "mcpruntime", string(name[1]))); err != nil {
+			t.Error(err)
+		}
+	}
+}
