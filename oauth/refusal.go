@@ -43,7 +43,7 @@ func (r *refusal) Error() string {
 }
 
 var (
-	passingCode = regexp.MustCompile(`(?i)temporar|unavailable|server.?error|internal|slow.?down|rate.?limit|too.?many|time.?out|try.?again`)
+	passingCode = regexp.MustCompile(`(?i)temporar|unavailable\W*$|server.?error|internal.?(server|error|failure|exception|$)|slow.?down|rate.?limit|too.?many|time.?out|try.?again`)
 	oauthCode   = regexp.MustCompile(`^(invalid|unauthorized|unsupported)_|^access_denied$|_required$|_token$|_nonce$`)
 )
 

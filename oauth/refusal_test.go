@@ -25,9 +25,11 @@ func TestRefusalKeepsItsWordsAndIsNotCalledTemporary(t *testing.T) {
 	}{
 		"message":             {say(422, asJSON, `{"trace":"`+strings.Repeat("x", 400)+`","message":"seat is revoked: ECHO"}`), ErrLoginRequired},
 		"a code and message":  {say(400, asJSON, `{"error":"bad","message":"seat is revoked"}`), ErrLoginRequired},
+		"a code's first word": {say(400, asJSON, `{"error":"internal_users_only","message":"seat is revoked"}`), ErrLoginRequired},
+		"a sentence as code":  {say(400, asJSON, `{"error":"seat is revoked, and unavailable to you"}`), ErrLoginRequired},
 		"an object":           {say(403, asJSON, `{"error":{"code":403,"message":"seat is revoked"}}`), ErrLoginRequired},
 		"a list":              {say(422, asJSON, `{"detail":[{"msg":"seat is revoked","input":{"x":"ECHO"}}]}`), ErrLoginRequired},
-		"a listed descriptio": {say(400, asJSON, `{"error":"invalid_request","error_description":["seat is revoked"]}`), ErrLoginRequired},
+		"a listed reason":     {say(400, asJSON, `{"error":"invalid_request","error_description":["seat is revoked"]}`), ErrLoginRequired},
 		"a key of its own":    {say(409, asJSON, `{"why":"seat is revoked"}`), ErrLoginRequired},
 		"a string":            {say(400, asJSON, `"seat is revoked"`), ErrLoginRequired},
 		"a form":              {say(200, formType, `error=bad&error_description=seat+is+revoked`), ErrLoginRequired},

@@ -154,12 +154,19 @@ func (s *server) registerAny(ctx context.Context, m *issuerMetadata, redirect st
 		switch {
 		case len(scopes) > 0 && refusalMentions(err, "scope"):
 			scopes = nil
-		case len(methods) > 1 && refusalMentions(err, "auth_method", "auth method", "authentication method", "public client", "confidential"):
+		case len(methods) > 1 && refusesMethod(err, methods[0]):
 			methods = methods[1:]
 		default:
 			return c, err
 		}
 	}
+}
+
+// refusesMethod reports whether a registration may have failed for its way of
+// authenticating. An issuer that takes no public client need not say what is invalid.
+func refusesMethod(err error, method string) bool {
+	return refusalMentions(err, "auth_method", "auth method", "authentication method", "public client", "confidential") ||
+		method == authNone && refusalMentions(err, "invalid_client_metadata", "secret")
 }
 
 // register performs dynamic client registration.

@@ -91,8 +91,8 @@ func (i *issuer) takeOnlyPostedSecrets() {
 }
 
 // registerAsAsked makes the issuer give a secret for any method but none, and
-// returns the methods that it is asked for.
-func (i *issuer) registerAsAsked() *[]string {
+// returns the methods that it is asked for. It refuses none with the reason given.
+func (i *issuer) registerAsAsked(reason string) *[]string {
 	asked := new([]string)
 	i.handle("/register", func(w http.ResponseWriter, r *http.Request) {
 		var body struct {
@@ -100,12 +100,20 @@ func (i *issuer) registerAsAsked() *[]string {
 		}
 		_ = json.NewDecoder(r.Body).Decode(&body)
 		if *asked = append(*asked, body.Method); body.Method == authNone {
-			answer(400, object{"error": "invalid_client_metadata", "error_description": "unsupported token_endpoint_auth_method"})(w, r)
+			answer(400, object{"error": "invalid_client_metadata", "error_description": reason})(w, r)
 			return
 		}
 		answer(201, object{"client_id": "c", "client_secret": "hush", "token_endpoint_auth_method": body.Method})(w, r)
 	})
 	return asked
+}
+
+func TestRegistersWithASecretAfterAnUnexplainedRefusal(t *testing.T) {
+	l := newLab(t)
+	l.issuer.publish(object{"token_endpoint_auth_methods_supported": []string{}})
+	asked := l.issuer.registerAsAsked("")
+	must(t, l.tryLogin())
+	equal(t, "methods", strings.Join(*asked, " "), authNone+" "+authPost)
 }
 
 func TestRegistersForTheFormWhereNoClientIsPublic(t *testing.T) {
@@ -116,7 +124,7 @@ func TestRegistersForTheFormWhereNoClientIsPublic(t *testing.T) {
 	} {
 		l := newLab(t)
 		l.issuer.publish(object{"token_endpoint_auth_methods_supported": strings.Fields(listed)})
-		asked := l.issuer.registerAsAsked()
+		asked := l.issuer.registerAsAsked("unsupported token_endpoint_auth_method")
 		must(t, l.tryLogin())
 		equal(t, "methods", strings.Join(*asked, " "), want)
 		sent := l.issuer.seen("/token")[0]
@@ -133,7 +141,7 @@ func TestSecretIsTriedTheOtherWay(t *testing.T) {
 		for _, wantsBasic := range []bool{false, true} {
 			l := newLab(t)
 			l.issuer.publish(object{"token_endpoint_auth_methods_supported": []string{authBasic, authPost}})
-			if l.issuer.registerAsAsked(); !wantsBasic {
+			if l.issuer.registerAsAsked("unsupported token_endpoint_auth_method"); !wantsBasic {
 				l.target.Config = &Config{ClientID: "c", ClientSecret: "hush"}
 			}
 			l.issuer.handle("/token", func(w http.ResponseWriter, r *http.Request) {
