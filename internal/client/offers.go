@@ -131,7 +131,8 @@ func isRefusal(err *Error, retries int) bool {
 		return false
 	}
 	switch err.Status {
-	case 0, http.StatusBadRequest, http.StatusUnprocessableEntity:
+	case 0, http.StatusBadRequest, http.StatusNotAcceptable, http.StatusConflict, http.StatusPreconditionFailed,
+		http.StatusUnprocessableEntity, http.StatusUpgradeRequired, http.StatusNotImplemented:
 		return !isUnknownMethod(err) || blamesVersion(err)
 	case http.StatusInternalServerError: // A parser's exception, if it says so or keeps coming.
 		return retries >= 2 || blamesVersion(err) || strings.Contains(strings.ToLower(serverText(err)), "elicitation")

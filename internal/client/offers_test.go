@@ -70,6 +70,11 @@ func TestARefusedOfferIsFollowedByAnOlderOne(t *testing.T) {
 		"version, in data":     {"2025-03-26", "", otherVersion, status(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"no","data":{"wanted":"2025-03-26"}}}`), 2},
 		"version, listed":      {"2025-03-26", "", otherVersion, status(400, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"no","data":{"supported":["2025-03-26"]}}}`), 2},
 		"version, unnamed":     {"2025-03-26", "", otherVersion, status(406, "text/plain", "Unsupported Version"), 3},
+		"version, by 406":      {"2025-03-26", "", otherVersion, status(406, "text/plain", ""), 4},
+		"version, by 409":      {"2025-03-26", "", otherVersion, status(409, jsonType, rpcBody("$ID", -32000, "incompatible client")), 4},
+		"version, by 412":      {"2025-03-26", "", otherVersion, status(412, "text/plain", "revision not handled"), 4},
+		"version, by 426":      {"2025-03-26", "", otherVersion, status(426, "text/plain", ""), 4},
+		"version, by 501":      {"2025-03-26", "", otherVersion, status(501, "text/plain", "no such revision"), 4},
 		"version, in no words": {"2024-11-05", "", otherVersion, status(400, "text/plain", ""), 5},
 	} {
 		t.Run(name, func(t *testing.T) {
