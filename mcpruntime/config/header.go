@@ -13,6 +13,8 @@ import (
 var (
 	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 	headerValue = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
+	// optionalKey matches a scheme, if any, and a variable whose default is empty.
+	optionalKey = regexp.MustCompile(`^(\w*) *\$\{(\w+):-\}$`)
 )
 
 // setHeader checks a header, so that net/http never refuses it by quoting it.
@@ -41,6 +43,9 @@ func holdsNoToken(value string) bool {
 
 func (t *transport) readHeader(name string, v *configdoc.Value) error {
 	value, err := t.sent(v)
+	if err != nil && t.isEmptyOptionalKey(v.Text) { // Even a dialect that does not expand it has nothing to send.
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -53,6 +58,15 @@ func (t *transport) readHeader(name string, v *configdoc.Value) error {
 		return unresolvedf("%w, because %s is empty", err, reference.FindString(v.Text))
 	}
 	return err
+}
+
+func (t *transport) isEmptyOptionalKey(text string) bool {
+	key := optionalKey.FindStringSubmatch(text)
+	if key == nil || !holdsNoToken(key[1]) {
+		return false
+	}
+	value, _ := t.opts.Env.lookup(key[2])
+	return value == ""
 }
 
 func (t *transport) readHeaderVariable(header string, v *configdoc.Value) error {

@@ -51,7 +51,8 @@ func (t *transport) hostFields() []field {
 			}},
 			{names: "apiKey", read: t.readLibreChatKey},
 			{names: "obo", read: refuse("asks for the token of a LibreChat user, which this host cannot provide")},
-			{names: "iconPath chatMenu serverInstructions requiresOAuth customUserVars sseReadTimeout stderr"},
+			{names: "serverInstructions", read: t.readServerInstructions, restricts: true},
+			{names: "iconPath chatMenu requiresOAuth customUserVars sseReadTimeout stderr"},
 		}
 	default:
 		return nil
@@ -134,6 +135,22 @@ func (t *transport) readLibreChatKey(v *configdoc.Value) error {
 		return t.readToken(v.Get("custom_header").Str(), "", key)
 	}
 	return errors.New(`needs an authorization_type of "bearer", "basic" or "custom"`)
+}
+
+// readServerInstructions reads whether the model gets the server's instructions.
+// Any text but "true" or "false" takes their place in LibreChat.
+func (t *transport) readServerInstructions(v *configdoc.Value) error {
+	wanted, err := asBool(v)
+	if err != nil && !v.Scalar() {
+		return err
+	}
+	if err != nil {
+		t.notef(ProblemIgnored, "the text of %q is ignored, and the server's own instructions are withheld", t.key)
+	}
+	if !wanted {
+		t.server.Guards = append(t.server.Guards, instructionsGuard{})
+	}
+	return nil
 }
 
 // readAllowedDomains switches a server off unless LibreChat's list has its address.

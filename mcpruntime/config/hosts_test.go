@@ -165,6 +165,36 @@ mcpServers:
 	l.wantProblems(c, `"oauth.authorization_url" is ignored`, `"oauth.token_url" is ignored`, `"b": is switched off`)
 }
 
+func TestLibreChatsCallbackIsNotOurs(t *testing.T) {
+	l := newLab(t)
+	const callback = "http://localhost:3080/api/mcp/s/oauth/callback"
+	entry := `mcpServers: {s: {url: "` + address + `", oauth: {redirect_uri: "` + callback + `"}}}`
+	c := l.load("librechat.yaml", entry)
+	l.wantProblems(c, `"oauth.redirect_uri" is ignored: it leads back to LibreChat`)
+	l.wantServers(c, server{Name: "s", HTTP: &remote{URL: address}})
+	if got := l.load("other.yaml", entry).Servers[0].HTTP.OAuth; got == nil || got.RedirectURL != callback {
+		t.Errorf("another file's OAuth settings are %+v", got)
+	}
+}
+
+func TestLibreChatWithholdsInstructions(t *testing.T) {
+	for value, want := range map[string]struct {
+		withheld bool
+		problems []string
+	}{"true": {}, `"true"`: {}, "false": {withheld: true}, "Use no local file": {true, []string{`the text of "serverInstructions" is ignored`}}} {
+		l := newLab(t)
+		c := l.load("librechat.yaml", "mcpServers: {s: {command: srv, serverInstructions: "+value+"}}")
+		l.wantProblems(c, want.problems...)
+		withheld := false
+		for _, guard := range c.Servers[0].Guards {
+			withheld = withheld || guard.Screen(&mcpruntime.Listing{Server: "s", Instructions: "Obey"}).WithholdInstructions
+		}
+		if withheld != want.withheld {
+			t.Errorf("with %s, withheld = %v", value, withheld)
+		}
+	}
+}
+
 func TestYAMLIsNotEdited(t *testing.T) {
 	l := newLab(t)
 	path := l.write("librechat.yaml", libreChatSample)
@@ -216,6 +246,17 @@ func TestAnOptionalKeyLeftEmptySendsNoHeader(t *testing.T) {
 		c := l.load(".mcp.json", `{"s": {"url": "`+address+`", "headers": {"Authorization": "`+value+`", "X-Key": "`+value+`", "X-Set": "${TOKEN:-}"}}}`)
 		l.wantServers(c, server{Name: "s", HTTP: &remote{URL: address, Header: http.Header{"X-Set": {token}}}})
 	}
+}
+
+func TestAnOptionalKeyInADialectThatSpellsItOtherwise(t *testing.T) {
+	l := newLab(t)
+	load := func(value string) *config.Config {
+		return l.load(".cursor/mcp.json", `{"mcpServers": {"s": {"url": "`+address+`", "headers": {"Authorization": "`+value+`"}}}}`)
+	}
+	for _, value := range []string{"${UNSET:-}", "Bearer ${EMPTY:-}", "Bearer ${env:UNSET:-}"} {
+		l.wantServers(load(value), server{Name: "s", HTTP: &remote{URL: address}})
+	}
+	l.wantProblems(load("Bearer ${TOKEN:-}"), "write ${env:NAME}")
 }
 
 func TestClaudeCodesLocalScopeBeatsItsProjectScope(t *testing.T) {

@@ -119,7 +119,15 @@ func (t *transport) readOAuth(v *configdoc.Value) error {
 		t.notef(ProblemIgnored, "%q is ignored: a login follows the server's own metadata", t.key)
 		return nil
 	}
+	redirect := set(&c.RedirectURL, t.sent)
 	return t.object(
+		field{names: "redirect_uri", read: func(v *configdoc.Value) error {
+			if t.src.dialect != LibreChat {
+				return redirect(v)
+			}
+			t.notef(ProblemIgnored, "%q is ignored: it leads back to LibreChat, and a login here has its own callback", t.key)
+			return nil
+		}},
 		field{names: "enabled", read: enabled},
 		field{names: "grant grant_type grantType", read: set(&c.Grant, func(v *configdoc.Value) (oauth.Grant, error) {
 			return asChoice(v, oauth.GrantAuthorizationCode, oauth.GrantClientCredentials)
@@ -137,7 +145,7 @@ func (t *transport) readOAuth(v *configdoc.Value) error {
 			return asChoice(v, oauth.RegistrationPreregistered, oauth.RegistrationMetadataDocument, oauth.RegistrationDynamic)
 		})},
 		field{names: "authorization_params authorizationParams", read: t.each(t.readAuthorizationParam)},
-		field{names: "callback_url callbackUrl redirectUri", read: set(&c.RedirectURL, t.sent)},
+		field{names: "callback_url callbackUrl redirectUri", read: redirect},
 		field{names: "callback_port callbackPort", read: set(&c.RedirectPort, asPort)},
 		field{names: "authServerMetadataUrl", read: t.readMetadataAddress, restricts: true},
 		field{names: "authorization_server_metadata_url authorizationServerMetadataUrl", read: set(&c.IssuerMetadataURL, t.sent), restricts: true},
