@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -152,6 +153,25 @@ func TestGetStreamThatNeverOpens(t *testing.T) {
 		}
 		return x.R.Method == http.MethodGet
 	}})), "srv")
+}
+
+func TestAStartThatGetsNoAnswerNamesABufferingProxyToo(t *testing.T) {
+	for _, held := range []string{"", "tools/list"} { // "" holds every response.
+		synctest.Test(t, func(t *testing.T) {
+			n := (&testserver.Server{HTTP: func(x *testserver.Exchange) bool {
+				holds := held == "" || x.Message.Method == held
+				if holds {
+					<-x.R.Context().Done()
+				}
+				return holds
+			}}).ListenInMemory(t)
+			m := newManager(t, &mcpruntime.ManagerOptions{RoundTripper: n.Transport})
+			_, err := m.NewSession(t.Context(), trusting(mcpruntime.Server{Name: "srv", Required: true, HTTP: &mcpruntime.HTTP{URL: n.URL}}))
+			if errorSays(t, err, "buffering", "startup_timeout_sec"); strings.Contains(err.Error(), "raise") || !errors.Is(err, mcpruntime.ErrTimeout) {
+				t.Errorf("holding %q: %v", held, err)
+			}
+		})
+	}
 }
 
 func TestGetStreamThatKeepsClosing(t *testing.T) {

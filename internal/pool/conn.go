@@ -53,7 +53,7 @@ func newConn(p *Pool, k key, spec *Spec) *conn {
 	c.spec.Store(spec)
 	c.explainer = explainer{
 		server: spec.Name, secrets: redact.NewSet(spec.Secrets()),
-		maxBytes: maxErrorBytes + p.opts.Limits.StderrBytes, usesOAuth: spec.HTTP.usesOAuth(),
+		maxBytes: maxErrorBytes + p.opts.Limits.StderrBytes, usesOAuth: spec.HTTP.usesOAuth(), overHTTP: spec.HTTP != nil,
 	}
 	c.cache.conn, c.alarm.conn = c, c
 	c.reconnector.init(c)

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/redact"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
+	"github.com/mcpmoor/mcpmoor/internal/transport"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -81,6 +82,12 @@ func hasDiagnosis(err error) bool {
 	return ok && e.Diagnosis != ""
 }
 
+// wentUnanswered reports whether a request had been sent when it was given up.
+func wentUnanswered(err error) bool {
+	e, ok := errors.AsType[*client.Error](err)
+	return ok && e.Kind == client.KindCanceled && e.Sent
+}
+
 func kindOf(err error) (kind client.Kind) {
 	if e, ok := errors.AsType[*client.Error](err); ok {
 		kind = e.Kind
@@ -124,6 +131,7 @@ type explainer struct {
 	secrets   *redact.Set
 	maxBytes  int
 	usesOAuth bool
+	overHTTP  bool
 }
 
 // masked returns a client's error with its secrets masked and its length bounded.
@@ -140,6 +148,8 @@ func (x *explainer) startFailure(err error) error {
 	}
 	if timeout, ok := errors.AsType[*TimeoutError](err); ok && hasDiagnosis(err) {
 		err = diagnosed(timeout, err)
+	} else if ok && x.overHTTP && wentUnanswered(err) {
+		err = redact.Error(fmt.Sprintf("not ready after %v: %s", timeout.After, transport.UnansweredStart), err)
 	}
 	return errkind.Errorf(errkind.Unavailable, "server %q did not start: %w", x.server, x.masked(err))
 }

@@ -22,6 +22,10 @@ const (
 	// DiagnosisOnlyProbe is for an initialize that got nothing, not even a header.
 	DiagnosisOnlyProbe = "the server answered the probe, and nothing came for initialize: " + bufferingAdvice +
 		", or the server needs a longer start-up time (startup_timeout_sec in a config file)"
+	// UnansweredStart is for a start over HTTP that gives no sign of which it is. It
+	// is no Diagnosis, since waiting longer may help.
+	UnansweredStart = "a request was sent, and no answer came: " + bufferingAdvice +
+		", or the server needs a longer StartupTimeout (startup_timeout_sec in a config file)"
 	// DiagnosisNotStreamed is for a request that an HTTP+SSE server accepted.
 	DiagnosisNotStreamed = "the server accepted the request, and the answer never came through its event stream: " + bufferingAdvice
 )
