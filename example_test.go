@@ -71,6 +71,9 @@ func Example() {
 			continue
 		}
 		fmt.Println(terminal.Escape(reply.Text))
+		if reply.Incomplete != "" {
+			log.Printf("the answer was cut off: %q", reply.Incomplete)
+		}
 	}
 }
 

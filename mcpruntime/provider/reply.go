@@ -53,12 +53,15 @@ func (e *ReplyError) Error() string {
 //
 // The calls of a reply that was cut off or refused are returned, since each needs
 // a result, but marked so that a Session refuses to run them. The error is a
-// [*ReplyError] for a failed reply with no calls.
+// [*ReplyError] for a failed reply with no calls, and for the body of an API's error.
 func (d *Dialect) Read(catalog *mcpruntime.Catalog, body []byte) (*Reply, error) {
 	if err := rawjson.Check(body, 0); err != nil {
 		return nil, fmt.Errorf("reading the %s reply: %w", d.info.Name, err)
 	}
 	messages, end, ok := d.wire.reply(bytes.Clone(body))
+	if refusal := apiError(body); !ok && refusal != nil {
+		return nil, refusal
+	}
 	nodes, err := d.parse(messages)
 	if !ok || err != nil {
 		return nil, errors.New("the JSON is not the body of a successful " + d.info.Name + " reply")
@@ -80,6 +83,19 @@ func (d *Dialect) Read(catalog *mcpruntime.Catalog, body []byte) (*Reply, error)
 		return nil, &ReplyError{Reason: end.reason, Message: end.message}
 	}
 	return reply, nil
+}
+
+// apiError reads the body of a request that an API turned down, or returns nil.
+func apiError(body json.RawMessage) *ReplyError {
+	if inner := rawjson.Get(body, "error"); rawjson.IsObject(inner) { // Converse has no such wrapper.
+		body = inner
+	}
+	message := rawjson.StringAt(body, "message")
+	if message == "" {
+		return nil
+	}
+	reason := cmp.Or(rawjson.StringAt(body, "code"), rawjson.StringAt(body, "status"), rawjson.StringAt(body, "type"), "error")
+	return &ReplyError{Reason: reason, Message: message}
 }
 
 // Calls returns the Calls of [Dialect.Read], for a host that takes the model's

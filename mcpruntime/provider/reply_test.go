@@ -64,6 +64,11 @@ func TestAFailedReplyWithNoCallsIsAnError(t *testing.T) {
 		{"bedrock", `{"stopReason":"malformed_tool_use","output":{"message":{"content":[]}}}`, "malformed_tool_use", ""},
 		{"gemini", `{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL","finishMessage":"a(\u001b"}]}`, "MALFORMED_FUNCTION_CALL", "a(\x1b"},
 		{"gemini", `{"promptFeedback":{"blockReason":"SAFETY"}}`, "SAFETY", ""},
+		{"anthropic", `{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`, "overloaded_error", "Overloaded"},
+		{"openai", `{"error":{"message":"No key.","type":"invalid_request_error","code":null}}`, "invalid_request_error", "No key."},
+		{"openai-chat", `{"error":{"message":"Slow down.","type":"tokens","code":"rate_limit_exceeded"}}`, "rate_limit_exceeded", "Slow down."},
+		{"gemini", `{"error":{"code":429,"message":"No quota.","status":"RESOURCE_EXHAUSTED"}}`, "RESOURCE_EXHAUSTED", "No quota."},
+		{"bedrock", `{"message":"Too many requests."}`, "error", "Too many requests."},
 	} {
 		d := named(t, c.name)
 		_, catalog := open(t, d)

@@ -16,6 +16,7 @@ func TestIncomplete(t *testing.T) {
 		{"STOP", ``, ""},
 		{"", `{"a":}`, ""}, // whole, so the Session says what is wrong with it
 		{"length", `{}`, "length"},
+		{"stop_sequence", `{}`, "stop_sequence"}, // It can match inside the arguments.
 		{"MALFORMED_FUNCTION_CALL", `{}`, "MALFORMED_FUNCTION_CALL"},
 		{"tool-calls", `{"filter":"older th`, "the arguments end early"},
 	} {

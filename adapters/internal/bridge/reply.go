@@ -100,7 +100,7 @@ func (r *Reply) Err() error {
 // report tool calls whenever there is one, so the arguments are looked at too.
 func Incomplete(finishReason string, arguments []byte) string {
 	switch strings.ToLower(finishReason) {
-	case "", "null", "stop", "end_turn", "stop_sequence", "completed", "tool_calls", "tool-calls", "tool_use", "function_call":
+	case "", "null", "stop", "end_turn", "completed", "tool_calls", "tool-calls", "tool_use", "function_call":
 	default:
 		return finishReason
 	}
