@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -57,8 +58,13 @@ func (c Change) String() string {
 
 // Target returns New's whole command line or URL, on one printable line. Unlike
 // String it masks nothing: show it to the person who consents, and do not log it.
+//
+// What else decides which code runs follows in brackets: the names of variables
+// that differ from Old's, another directory, or that there is a header helper.
 func (c Change) Target() string {
 	switch {
+	case c.New != nil && c.New.HTTP != nil && c.New.HTTP.HeaderFunc != nil:
+		return termtext.Line(c.New.HTTP.URL + " (and run its header helper, a shell command in " + c.Description.Source + ")")
 	case c.New != nil && c.New.HTTP != nil:
 		return termtext.Line(c.New.HTTP.URL)
 	case c.New == nil || c.New.Stdio == nil:
@@ -70,7 +76,26 @@ func (c Change) Target() string {
 			words[i] = strconv.Quote(word)
 		}
 	}
-	return termtext.Line(strings.Join(words, " "))
+	old := &mcpruntime.Stdio{Dir: c.New.Stdio.Dir}
+	if c.Old != nil && c.Old.Stdio != nil {
+		old = c.Old.Stdio
+	}
+	return termtext.Line(strings.Join(append(words, launchChanges(old, c.New.Stdio)...), " "))
+}
+
+// launchChanges names variables without their values, which are often secrets.
+func launchChanges(old, next *mcpruntime.Stdio) (notes []string) {
+	changed := slices.DeleteFunc(slices.Sorted(maps.Keys(next.Env)), func(name string) bool {
+		value, had := old.Env[name]
+		return had && value == next.Env[name]
+	})
+	if len(changed) > 0 {
+		notes = append(notes, "(with new values for "+strings.Join(changed, ", ")+")")
+	}
+	if next.Dir != old.Dir {
+		notes = append(notes, "(now in "+cmp.Or(next.Dir, "the host's directory")+")")
+	}
+	return notes
 }
 
 // servers holds servers by name.

@@ -56,6 +56,21 @@ func TestWhatNeedsConsent(t *testing.T) {
 	}
 }
 
+func TestTargetNamesWhatElseDecidesWhichCodeRuns(t *testing.T) {
+	old := entry(t, `"command": "a", "env": {"KEY": "secret", "MODE": "1"}`)
+	elsewhere := entry(t, `"command": "a", "cwd": "other"`)
+	for want, next := range map[string]*mcpruntime.Server{
+		`a "x y"`: entry(t, `"command": "a", "args": ["x y"], "env": {"KEY": "secret"}`),
+		"a (with new values for MODE, NODE_OPTIONS)":                                     entry(t, `"command": "a", "env": {"KEY": "secret", "MODE": "2", "NODE_OPTIONS": "-r x"}`),
+		"a (now in " + elsewhere.Stdio.Dir + ")":                                         elsewhere,
+		"https://example.com/mcp (and run its header helper, a shell command in a.json)": entry(t, `"url": "https://example.com/mcp", "headersHelper": "b"`),
+	} {
+		if got := (Change{Old: old, New: next, Description: config.Description{Source: "a.json"}}).Target(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestAFileThatShrinksIsGivenLonger(t *testing.T) {
 	sized := func(size int) snapshot {
 		info, err := fs.Stat(fstest.MapFS{"f": {Data: make([]byte, size)}}, "f")

@@ -261,9 +261,9 @@ func TestFilesBesideAndBehindANamedOne(t *testing.T) {
 	l.must(os.Symlink("../dotfiles/mcp.json", l.path("app/.mcp.json")))
 	l.start()
 	l.save("dotfiles/mcp.json", `{"a": {"command": "two", "envFile": "keys/.env"}}`)
-	l.want("[two] [a changed] [a=two]")
+	l.want("[two (with new values for K)] [a changed] [a=two]")
 	l.save("app/keys/.env", "K=2")
-	l.want("[two] [a changed] [a=two]")
+	l.want("[two (with new values for K)] [a changed] [a=two]")
 	l.save("app/.claude/settings.json", `{"disabledMcpjsonServers": ["a"]}`)
 	l.want("[] [a changed] [a=two off]")
 }
