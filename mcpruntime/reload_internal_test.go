@@ -3,6 +3,7 @@ package mcpruntime
 import (
 	"hash/maphash"
 	"io"
+	"runtime"
 	"testing"
 
 	"github.com/mcpmoor/mcpmoor/internal/callback"
@@ -56,7 +57,10 @@ func TestViewsShareTheServersOnWhichTheyAgree(t *testing.T) {
 	entryOf := func(opts SessionOptions, n *narrowing, own listed) *entry {
 		opts.Profile = &Profile{}
 		settings := newViewSettings(&opts, n)
-		return cache.get(&settings, callback.NewGuard(nil), []listed{global, own}, nil).tool("global", "a")
+		v := cache.get(&settings, callback.NewGuard(nil), []listed{global, own}, nil)
+		t.Cleanup(func() { runtime.KeepAlive(v) }) // As a Session would: the cache keeps nothing alive.
+		runtime.GC()
+		return v.tool("global", "a")
 	}
 	first := entryOf(SessionOptions{}, nil, list("own", 2, "c"))
 	if entryOf(SessionOptions{Tools: []HostTool{{Name: "host"}}}, nil, list("own", 3, "d")) != first {
