@@ -21,12 +21,19 @@ type publisher struct {
 	*mcptest.Server
 	sdk        *mcp.Server
 	subscribes int
+	stalls     bool // it never answers a subscription
 }
 
 func newPublisher() *publisher {
 	p := &publisher{}
 	p.sdk = mcp.NewServer(&mcp.Implementation{Name: "publisher", Version: "1"}, &mcp.ServerOptions{
-		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { p.subscribes++; return nil },
+		SubscribeHandler: func(ctx context.Context, _ *mcp.SubscribeRequest) error {
+			p.subscribes++
+			if p.stalls {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		},
 		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 	})
 	p.sdk.AddResource(&mcp.Resource{Name: "a", URI: "file:///a"}, nil)
@@ -90,6 +97,24 @@ func TestSubscriptionOutlivesCrashesAndReloads(t *testing.T) {
 			unsubscribe()
 			sameList(t, "updates after unsubscribing", p.heard(t, events))
 		})
+	})
+}
+
+func TestAReloadTakesOverASubscriptionThatIsNotYetAgreed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, next := newPublisher(), newPublisher()
+		old.stalls = true
+		s, events := openAs(t, newManager(t, nil), "", old.declare(testserver.Modern))
+		noError(t, s.WaitForServer(soon(t), "srv"))
+		subscribed := make(chan error, 1)
+		go func() {
+			_, err := s.Subscribe(soon(t), "srv", "file:///a")
+			subscribed <- err
+		}()
+		synctest.Wait()
+		noError(t, s.SetServers([]mcpruntime.Server{next.declare(testserver.Modern)}))
+		noError(t, <-subscribed)
+		sameList(t, "updates", next.heard(t, events), "file:///a")
 	})
 }
 

@@ -212,7 +212,8 @@ func (s *subscriber) listen(filter listenFilter, w *wanted, acknowledged func(gr
 		}
 		if open {
 			w.settle(func(uri string) error {
-				if !slices.Contains(granted.URIs, uri) {
+				// One that was not asked for has passed to another connection, in a reload.
+				if slices.Contains(filter.URIs, uri) && !slices.Contains(granted.URIs, uri) {
 					return &client.Error{Kind: client.KindRPC, Sent: true, Err: errNotGranted}
 				}
 				return nil
