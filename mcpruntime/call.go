@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/history"
 )
@@ -95,6 +97,32 @@ func (c *Call) Target() Target {
 		return Target{}
 	}
 	return c.run.info.Target
+}
+
+// Suspend returns the Result with which a host tool pauses, if the Call that it
+// was given has Pause set. When the call is resumed, the tool is called again, and
+// [Call.Resumed] is not nil.
+func (c *Call) Suspend(suspension *Suspension) *Result {
+	if suspension == nil || c.run == nil || c.run.pausing == nil || !c.run.call.Pause || !c.run.pausing.inHostTool.Load() {
+		return failure(errkind.Errorf(ErrTool, "the tool tried to pause a call that cannot be paused"))
+	}
+	own := &Suspension{State: slices.Clone(suspension.State), Calls: slices.Clone(suspension.Calls)}
+	for _, req := range suspension.Questions {
+		req = newQuestion(c.run.s, clonePointer(req)).req
+		req.CallID, req.TurnID = c.ID, c.TurnID
+		own.Questions = append(own.Questions, req)
+	}
+	c.run.pausing.suspension.Store(own)
+	return failure(errWaiting)
+}
+
+// Resumed returns what a host tool had when it paused, or nil if it has not.
+func (c *Call) Resumed() *Resumed {
+	if c.run == nil || c.run.pausing == nil || !c.run.pausing.was.Suspended {
+		return nil
+	}
+	p := c.run.pausing
+	return &Resumed{State: slices.Clone(p.was.ToolState), Answers: maps.Clone(p.questions.given)}
 }
 
 // script returns the run of the call's Parent, or nil.

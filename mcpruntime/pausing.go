@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/paused"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
@@ -156,6 +157,48 @@ func (p *pausing) noteProgress(x *execution) {
 // process knows of. A call that was sent on it must not be asked about halfway.
 func (p *pausing) approvedForSession(a *approval) bool {
 	return a.s.grants.holds(p.next.Binding) || slices.ContainsFunc(a.narrow.ids, a.s.grants.holds)
+}
+
+// reroute lets a question of a server's round take the answer that it was given, or wait.
+func (p *pausing) reroute(route *questionRoute, req *elicitation.Request, q *pool.Question) {
+	id, answer := p.questions.take(q.Key)
+	if p.was.Round == nil || !rawjson.Equal(rawjson.Get(p.was.Round.Requests, q.Key, "params"), q.Params) {
+		id, answer = "", elicitation.Response{} // A task has put another question under the key.
+	}
+	req.ID, route.prompter = id, p.prompter(q.Key, answer)
+	if answer.Action == "" {
+		return
+	}
+	// The reviewer has abstained already, and full access must not turn a no into a yes.
+	policy := route.policy
+	route.reviewer, route.policy = nil, func() elicitation.Policy {
+		now := policy()
+		now.FullAccess = now.FullAccess && (answer.Action == elicitation.Accept || req.Kind != elicitation.KindConfirm)
+		return now
+	}
+}
+
+// prompter gives the answer once, if there is one. After that it asks in place, or
+// leaves the question open.
+func (p *pausing) prompter(key string, given elicitation.Response) ElicitationReviewer {
+	r := p.run
+	return elicitation.ReviewerFunc(func(ctx context.Context, req *elicitation.Request) (answer elicitation.Response, err error) {
+		answer, given = given, answer
+		who := r.call.Prompter
+		if !r.call.Pause {
+			who = r.prompter()
+		}
+		if answer.Action == "" && who != nil {
+			answer, err = who.Review(ctx, req)
+		}
+		if answer.Action != "" || err != nil || !r.call.Pause {
+			return answer, err
+		}
+		if ctx.Err() == nil {
+			p.questions.leaveOpen(paused.Question{Request: *req, Key: key})
+		}
+		return answer, errWaiting
+	})
 }
 
 // relist has a resumed call compared with the tool as it is now. The server may have

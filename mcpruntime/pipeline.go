@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
@@ -295,4 +296,15 @@ func (r *run) finish(res *Result, err error) {
 		e.Result, size, e.Truncated = resultForEvent(res)
 	}
 	s.events.push(e, size)
+}
+
+// approvalPrompter returns who answers the call's approval. A question at which
+// the call has paused before gets its old ID.
+func (r *run) approvalPrompter(req *elicitation.Request) ElicitationReviewer {
+	p := r.pausing
+	if p == nil {
+		return r.prompter()
+	}
+	req.ID = p.questions.approvalID
+	return p.prompter("", p.questions.takeApproval())
 }
