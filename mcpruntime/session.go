@@ -17,7 +17,6 @@ import (
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
-	"github.com/mcpmoor/mcpmoor/internal/paused"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
@@ -60,14 +59,16 @@ type Session struct {
 func newSession(m *Manager, opts *SessionOptions, parent *Session, n *narrowing) *Session {
 	s := &Session{
 		m: m, parent: parent, id: cmp.Or(opts.ID, rand.Text()), tenant: opts.Tenant, nonce: rand.Text()[:8],
-		opts: opts, narrowing: n, guard: callback.NewGuard(m.logger), history: history.NewRecorder(opts.Tenant),
+		opts: opts, narrowing: n, guard: callback.NewGuard(m.logger),
 	}
 	s.owner.ID = m.lastSession.Add(1)
 	s.owner.Root = s.owner.ID
 	if parent != nil {
 		s.owner.Root, s.servers, s.prompts = parent.owner.Root, parent.servers, parent.prompts
+		s.history = parent.history.Subagent()
 	} else {
 		s.prompts = &promptQueue{turn: make(chan struct{}, 1)}
+		s.history = history.NewRecorder(opts.Tenant)
 	}
 	s.events = newEventQueue(m, s, opts.Sink)
 	s.life.s, s.grants.s = s, s
@@ -607,14 +608,7 @@ func (s *Session) History() *history.Recorder { return s.history }
 // attribution, widgets' origins and the tools found by search. The format is
 // versioned, and later releases read it. A subagent's has its ancestors' sources
 // too, since what they read may have shaped its task.
-func (s *Session) Checkpoint() ([]byte, error) {
-	record := s.history.Fork(nil)
-	for p := s.parent; p != nil; p = p.parent {
-		sources := paused.SourcesOf(p.history)
-		sources.AddTo(record)
-	}
-	return record.Checkpoint()
-}
+func (s *Session) Checkpoint() ([]byte, error) { return s.history.Checkpoint() }
 
 // Restore resumes from a checkpoint. One that is invalid, oversized, newer or
 // another tenant's is refused whole: the Session stays usable, and its

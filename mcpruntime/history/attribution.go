@@ -166,6 +166,15 @@ func (l *ledger) merge(a Attribution, outside bool) {
 	}
 }
 
+// include adds all that other holds. A source that l has already keeps its first turn.
+func (l *ledger) include(other *ledger) {
+	l.outside = l.outside || other.outside
+	l.fail(other.reason)
+	for _, s := range other.sources {
+		l.add(s)
+	}
+}
+
 func (l *ledger) snapshot() Attribution {
 	a := Attribution{Status: StatusComplete, ErrorReason: l.reason, Sources: slices.Clone(l.sources)}
 	if l.reason != "" {

@@ -51,6 +51,9 @@ func digest(s string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]b
 // most 4 MiB. It holds no arguments, results or credentials. It is not signed, so
 // keep it where users cannot change it.
 func (r *Recorder) Checkpoint() ([]byte, error) {
+	if r.parent != nil {
+		return r.Fork(nil).Checkpoint()
+	}
 	r.mu.Lock()
 	c := checkpoint{
 		Version:     checkpointVersion,
@@ -77,11 +80,17 @@ func (r *Recorder) Checkpoint() ([]byte, error) {
 // pass nil: that returns [ErrCheckpointMissing] and records [ReasonMissingCheckpoint].
 func (r *Recorder) Restore(data []byte) error {
 	c, err := decodeCheckpoint(data, r.tenant)
+	inherited := r.inherited()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
 		return r.refuse(err)
 	}
+	// A subagent may have called an inherited source since, in a turn of its own. That is no conflict.
+	c.Attribution.Sources = slices.DeleteFunc(c.Attribution.Sources, func(s Source) bool {
+		_, own := r.ledger.index[s.key()]
+		return own && slices.Contains(inherited.sources, s)
+	})
 	r.ledger.merge(c.Attribution, !c.TrustedOnly)
 	// Calls that are still running in turns that the checkpoint lacks must not bring those turns back.
 	r.keepTurns(-1)

@@ -24,6 +24,7 @@ const (
 // A Recorder is the record of one conversation. It is safe for concurrent use.
 type Recorder struct {
 	tenant string
+	parent *Recorder // set for a subagent's
 
 	mu      sync.Mutex
 	ledger  ledger
@@ -36,6 +37,20 @@ type Recorder struct {
 // NewRecorder returns the record of a new conversation. It will restore only
 // checkpoints that were made for the same tenant.
 func NewRecorder(tenant string) *Recorder { return &Recorder{tenant: tenant} }
+
+// Subagent returns the record of a conversation that this one starts. Its forks
+// and checkpoints hold this one's sources too, since those may have shaped its task.
+func (r *Recorder) Subagent() *Recorder { return &Recorder{tenant: r.tenant, parent: r} }
+
+// inherited returns the sources of all the Recorder's ancestors.
+func (r *Recorder) inherited() (l ledger) {
+	for p := r.parent; p != nil; p = p.parent {
+		p.mu.Lock()
+		l.include(&p.ledger)
+		p.mu.Unlock()
+	}
+	return l
+}
 
 // ForkOptions say what a fork keeps. A nil *ForkOptions keeps everything.
 type ForkOptions struct {
@@ -50,6 +65,7 @@ type ForkOptions struct {
 // one. Attribution is always copied whole, because the turns that are kept may
 // repeat what earlier ones took in.
 func (r *Recorder) Fork(opts *ForkOptions) *Recorder {
+	inherited := r.inherited()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := &Recorder{
@@ -60,6 +76,7 @@ func (r *Recorder) Fork(opts *ForkOptions) *Recorder {
 		found:   slices.Clone(r.found),
 	}
 	f.ledger.sources, f.ledger.index = slices.Clone(r.ledger.sources), maps.Clone(r.ledger.index)
+	f.ledger.include(&inherited)
 	if opts != nil && opts.KeepTurns > 0 {
 		f.turns = f.turns[max(0, len(f.turns)-opts.KeepTurns):]
 		f.origins = slices.DeleteFunc(f.origins, func(o Origin) bool { return !slices.Contains(f.turns, o.TurnID) })

@@ -125,8 +125,12 @@ func TestWhatWasReadSurvivesCheckpointsForksAndSubagents(t *testing.T) {
 	l.must(err)
 	withoutParent := open()
 	l.must(withoutParent.Restore(checkpoint))
+	checkpoint, err = subagent(earlier).History().Fork(nil).Checkpoint()
+	l.must(err)
+	forked := open()
+	l.must(forked.Restore(checkpoint))
 	_ = unknown.Restore(nil) // It says that there is no checkpoint.
-	for _, holder := range []*mcpruntime.Session{s, earlier, subagent(subagent(s)), restored, withoutParent, unknown, subagent(unknown)} {
+	for _, holder := range []*mcpruntime.Session{s, earlier, subagent(subagent(s)), restored, withoutParent, forked, unknown, subagent(unknown)} {
 		l.equal(l.result(holder, write, "").Text(), "rule 1 denies the call: the conversation has read from web")
 	}
 	l.equal(l.call(open(), write, ""), "ran")
