@@ -28,6 +28,7 @@ type approval struct {
 	// the conversation to read from another server.
 	waited bool
 
+	proposed ProposedCall // what the guards are shown
 	accepted acceptance
 	endTurn  func() // set while it holds the person's attention
 }
@@ -59,7 +60,8 @@ func (a *approval) judge(v *view, e *entry) Ruling {
 		return Ruling{}
 	}
 	s := a.s
-	call := &ProposedCall{Arguments: a.call.Arguments, ServersRead: func() ([]string, bool) { return serversRead(s) }}
+	call := &a.proposed
+	*call = ProposedCall{Arguments: a.call.Arguments, ServersRead: s.serversRead}
 	for _, f := range e.files {
 		call.FileArguments, call.FileRoot = append(call.FileArguments, f.name), s.opts.Files.Root
 	}

@@ -50,6 +50,8 @@ type Session struct {
 	evidence evidenceLog
 	pages    pageStore
 
+	serversRead func() ([]string, bool) // for each ProposedCall
+
 	policy        atomic.Pointer[Policy] // nil for a subagent that inherits it
 	autoDeny      atomic.Bool
 	openQuestions atomic.Int32
@@ -72,6 +74,7 @@ func newSession(m *Manager, opts *SessionOptions, parent *Session, n *narrowing)
 	}
 	s.events = newEventQueue(m, s, opts.Sink)
 	s.life.s, s.grants.s = s, s
+	s.serversRead = func() ([]string, bool) { return serversRead(s) }
 	s.catalog.init(s)
 	return s
 }

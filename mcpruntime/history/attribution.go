@@ -122,6 +122,7 @@ func (s Source) key() sourceKey { return sourceKey{s.Server, s.Tool, s.Connector
 type ledger struct {
 	sources []Source
 	index   map[sourceKey]int // into sources
+	servers *[]string         // of sources, each once; forks and callers share it, so it is replaced whole
 	bytes   int
 	reason  ErrorReason // the first error
 	outside bool        // a server without InternalContent was called
@@ -131,6 +132,13 @@ func (l *ledger) fail(reason ErrorReason) {
 	if l.reason == "" {
 		l.reason = reason
 	}
+}
+
+func (l *ledger) serverNames() []string {
+	if l.servers == nil {
+		return nil
+	}
+	return slices.Clip(*l.servers)
 }
 
 // add records s unless it is known, and returns its first turn.
@@ -149,6 +157,9 @@ func (l *ledger) add(s Source) string {
 	s.InternalContent = false
 	l.index[s.key()] = len(l.sources)
 	l.sources = append(l.sources, s)
+	if names := l.serverNames(); !slices.Contains(names, s.Server) {
+		l.servers = new(append(names, s.Server))
+	}
 	l.bytes += size
 	return s.TurnID
 }
@@ -202,16 +213,11 @@ func (r *Recorder) Attribution() Attribution {
 }
 
 // Servers returns the servers of the conversation's sources, in the order first
-// seen. They are complete unless the attribution is in error.
+// seen. They are complete unless the attribution is in error. Do not change the slice.
 func (r *Recorder) Servers() (names []string, complete bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for i := range r.ledger.sources {
-		if name := r.ledger.sources[i].Server; !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names, r.ledger.reason == ""
+	return r.ledger.serverNames(), r.ledger.reason == ""
 }
 
 // HasOutsideContent reports whether the conversation may have taken in outside

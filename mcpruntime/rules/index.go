@@ -38,13 +38,48 @@ type index struct {
 type group struct {
 	subject subject
 	all     []*rule
-	byAffix map[affix][]*rule
-	sizes   []affixSize // of the keys of byAffix
+	// anyText holds those with the empty affix, and tables the others.
+	anyText []*rule
+	tables  []affixTable
 }
 
-type affixSize struct {
+// An affixTable holds rules by their prefixes, or by their suffixes, of one length.
+type affixTable struct {
 	bytes  int
 	suffix bool
+	// starts has the bit of each affix's first byte, which spares most texts the lookup.
+	starts  uint64
+	byAffix map[string][]*rule
+}
+
+func startBit(affix string) uint64 { return 1 << (affix[0] % 64) }
+
+func (t *affixTable) add(r *rule, affix string) {
+	t.starts |= startBit(affix)
+	t.byAffix[affix] = appendOnce(t.byAffix[affix], r)
+}
+
+// rulesFor returns the rules whose affix the text has.
+func (t *affixTable) rulesFor(text string) []*rule {
+	if len(text) < t.bytes {
+		return nil
+	}
+	affix := text[:t.bytes]
+	if t.suffix {
+		affix = text[len(text)-t.bytes:]
+	}
+	if t.starts&startBit(affix) == 0 {
+		return nil
+	}
+	return t.byAffix[affix]
+}
+
+// appendOnce relies on rules being added one after the other.
+func appendOnce(rules []*rule, r *rule) []*rule {
+	if len(rules) > 0 && rules[len(rules)-1] == r {
+		return rules
+	}
+	return append(rules, r)
 }
 
 // newIndex takes rules in rank order, and keeps each of its lists so.
@@ -78,7 +113,7 @@ func (x *index) groupFor(s subject) *group {
 	if i := slices.IndexFunc(x.byArgument[top], func(g *group) bool { return g.subject == s }); i >= 0 {
 		return x.byArgument[top][i]
 	}
-	g := &group{subject: s, byAffix: map[affix][]*rule{}}
+	g := &group{subject: s}
 	x.byArgument[top] = append(x.byArgument[top], g)
 	return g
 }
@@ -86,12 +121,15 @@ func (x *index) groupFor(s subject) *group {
 func (g *group) add(r *rule, affixes []affix) {
 	g.all = append(g.all, r)
 	for _, a := range affixes {
-		if filed := g.byAffix[a]; len(filed) == 0 || filed[len(filed)-1] != r {
-			g.byAffix[a] = append(filed, r)
+		if a.text == "" {
+			g.anyText = appendOnce(g.anyText, r)
+			continue
 		}
-		if size := (affixSize{len(a.text), a.suffix}); !slices.Contains(g.sizes, size) {
-			g.sizes = append(g.sizes, size)
+		i := slices.IndexFunc(g.tables, func(t affixTable) bool { return t.bytes == len(a.text) && t.suffix == a.suffix })
+		if i < 0 {
+			i, g.tables = len(g.tables), append(g.tables, affixTable{bytes: len(a.text), suffix: a.suffix, byAffix: map[string][]*rule{}})
 		}
+		g.tables[i].add(r, a.text)
 	}
 }
 
@@ -162,16 +200,11 @@ func (s *search) tryGroup(g *group) {
 		s.try(g.all)
 		return
 	}
+	s.try(g.anyText)
 	for _, texts := range [][]string{v.texts, v.aliases} {
 		for _, text := range texts {
-			for _, size := range g.sizes {
-				switch {
-				case size.bytes > len(text):
-				case size.suffix:
-					s.try(g.byAffix[affix{text[len(text)-size.bytes:], true}])
-				default:
-					s.try(g.byAffix[affix{text[:size.bytes], false}])
-				}
+			for i := range g.tables {
+				s.try(g.tables[i].rulesFor(text))
 			}
 		}
 	}
