@@ -34,6 +34,8 @@ type Config struct {
 	disabledBy map[string]string
 	// ruleNames holds the files' own rules, without their conditions.
 	ruleNames []ruleName
+	// restrictions is for the servers that With adds. It is nil unless Resolve made the Config.
+	restrictions *fileRestrictions
 }
 
 // Options adjusts reading. Nil means the zero Options.
@@ -203,6 +205,7 @@ func Resolve(opts *Options, layers Layers) (*Config, error) {
 	slices.Sort(l.config.Paths)
 	l.config.Paths = slices.Compact(l.config.Paths)
 	l.config.protectFiles()
+	l.config.restrictions = &fileRestrictions{loader: l}
 	return l.config, nil
 }
 

@@ -130,7 +130,8 @@ type Contributor struct {
 
 // Contribution is one contributor's changes. The zero value changes nothing.
 type Contribution struct {
-	// Set adds servers, each replacing any of the same name. The files' "rules" apply to them.
+	// Set adds servers, each replacing any of the same name. The files' "rules" apply
+	// to them, and so do other hosts' rules and denials.
 	Set []mcpruntime.Server
 	// Remove drops servers by name, before Set applies. Unknown names are fine.
 	Remove []string
@@ -143,6 +144,7 @@ type Contribution struct {
 func (c *Config) With(ctx context.Context, contributors ...Contributor) (*Config, error) {
 	next := *c
 	next.Servers, next.Problems = slices.Clone(c.Servers), slices.Clone(c.Problems)
+	next.disabledBy = maps.Clone(c.disabledBy)
 	for _, contributor := range contributors {
 		if contributor.ID == "" || contributor.Contribute == nil {
 			return nil, fmt.Errorf("contributor %q needs both an ID and a Contribute function", contributor.ID)
@@ -157,7 +159,9 @@ func (c *Config) With(ctx context.Context, contributors ...Contributor) (*Config
 		}
 		for _, server := range changes.Set {
 			next.drop(server.Name, origin, "replaces")
-			server.Source.Contributor, server.Guards = contributor.ID, slices.Concat(server.Guards, c.ownRules())
+			server.Source.Contributor = contributor.ID
+			server = c.restrictions.apply(server, &next)
+			server.Guards = slices.Concat(server.Guards, c.ownRules())
 			next.Servers = append(next.Servers, server)
 		}
 	}

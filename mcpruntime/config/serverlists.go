@@ -29,7 +29,11 @@ type serverList struct {
 
 // readServerLists adds the current file's lists to the entry's.
 func (e *entry) readServerLists() {
-	for _, key := range []string{"deniedMcpServers", "allowedMcpServers"} {
+	keys := []string{"deniedMcpServers"}
+	if e.isDeclared() {
+		keys = append(keys, "allowedMcpServers")
+	}
+	for _, key := range keys {
 		e.nested(func(v *configdoc.Value) error {
 			list := &serverList{src: e.src, line: e.line, key: key, denies: key == "deniedMcpServers"}
 			err := e.readServerList(list, v)

@@ -33,6 +33,8 @@ type source struct {
 	plugin   *Plugin
 	manifest *configdoc.Value
 	named    bool
+	// contributed marks the stand-in for the file of a server that only a Contributor declares.
+	contributed bool
 	// answers holds the inputs that were asked for.
 	answers map[string]answer
 }

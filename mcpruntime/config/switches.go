@@ -26,7 +26,7 @@ func (e *entry) applyFileRestrictions() {
 	switched := own.plugin == nil || own.named
 	for _, e.src = range e.files {
 		shared := func(host Dialect) bool {
-			return own.dialect == host && e.src.dialect == host || e.src.dialect == Generic && (own.dialect == host || own.dialect == Generic)
+			return own.isOf(host) && e.src.dialect == host || e.src.dialect == Generic && (own.isOf(host) || own.dialect == Generic)
 		}
 		if shared(Gemini) && switched {
 			e.readGeminiSwitches()
@@ -41,13 +41,13 @@ func (e *entry) applyFileRestrictions() {
 		if shared(ClaudeCode) || shared(VSCode) || e.src == own {
 			e.readServerLists()
 		}
-		if own.dialect == Goose && e.src.dialect == Goose {
+		if own.isOf(Goose) && e.src.dialect == Goose {
 			e.readGoosePermissions()
 		}
 	}
 	e.applyToolRules(e.toolRules.strictestFirst())
 	e.applyToolRules(e.geminiPolicyRules(own))
-	if own.dialect == OpenCode {
+	if own.isOf(OpenCode) {
 		e.applyToolRules(e.openCodeRules())
 	}
 	e.src, e.line = own, line
@@ -58,14 +58,23 @@ func (e *entry) applyFileRestrictions() {
 // a server which is off by name asks for no input, and after.
 func (e *entry) applyAdminLists() {
 	e.applyServerLists()
-	e.applyRequirements(e.src)
+	if e.isDeclared() {
+		e.applyRequirements(e.src)
+	}
 }
+
+// isDeclared reports whether a file has an entry of the server's name. The lists
+// of servers that may run are about those, and not about what only the host's code adds.
+func (e *entry) isDeclared() bool { return e.winners[e.server.Name] != nil }
 
 // governs reports whether a file of one host's policy reaches the entries of
 // own. One that was only found beside another file keeps to its host's servers.
 func (src *source) governs(own *source, host Dialect) bool {
-	return !src.restrictionsOnly || own.dialect == host
+	return !src.restrictionsOnly || own.isOf(host)
 }
+
+// isOf reports whether the file's entries are a host's. A contributed server is every host's.
+func (src *source) isOf(host Dialect) bool { return src.dialect == host || src.contributed }
 
 // nested reads a top-level setting by its path.
 func (e *entry) nested(read func(*configdoc.Value) error, keys ...string) {
@@ -144,8 +153,10 @@ func (e *entry) readGeminiSwitches() {
 		e.readGeminiEnablement()
 		return
 	}
-	e.nested(e.offUnlessListed, "mcp", "allowed")
-	e.nested(e.offUnlessListed, "allowMCPServers")
+	if e.isDeclared() {
+		e.nested(e.offUnlessListed, "mcp", "allowed")
+		e.nested(e.offUnlessListed, "allowMCPServers")
+	}
 	e.nested(e.offIfListed, "mcp", "excluded")
 	e.nested(e.offIfListed, "excludeMCPServers")
 	e.nested(e.offUnlessTrue, "admin", "mcp", "enabled")

@@ -33,6 +33,7 @@ type Options struct {
 	// Find also reads what [config.Find] returns, now or later. Layers' files beat those.
 	Find bool
 	// Contributors adjust each result. What they do needs no consent, and is no Change.
+	// Their servers follow the files' rules as they are now, looser ones included.
 	Contributors []config.Contributor
 
 	// Consent is asked before a server starts that is new, switched on or changed
@@ -239,7 +240,8 @@ type refusal struct{ error }
 // a restriction does not wait for an answer about something else.
 func (w *Watcher) reload(ctx context.Context, target Target, cfg *config.Config, files snapshot) error {
 	r := &Reload{Changes: diff(w.seen, w.applied, cfg)}
-	differs := len(r.Changes) > 0 || !sameSettings(*w.declared, *cfg)
+	differs := len(r.Changes) > 0 || !sameSettings(settingsOf(w.declared), settingsOf(cfg)) ||
+		!restrictAlike(ctx, w.declared, cfg, w.Config().Servers)
 	seen, next := byName(cfg.Servers), maps.Clone(w.applied)
 	var open []*Change
 	for i := range r.Changes {
