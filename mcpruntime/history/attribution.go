@@ -123,9 +123,9 @@ type ledger struct {
 	sources []Source
 	index   map[sourceKey]int // into sources
 	servers *[]string         // of sources, each once; forks and callers share it, so it is replaced whole
-	bytes   int
-	reason  ErrorReason // the first error
-	outside bool        // a server without InternalContent was called
+	reason  ErrorReason       // the first error
+	bytes   int32
+	outside bool // a server without InternalContent was called
 }
 
 func (l *ledger) fail(reason ErrorReason) {
@@ -147,7 +147,7 @@ func (l *ledger) add(s Source) string {
 		return l.sources[i].TurnID
 	}
 	size, valid := s.text()
-	if !valid || !s.named() || len(l.sources) >= maxSources || l.bytes+size > maxSourceBytes {
+	if !valid || !s.named() || len(l.sources) >= maxSources || int(l.bytes)+size > maxSourceBytes {
 		l.fail(ReasonSourceInvalid)
 		return s.TurnID
 	}
@@ -160,7 +160,7 @@ func (l *ledger) add(s Source) string {
 	if names := l.serverNames(); !slices.Contains(names, s.Server) {
 		l.servers = new(append(names, s.Server))
 	}
-	l.bytes += size
+	l.bytes += int32(size)
 	return s.TurnID
 }
 
