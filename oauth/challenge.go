@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -65,11 +66,37 @@ func challengeOf(resp *http.Response, sentToken bool) *challenge {
 		return nil
 	}
 	c := parseChallenge(resp.Header)
+	if resp.StatusCode == http.StatusForbidden && sentToken && c.code == "" && !c.foreign {
+		c.readScopeError(resp)
+	}
 	fixable := c.code == "insufficient_scope" || c.code == "invalid_token" || !sentToken && c.metadataURL != ""
 	if c.foreign || resp.StatusCode == http.StatusForbidden && !fixable {
 		return nil
 	}
 	return c
+}
+
+// maxScopeError bounds how much of a 403's body is searched for insufficient_scope.
+const maxScopeError = 16 << 10
+
+// readScopeError takes insufficient_scope from a JSON body, where some servers put
+// it in place of the header. The body can still be read whole afterwards.
+func (c *challenge) readScopeError(resp *http.Response) {
+	if !strings.Contains(strings.ToLower(resp.Header.Get("Content-Type")), "json") {
+		return
+	}
+	var read bytes.Buffer
+	var members map[string]any
+	err := json.NewDecoder(io.TeeReader(io.LimitReader(resp.Body, maxScopeError), &read)).Decode(&members)
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(&read, resp.Body), resp.Body}
+	if code := takeCode(members); err == nil && code == "insufficient_scope" {
+		scope, _ := members["scope"].(string)
+		c.code, c.scopes = code, union(c.scopes, strings.Fields(scope))
+		c.scopes = c.scopes[:min(len(c.scopes), maxScopes)]
+	}
 }
 
 // challengeLife is how long a request's challenge waits in the store for a login.

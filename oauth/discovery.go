@@ -16,7 +16,7 @@ type resourceMetadata struct {
 	Resources stringList `json:"resource"`
 	Issuers   stringList `json:"authorization_servers"`
 	Scopes    stringList `json:"scopes_supported"`
-	NeedsDPoP bool       `json:"dpop_bound_access_tokens_required"`
+	NeedsDPoP looseBool  `json:"dpop_bound_access_tokens_required"`
 }
 
 // A stringList is a JSON array of strings, or one string of them between spaces.
@@ -30,6 +30,19 @@ func (l *stringList) UnmarshalJSON(data []byte) error {
 		return nil
 	}
 	return json.Unmarshal(data, (*[]string)(l))
+}
+
+// A looseBool is a JSON boolean, or a string that spells one.
+type looseBool bool
+
+func (b *looseBool) UnmarshalJSON(data []byte) error {
+	var text string
+	if json.Unmarshal(data, &text) == nil {
+		if text = strings.ToLower(text); text == "true" || text == "false" {
+			data = []byte(text)
+		}
+	}
+	return json.Unmarshal(data, (*bool)(b))
 }
 
 // A discovery is what is known of a server's authorization, all of it checked.
@@ -69,7 +82,7 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 	switch {
 	case err == nil:
 		d.resource = resource
-		d.dpop = d.dpop || m.NeedsDPoP
+		d.dpop = d.dpop || bool(m.NeedsDPoP)
 		if len(d.scopes) == 0 {
 			d.scopes = m.Scopes
 		}

@@ -25,8 +25,8 @@ type issuerMetadata struct {
 	AuthAlgorithms        stringList `json:"token_endpoint_auth_signing_alg_values_supported"`
 	ChallengeMethods      stringList `json:"code_challenge_methods_supported"`
 	DPoPAlgorithms        stringList `json:"dpop_signing_alg_values_supported"`
-	MetadataDocuments     bool       `json:"client_id_metadata_document_supported"`
-	SendsIss              bool       `json:"authorization_response_iss_parameter_supported"`
+	MetadataDocuments     looseBool  `json:"client_id_metadata_document_supported"`
+	SendsIss              looseBool  `json:"authorization_response_iss_parameter_supported"`
 
 	source string // the document's URL
 }

@@ -168,3 +168,17 @@ func TestServersOwnClientMetadataDocument(t *testing.T) {
 	must(t, l.client(&Options{ClientMetadataURL: "https://app.example/for-all.json"}).Login(t.Context(), l.target, l.person))
 	equal(t, "client_id", l.issuer.last("/token").Get("client_id"), l.target.Config.ClientMetadataURL)
 }
+
+func TestBooleanGivenAsAString(t *testing.T) {
+	const sendsIss = "authorization_response_iss_parameter_supported"
+	l := newLab(t)
+	l.advertise(object{"dpop_bound_access_tokens_required": "false"})
+	l.issuer.publish(object{sendsIss: "False", "client_id_metadata_document_supported": "true"})
+	must(t, l.tryLogin())
+
+	l.issuer.publish(object{sendsIss: true})
+	missingIss := l.tryLogin()
+	wantText(t, missingIss, "iss")
+	l.issuer.publish(object{sendsIss: "true"})
+	wantText(t, l.tryLogin(), missingIss.Error())
+}

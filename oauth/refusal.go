@@ -101,7 +101,7 @@ var (
 
 // refusalIn reads the words of a response, whatever their shape, without the
 // secrets. A 2xx response may hold a token in a place of its own, so of that only
-// the members that explain are read.
+// the members that explain, or the plain words, are read.
 func refusalIn(r *reply, secrets ...string) *refusal {
 	said := &refusal{status: r.status}
 	failed := r.status/100 != 2
@@ -118,13 +118,35 @@ func refusalIn(r *reply, secrets ...string) *refusal {
 	case strings.HasPrefix(http.DetectContentType(r.body), "text/html") || strings.HasPrefix(r.header.Get("Content-Type"), "text/html"):
 		if said.page = markup.Match(r.body); failed {
 			words = []string{html.UnescapeString(markup.ReplaceAllString(string(r.body), " "))}
+		} else if !said.page {
+			words = plainWords(redact.Text(string(r.body), secrets...))
 		}
 	case failed:
 		words = []string{string(r.body)}
+	default:
+		words = plainWords(redact.Text(string(r.body), secrets...))
 	}
 	said.code = redact.Text(said.code, secrets...)
 	said.description = strings.Join(strings.Fields(redact.Text(strings.Join(words, "; "), secrets...)), " ")
 	return said
+}
+
+// plainWord matches a short word or number, or one of OAuth's names, with its punctuation.
+var plainWord = regexp.MustCompile(`^[("']?(\pL\p{Ll}{0,13}('\p{Ll})?|\p{Lu}{2,5}|\d{1,3}|(invalid|unauthorized|unsupported|access|refresh|client|bad)(_[a-z]{1,12}){1,2})[)"'.,:;!?]*$`)
+
+// plainWords returns text with everything masked that could be a token. It returns
+// nil for a broken document, and if no word is left.
+func plainWords(text string) []string {
+	words := strings.Fields(text)
+	if !slices.ContainsFunc(words, plainWord.MatchString) || strings.ContainsAny(words[0][:1], "{[<") {
+		return nil
+	}
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = redact.Mask
+		}
+	}
+	return []string{strings.Join(words, " ")}
 }
 
 // decodeDocument reads a body that is JSON or a form, as encoding/json would give it.

@@ -36,6 +36,8 @@ func TestRefusalKeepsItsWordsAndIsNotCalledTemporary(t *testing.T) {
 		"text":                {say(401, "text/plain", "seat\n is revoked\x1b[2J ECHO"), ErrLoginRequired},
 		"a page":              {say(403, "text/html", "<style>"+strings.Repeat("p{}", 200)+"</style><p>seat is <b>revoked</b>"), ErrUnavailable},
 		"a router's":          {say(404, "text/plain", "seat is revoked"), ErrUnavailable},
+		"text with 200":       {say(200, "text/plain", "seat is revoked: ECHO, access_token=rt-own rt-0ther"), ErrUnavailable},
+		"text called a page":  {say(200, "text/html", "seat is revoked: ECHO"), ErrUnavailable},
 		"success in name":     {say(200, asJSON, `{"ok":false,"msg":"seat is revoked","user":{"pass":"rt-own"}}`), ErrUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -64,5 +66,14 @@ func TestOutageKeepsItsWords(t *testing.T) {
 		err := l.tryLogin()
 		wantIs(t, err, ErrUnavailable)
 		wantText(t, err, "503", "back at noon")
+	}
+}
+
+func TestTokenInPlainTextIsNotRepeated(t *testing.T) {
+	for _, body := range []string{"hush9Xq2", "your token is hush9Xq2.", "access_token=hush&scope=a b", `{"access_token": "hush", `, "<token> hush </token>", "bad secret hush now"} {
+		_, err := parseTokenResponse(&reply{status: 200, body: []byte(body)}, []string{"hush now"})
+		if err == nil || strings.Contains(err.Error(), "hush") {
+			t.Errorf("%s: got %v", body, err)
+		}
 	}
 }

@@ -31,7 +31,7 @@ func chooseRegistration(cfg *Config, documentURL string, m *issuerMetadata) (Reg
 		return RegistrationPreregistered, nil
 	case forced == RegistrationMetadataDocument && documentURL == "":
 		return "", errors.New("a client ID metadata document is required, but neither " + documentSetting + " nor Options.ClientMetadataURL is set")
-	case forced == RegistrationMetadataDocument, forced == "" && documentURL != "" && m.MetadataDocuments:
+	case forced == RegistrationMetadataDocument, forced == "" && documentURL != "" && bool(m.MetadataDocuments):
 		return RegistrationMetadataDocument, nil
 	case cfg.grant() == GrantWorkload && forced == "":
 		return RegistrationPreregistered, nil // The assertion alone names the workload.

@@ -360,3 +360,18 @@ func BenchmarkRoundTrip(b *testing.B) {
 		})
 	}
 }
+
+func TestInsufficientScopeInTheBodyAlone(t *testing.T) {
+	l := newLab(t)
+	tr := l.loggedIn()
+	for _, body := range []string{`{"error":"not_in_plan"} and more`, `{"error":`} {
+		l.mcp.handle("/mcp", say(403, "application/json", body))
+		wantText(t, call(t.Context(), tr), "HTTP 403: "+body)
+	}
+	for _, body := range []object{{"error": object{"code": "insufficient_scope"}}, {"error": "insufficient_scope", "scope": "write"}} {
+		l.mcp.handle("/mcp", answer(403, body))
+		wantIs(t, call(t.Context(), tr), ErrLoginRequired)
+	}
+	must(t, l.tryLogin())
+	equal(t, "scope", l.issuer.last("/authorize").Get("scope"), "write")
+}
