@@ -69,6 +69,20 @@ func TestExpiredSessionIsRenewedOnce(t *testing.T) {
 	}
 }
 
+func TestSessionThatExpiresWith200OnTheFirstListingIsRenewed(t *testing.T) {
+	var refused atomic.Bool
+	server := &testserver.Server{Handlers: map[string]testserver.Handler{"tools/list": func(r *testserver.Request) (string, error) {
+		if !refused.Swap(true) {
+			return testserver.Fail(-32001, "Session expired", "")(r)
+		}
+		return r.Server.Default(r)
+	}}}
+	s := open(t, remote(t, server))
+	noError(t, s.WaitForServer(soon(t), "srv"))
+	echoes(t, s, "srv")
+	notedTimes(t, server.Notes, "handshakes", 2)
+}
+
 func TestPassingErrorsAtStartupAreRetried(t *testing.T) {
 	for _, method := range []string{"server/discover", "tools/list"} {
 		var refused atomic.Bool

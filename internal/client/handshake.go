@@ -180,13 +180,20 @@ func (h *handshake) initialize(ctx context.Context) *Error {
 	}
 	for {
 		err := h.offer(ctx, h.offers.next())
-		if err == nil || !isRefusal(err, h.retries) {
+		if err == nil || !isRefusal(err, h.retries) && !h.refusesAsUnknownMethod(err) {
 			return err
 		}
 		if failure := h.offers.refuse(err); failure != nil {
 			return failure
 		}
 	}
+}
+
+// refusesAsUnknownMethod reports whether "method not found" may be about the offer.
+// It is also what a modern server says to initialize, so that must be ruled out.
+func (h *handshake) refusesAsUnknownMethod(err *Error) bool {
+	legacy := h.probe != nil && !h.silent || h.c.info.Transport == viaSSE
+	return legacy && isUnknownMethod(err) && (err.Status == 0 || err.Status == http.StatusBadRequest)
 }
 
 // offer sends initialize and, if the server agrees, its notification.

@@ -93,6 +93,13 @@ func isTimeout(cause error) bool {
 // is all that the Python SDK says of a request that precedes initialize.
 var sessionWords = regexp.MustCompile(`(?i)session|initiali[sz]|protocol.?version|invalid request parameters`)
 
+// BlamesSession reports whether a call's failure says that the client's HTTP session
+// is gone. The call may have run, unless the Kind is KindExpired.
+func (c *Client) BlamesSession(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && c.info.Streamable && !c.info.Modern && (e.Kind == KindRPC || e.Kind == KindHTTP) && sessionWords.MatchString(serverText(e))
+}
+
 func (c *Client) pingMethod() string {
 	if c.info.Modern {
 		return methodDiscover

@@ -73,6 +73,24 @@ func TestCookiesStayWithTheirConnection(t *testing.T) {
 	}
 }
 
+func TestCookieIsReturnedAsItCame(t *testing.T) {
+	t.Parallel()
+	pairs := []string{`json={"node":"a b"}`, `quoted="x"`, `signs=a+b%2F\c==`}
+	s := &ts.Server{HTTP: func(x *ts.Exchange) bool {
+		for _, pair := range pairs {
+			x.W.Header().Add("Set-Cookie", pair+"; Path=/")
+		}
+		if x.Message.Name == "echo" {
+			x.Message.Server.Note("cookies", x.R.Header.Get("Cookie"))
+		}
+		return false
+	}}
+	works(t, dial(t, &Config{URL: s.Listen(t)}))
+	if got := strings.Join(s.Noted("cookies"), " "); got != strings.Join(pairs, "; ") {
+		t.Errorf("cookies = %s", got)
+	}
+}
+
 func TestSessionExpiryInAnyStatus(t *testing.T) {
 	for name, tc := range map[string]struct {
 		reject    hook

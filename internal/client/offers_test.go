@@ -70,6 +70,7 @@ func TestARefusedOfferIsFollowedByAnOlderOne(t *testing.T) {
 		"version, in data":     {"2025-03-26", "", otherVersion, status(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"no","data":{"wanted":"2025-03-26"}}}`), 2},
 		"version, listed":      {"2025-03-26", "", otherVersion, status(400, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"no","data":{"supported":["2025-03-26"]}}}`), 2},
 		"version, unnamed":     {"2025-03-26", "", otherVersion, status(406, "text/plain", "Unsupported Version"), 3},
+		"version, by -32601":   {"2025-03-26", "", otherVersion, status(200, jsonType, rpcBody("$ID", -32601, "not supported")), 4},
 		"version, by 406":      {"2025-03-26", "", otherVersion, status(406, "text/plain", ""), 4},
 		"version, by 409":      {"2025-03-26", "", otherVersion, status(409, jsonType, rpcBody("$ID", -32000, "incompatible client")), 4},
 		"version, by 412":      {"2025-03-26", "", otherVersion, status(412, "text/plain", "revision not handled"), 4},

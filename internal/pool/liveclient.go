@@ -59,7 +59,7 @@ func admitAndDial(ctx context.Context, c *conn, spec *Spec, hint string) (*liveC
 		return nil, nil, err
 	}
 	live, list, err := dialOnce(ctx, c, spec, hint)
-	if kindOf(err) == client.KindExpired { // The server restarted between two requests.
+	if errors.As(err, new(lostSessionError)) || kindOf(err) == client.KindExpired { // The server restarted between two requests.
 		live, list, err = dialOnce(ctx, c, spec, hint)
 	}
 	if err != nil {
@@ -74,6 +74,11 @@ func admitAndDial(ctx context.Context, c *conn, spec *Spec, hint string) (*liveC
 	return live, list, err
 }
 
+// A lostSessionError is a first listing that the server refused for its session.
+type lostSessionError struct{ error }
+
+func (e lostSessionError) Unwrap() error { return e.error }
+
 func dialOnce(ctx context.Context, c *conn, spec *Spec, hint string) (_ *liveClient, list *ToolList, err error) {
 	l := &liveClient{conn: c}
 	l.ctx, l.stop = context.WithCancelCause(c.ctx)
@@ -87,6 +92,9 @@ func dialOnce(ctx context.Context, c *conn, spec *Spec, hint string) (_ *liveCli
 	l.refresher.discard() // The listing below covers every change announced so far.
 	if list, err = listTools(ctx, l); list == nil || err != nil && l.died() {
 		c.spawn(l.close) // Stopping a stalled process takes seconds that no caller should wait.
+		if l.client.BlamesSession(err) {
+			err = lostSessionError{err}
+		}
 		return nil, nil, err
 	}
 	return l, list, nil

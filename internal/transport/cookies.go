@@ -4,8 +4,10 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"unicode"
 )
 
 // The limits are the least that RFC 6265 asks of a browser.
@@ -31,9 +33,13 @@ func (c *cookies) add(u *url.URL, header http.Header) {
 		return
 	}
 	delete(header, "Cookie") // from before a redirect
-	req := http.Request{Header: header}
+	var pairs []string
 	for _, cookie := range c.jar.Load().Cookies(u) {
-		req.AddCookie(cookie)
+		value, _ := url.QueryUnescape(cookie.Value) // parseCookie escaped it.
+		pairs = append(pairs, cookie.Name+"="+value)
+	}
+	if pairs != nil {
+		header.Set("Cookie", strings.Join(pairs, "; "))
 	}
 }
 
@@ -49,11 +55,28 @@ func (c *cookies) keep(u *url.URL, resp *http.Response) {
 		c.jar.Store(jar)
 		c.kept = map[cookieID]bool{}
 	}
-	for _, cookie := range resp.Cookies() {
+	for _, line := range resp.Header["Set-Cookie"] {
+		cookie, ok := parseCookie(line)
+		if !ok {
+			continue
+		}
 		id := cookieID{cookie.Name, cookie.Domain, cookie.Path}
-		if len(cookie.Raw) <= maxCookieBytes && (c.kept[id] || len(c.kept) < maxCookies) {
+		if c.kept[id] || len(c.kept) < maxCookies {
 			c.kept[id] = true
 			c.jar.Load().SetCookies(u, []*http.Cookie{cookie})
 		}
 	}
+}
+
+// parseCookie reads a Set-Cookie line, and escapes its value: net/http refuses
+// quotes and other bytes that a browser returns as they came.
+func parseCookie(line string) (*http.Cookie, bool) {
+	pair, attributes, _ := strings.Cut(line, ";")
+	name, value, ok := strings.Cut(pair, "=")
+	value = strings.Trim(value, " \t")
+	if !ok || len(line) > maxCookieBytes || strings.ContainsFunc(value, unicode.IsControl) {
+		return nil, false
+	}
+	cookie, err := http.ParseSetCookie(name + "=" + url.QueryEscape(value) + ";" + attributes)
+	return cookie, err == nil
 }
