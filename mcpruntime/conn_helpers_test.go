@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -324,4 +326,29 @@ func inBothEras(t *testing.T, test func(t *testing.T, version string)) {
 	for _, version := range []string{testserver.Legacy, testserver.Modern} {
 		t.Run(version, func(t *testing.T) { test(t, version) })
 	}
+}
+
+func writesToStderr(text string) func(*testserver.Server) {
+	return func(s *testserver.Server) {
+		fmt.Fprintln(os.Stderr, text)
+		s.Note("stderr", text)
+	}
+}
+
+// managerWithChildStarted returns a Manager whose first launch gets a process that
+// has already run writesToStderr. On a busy machine that can take longer than a
+// short StartupTimeout.
+func managerWithChildStarted(t *testing.T, server mcpruntime.Server, c *testserver.Child) *mcpruntime.Manager {
+	t.Helper()
+	started, err := mcpruntime.LaunchLocal(t.Context(), &mcpruntime.LaunchRequest{Stdio: *server.Stdio})
+	noError(t, err)
+	t.Cleanup(started.Stop)
+	c.Await(t, "stderr", 1)
+	var taken atomic.Bool
+	return newManager(t, &mcpruntime.ManagerOptions{Launcher: func(ctx context.Context, req *mcpruntime.LaunchRequest) (*mcpruntime.Process, error) {
+		if taken.Swap(true) {
+			return mcpruntime.LaunchLocal(ctx, req)
+		}
+		return started, nil
+	}})
 }

@@ -20,7 +20,7 @@ import (
 const otherTenantsData = "order 4711 of another tenant"
 
 func init() {
-	confide := func(*testserver.Server) { fmt.Fprintln(os.Stderr, otherTenantsData) }
+	confide := writesToStderr(otherTenantsData)
 	scenarios["conn/confides/exits"] = &testserver.Server{OnStart: confide, Act: testserver.Exit(7)}
 	scenarios["conn/confides/closes"] = &testserver.Server{OnStart: confide, Act: func(r *testserver.Request) (string, error) {
 		_ = os.Stdout.Close()
@@ -215,11 +215,12 @@ func TestGlobalServersStderrStaysFromTenants(t *testing.T) {
 	for fault, kind := range map[string]error{"exits": mcpruntime.ErrOutcomeUnknown, "closes": mcpruntime.ErrOutcomeUnknown, "stalls": mcpruntime.ErrTimeout} {
 		t.Run(fault, func(t *testing.T) {
 			t.Parallel()
-			server, _ := child(t, "conn/confides/"+fault)
-			if server.Sharing = mcpruntime.Global; fault == "stalls" {
+			server, c := child(t, "conn/confides/"+fault)
+			server.Sharing = mcpruntime.Global
+			if fault == "stalls" {
 				server.StartupTimeout = 2 * time.Second
 			}
-			m := newManager(t, nil)
+			m := managerWithChildStarted(t, server, c)
 			operator, _ := openAs(t, m, "", server)
 			s, events := openAs(t, m, "acme", server)
 			seen := failWith(t, kind, s, "act", "").Err

@@ -60,7 +60,7 @@ func init() {
 		},
 		"fault/dies-of-discover": {Handlers: handlers{"server/discover": testserver.Exit(1)}},
 		"fault/never-lists":      {Handlers: handlers{"tools/list": testserver.Hang}},
-		"fault/never-reads":      {OnStart: func(*server) { fmt.Fprintln(os.Stderr, "waiting for the database"); testserver.Linger() }},
+		"fault/never-reads":      {OnStart: func(s *server) { writesToStderr("waiting for the database")(s); testserver.Linger() }},
 		"fault/dies-acting":      {Act: testserver.Exit(1)},
 		"fault/has-child":        {OnStart: startGrandchild, Act: testserver.Exit(1)},
 		"fault/grandchild":       {OnStart: func(*server) { testserver.Linger() }},
@@ -214,7 +214,7 @@ func TestStartupTimeoutDoesNotWaitForTheProcessToStop(t *testing.T) {
 	t.Parallel()
 	server, c := child(t, "fault/never-reads")
 	server.StartupTimeout = 2 * time.Second
-	s := open(t, server)
+	s, _ := openAs(t, managerWithChildStarted(t, server, c), "", server)
 	err := s.WaitForServer(soon(t), "srv")
 	errorSays(t, err, "raise StartupTimeout", "waiting for the database")
 	if timeout, ok := errors.AsType[*mcpruntime.TimeoutError](err); !ok || timeout.After != 2*time.Second || !errors.Is(err, mcpruntime.ErrUnavailable) {
