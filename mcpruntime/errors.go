@@ -19,30 +19,30 @@ import (
 // missing program to exec.ErrNotFound.
 var (
 	// ErrNotFound means that there is no such tool or server, or it is filtered out.
-	ErrNotFound = errkind.NotFound
+	ErrNotFound = errkind.ErrNotFound
 	// ErrInvalidArguments means bad JSON or a breach of the tool's schema. Nothing was sent.
-	ErrInvalidArguments = errkind.InvalidArguments
+	ErrInvalidArguments = errkind.ErrInvalidArguments
 	// ErrDenied means that the call was refused. See [DeniedError].
-	ErrDenied = errkind.Denied
+	ErrDenied = errkind.ErrDenied
 	// ErrTool means that the tool ran and reported an error.
-	ErrTool = errkind.Tool
+	ErrTool = errkind.ErrTool
 	// ErrServer means that the server answered with a JSON-RPC or HTTP error.
-	ErrServer = errkind.Server
+	ErrServer = errkind.ErrServer
 	// ErrUnavailable means that the server, or its authorization server, could
 	// not be reached. The call did not run.
-	ErrUnavailable = errkind.Unavailable
+	ErrUnavailable = errkind.ErrUnavailable
 	// ErrLoginRequired means that only a login can help. See [Session.Login].
-	ErrLoginRequired = errkind.LoginRequired
+	ErrLoginRequired = errkind.ErrLoginRequired
 	// ErrTimeout means no answer in time. The call was cancelled. See [TimeoutError].
-	ErrTimeout = errkind.Timeout
+	ErrTimeout = errkind.ErrTimeout
 	// ErrOutcomeUnknown means that the connection broke after the call was
 	// sent. It may have run, so it is not sent again.
-	ErrOutcomeUnknown = errkind.OutcomeUnknown
+	ErrOutcomeUnknown = errkind.ErrOutcomeUnknown
 	// ErrTooLarge means that the reply was over a limit of [Limits].
-	ErrTooLarge = errkind.TooLarge
+	ErrTooLarge = errkind.ErrTooLarge
 	// ErrPaused means that the call has not ended: it waits for [Session.Resume].
 	// See [Call.Pause].
-	ErrPaused = errkind.Paused
+	ErrPaused = errkind.ErrPaused
 	// ErrIncomplete means that the model's reply was cut off or refused, so the
 	// call did not run. See [Call.Incomplete].
 	ErrIncomplete = errors.New("incomplete call")
@@ -52,7 +52,7 @@ var (
 )
 
 // ErrClosed is returned by a closed Session or Manager.
-var ErrClosed = errkind.Closed
+var ErrClosed = errkind.ErrClosed
 
 var errorKinds = [...]struct {
 	err  error

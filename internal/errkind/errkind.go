@@ -9,18 +9,18 @@ import (
 
 // The kinds.
 var (
-	NotFound         = errors.New("not found")
-	InvalidArguments = errors.New("invalid arguments")
-	Denied           = errors.New("denied")
-	Tool             = errors.New("the tool reported an error")
-	Server           = errors.New("server error")
-	Unavailable      = errors.New("unavailable")
-	LoginRequired    = errors.New("login required")
-	Timeout          = errors.New("timeout")
-	OutcomeUnknown   = errors.New("outcome unknown")
-	TooLarge         = errors.New("too large")
-	Paused           = errors.New("paused")
-	Closed           = errors.New("mcpruntime: closed")
+	ErrNotFound         = errors.New("not found")
+	ErrInvalidArguments = errors.New("invalid arguments")
+	ErrDenied           = errors.New("denied")
+	ErrTool             = errors.New("the tool reported an error")
+	ErrServer           = errors.New("server error")
+	ErrUnavailable      = errors.New("unavailable")
+	ErrLoginRequired    = errors.New("login required")
+	ErrTimeout          = errors.New("timeout")
+	ErrOutcomeUnknown   = errors.New("outcome unknown")
+	ErrTooLarge         = errors.New("too large")
+	ErrPaused           = errors.New("paused")
+	ErrClosed           = errors.New("mcpruntime: closed")
 )
 
 // Error is a message of one kind, with an optional cause.

@@ -43,8 +43,8 @@ func (e *TimeoutError) Error() string {
 	return fmt.Sprintf("still running after %v; raise %s", e.After, e.Setting)
 }
 
-// Is matches errkind.Timeout.
-func (e *TimeoutError) Is(target error) bool { return target == errkind.Timeout }
+// Is matches errkind.ErrTimeout.
+func (e *TimeoutError) Is(target error) bool { return target == errkind.ErrTimeout }
 
 // Timeout tells the client that the request was not cancelled by choice.
 func (e *TimeoutError) Timeout() bool { return true }
@@ -74,7 +74,7 @@ func (e *RequestError) Error() string { return e.Err.Error() }
 func (e *RequestError) Unwrap() error { return e.Err }
 
 func cancelledError(server string) error {
-	return errkind.Errorf(errkind.Unavailable, "server %q: its start-up was cancelled", server)
+	return errkind.Errorf(errkind.ErrUnavailable, "server %q: its start-up was cancelled", server)
 }
 
 func hasDiagnosis(err error) bool {
@@ -151,16 +151,16 @@ func (x *explainer) startFailure(err error) error {
 	} else if ok && x.overHTTP && wentUnanswered(err) {
 		err = redact.Error(fmt.Sprintf("not ready after %v: %s", timeout.After, transport.UnansweredStart), err)
 	}
-	return errkind.Errorf(errkind.Unavailable, "server %q did not start: %w", x.server, x.masked(err))
+	return errkind.Errorf(errkind.ErrUnavailable, "server %q did not start: %w", x.server, x.masked(err))
 }
 
 func (x *explainer) lost(err error) error {
-	return errkind.Errorf(errkind.Unavailable, "server %q stopped: %w", x.server, x.masked(err))
+	return errkind.Errorf(errkind.ErrUnavailable, "server %q stopped: %w", x.server, x.masked(err))
 }
 
 func (x *explainer) loginFailure(err error) error {
 	if !x.usesOAuth {
-		return errkind.Errorf(errkind.LoginRequired, "server %q wants credentials and refused what it was sent; check its token or headers: %w", x.server, x.masked(err))
+		return errkind.Errorf(errkind.ErrLoginRequired, "server %q wants credentials and refused what it was sent; check its token or headers: %w", x.server, x.masked(err))
 	}
 	why := err
 	if e, ok := errors.AsType[*oauth.Error](err); ok {
@@ -168,32 +168,32 @@ func (x *explainer) loginFailure(err error) error {
 	}
 	reason := strings.TrimPrefix(x.masked(why).Error(), oauth.ErrLoginRequired.Error()+": ")
 	message := fmt.Sprintf("server %q needs a login from the user (%s)", x.server, reason)
-	return &errkind.Error{Kind: errkind.LoginRequired, Message: message, Cause: x.masked(err)}
+	return &errkind.Error{Kind: errkind.ErrLoginRequired, Message: message, Cause: x.masked(err)}
 }
 
 // requestFailure gives a failed request its kind. Acts says that the request
 // may change something, so that a lost reply leaves its outcome unknown.
 func (x *explainer) requestFailure(err error, acts bool) error {
 	if timeout, ok := errors.AsType[*TimeoutError](err); ok {
-		return errkind.Errorf(errkind.Timeout, "the request to server %q was cancelled: %w", x.server, diagnosed(timeout, err))
+		return errkind.Errorf(errkind.ErrTimeout, "the request to server %q was cancelled: %w", x.server, diagnosed(timeout, err))
 	}
 	switch kind, cause := kindOf(err), x.masked(err); {
 	case needsLogin(err):
 		return x.loginFailure(err)
 	case kind == client.KindTooLarge:
-		return errkind.Errorf(errkind.TooLarge, "the reply of server %q was too large, so ask for less: %w", x.server, cause)
+		return errkind.Errorf(errkind.ErrTooLarge, "the reply of server %q was too large, so ask for less: %w", x.server, cause)
 	case kind == client.KindRPC || kind == client.KindHTTP:
-		return errkind.Errorf(errkind.Server, "server %q answered with an error: %w", x.server, cause)
+		return errkind.Errorf(errkind.ErrServer, "server %q answered with an error: %w", x.server, cause)
 	case acts && mayHaveRun(err):
-		return errkind.Errorf(errkind.OutcomeUnknown, "the connection to server %q broke after the call was sent, so it may or may not have run; check before trying again: %w", x.server, cause)
+		return errkind.Errorf(errkind.ErrOutcomeUnknown, "the connection to server %q broke after the call was sent, so it may or may not have run; check before trying again: %w", x.server, cause)
 	default:
-		return errkind.Errorf(errkind.Unavailable, "server %q could not be reached: %w", x.server, cause)
+		return errkind.Errorf(errkind.ErrUnavailable, "server %q could not be reached: %w", x.server, cause)
 	}
 }
 
 // misbehaved reports a server that broke the protocol.
 func (x *explainer) misbehaved(format string, args ...any) error {
-	return errkind.Errorf(errkind.Server, "server %q %s", x.server, x.secrets.Text(fmt.Sprintf(format, args...)))
+	return errkind.Errorf(errkind.ErrServer, "server %q %s", x.server, x.secrets.Text(fmt.Sprintf(format, args...)))
 }
 
 // withoutStderr takes a process's stderr out of an error.
@@ -206,9 +206,9 @@ func (x *explainer) withoutStderr(err error) error {
 	} else {
 		return err
 	}
-	kind := errkind.Unavailable
-	if errors.Is(err, errkind.OutcomeUnknown) {
-		kind = errkind.OutcomeUnknown
+	kind := errkind.ErrUnavailable
+	if errors.Is(err, errkind.ErrOutcomeUnknown) {
+		kind = errkind.ErrOutcomeUnknown
 	}
 	return errkind.Errorf(kind, "server %q failed (%v): %w", x.server, kind, cause)
 }

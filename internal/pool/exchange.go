@@ -182,7 +182,7 @@ func (x *Exchange) answerRound() (stop error) {
 			return x.ctx.Err()
 		case lost != nil:
 			return lost
-		case canWait && q.Method != MethodSample && errors.Is(err, errkind.Paused):
+		case canWait && q.Method != MethodSample && errors.Is(err, errkind.ErrPaused):
 			stop = errStopped
 		case err != nil:
 			return x.misbehaved("needs input (%s) that this host cannot give: %v", termtext.Clip(q.Method, 64), err)
@@ -255,7 +255,7 @@ func (x *Exchange) shouldResend(err error) bool {
 
 // failure words the error that ended the exchange.
 func (x *Exchange) failure(err error) error {
-	if _, worded := errors.AsType[*errkind.Error](err); worded && kindOf(err) == "" || errors.Is(err, errkind.Denied) {
+	if _, worded := errors.AsType[*errkind.Error](err); worded && kindOf(err) == "" || errors.Is(err, errkind.ErrDenied) {
 		return err
 	}
 	if timeout, ok := errors.AsType[*TimeoutError](context.Cause(x.ctx)); ok {
@@ -263,8 +263,8 @@ func (x *Exchange) failure(err error) error {
 	}
 	explainer := &x.conn().explainer
 	x.failed = explainer.requestFailure(err, x.req.Acts)
-	if x.req.Acts && x.reached && errors.Is(x.failed, errkind.Unavailable) {
-		x.failed = errkind.Errorf(errkind.OutcomeUnknown, "server %q was lost while it worked on the call, which may or may not have finished: %w",
+	if x.req.Acts && x.reached && errors.Is(x.failed, errkind.ErrUnavailable) {
+		x.failed = errkind.Errorf(errkind.ErrOutcomeUnknown, "server %q was lost while it worked on the call, which may or may not have finished: %w",
 			explainer.server, explainer.masked(err))
 	}
 	return x.lease.visible(x.failed)

@@ -112,7 +112,7 @@ func (h *Handle) State() *State {
 	case h.spec.Disabled:
 		return &State{Phase: Disabled}
 	case h.spec.Err != nil:
-		return &State{Phase: Failed, Err: errkind.Errorf(errkind.Unavailable, "server %q cannot be used: %w", h.spec.Name, h.spec.Err)}
+		return &State{Phase: Failed, Err: errkind.Errorf(errkind.ErrUnavailable, "server %q cannot be used: %w", h.spec.Name, h.spec.Err)}
 	}
 	st := h.conn.Load().state()
 	if st.starting() && h.cancelled.Load() {
@@ -151,7 +151,7 @@ func (h *Handle) Refusals() []Refusal {
 func (h *Handle) usableConn() (*conn, error) {
 	switch {
 	case h.spec.Disabled:
-		return nil, errkind.Errorf(errkind.NotFound, "server %q is disabled", h.spec.Name)
+		return nil, errkind.Errorf(errkind.ErrNotFound, "server %q is disabled", h.spec.Name)
 	case h.spec.Err != nil:
 		return nil, h.State().Err
 	}
@@ -183,7 +183,7 @@ func (h *Handle) Restart() error {
 		return err
 	}
 	if !c.mayShowLogsTo(h.tenant) {
-		return errkind.Errorf(errkind.Denied, "server %q is shared by all tenants, so only the tenant \"\" may restart it", h.spec.Name)
+		return errkind.Errorf(errkind.ErrDenied, "server %q is shared by all tenants, so only the tenant \"\" may restart it", h.spec.Name)
 	}
 	c.reconnector.restart()
 	return nil
@@ -273,12 +273,12 @@ func (h *Handle) ChangeLogin(ctx context.Context, change LoginChange) error {
 	}
 	switch {
 	case !spec.HTTP.usesOAuth():
-		return errkind.Errorf(errkind.InvalidArguments, "server %q does not use OAuth: it is not an HTTP server, it has a token of its own, or OAuth is off for it", spec.Name)
+		return errkind.Errorf(errkind.ErrInvalidArguments, "server %q does not use OAuth: it is not an HTTP server, it has a token of its own, or OAuth is off for it", spec.Name)
 	case h.tenant != c.key.tenant:
-		return errkind.Errorf(errkind.Denied, "server %q is shared by all tenants, so only the tenant \"\" may change its login", spec.Name)
+		return errkind.Errorf(errkind.ErrDenied, "server %q is shared by all tenants, so only the tenant \"\" may change its login", spec.Name)
 	}
 	if err := c.admit(ctx, spec); err != nil {
-		return errkind.Errorf(errkind.Unavailable, "server %q: %w", spec.Name, err)
+		return errkind.Errorf(errkind.ErrUnavailable, "server %q: %w", spec.Name, err)
 	}
 	var old string
 	if change.Reconnect && c.cache.enabled() {

@@ -44,7 +44,7 @@ type Caller interface {
 	Progressed(client.Progress)
 	// ShowLink shows a link that the server wants visited before it will run the
 	// request, for the reason given. It returns nil if the link was accepted, and
-	// an errkind.Denied if it was refused.
+	// an errkind.ErrDenied if it was refused.
 	ShowLink(ctx context.Context, q *Question, reason string) error
 }
 
@@ -103,7 +103,7 @@ func (l Lease) RefreshOrJoin(ctx context.Context) error {
 func (l Lease) Subscribe(ctx context.Context, uri string) (unsubscribe func(), err error) {
 	h := l.handle
 	if !rawjson.BoolAt(l.Info().Capabilities, "resources", "subscribe") {
-		return nil, errkind.Errorf(errkind.Server, "server %q does not offer subscriptions to resources", h.spec.Name)
+		return nil, errkind.Errorf(errkind.ErrServer, "server %q does not offer subscriptions to resources", h.spec.Name)
 	}
 	set, sub := h.subscriptions, &subscription{l.owner, uri}
 	set.add(sub)

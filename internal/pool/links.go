@@ -103,7 +103,7 @@ func (v *linkVisit) show(x *Exchange, links []json.RawMessage, reason string, re
 		switch err := x.req.Caller.ShowLink(ctx, x.question(MethodElicit, link), x.conn().explainer.secrets.Text(reason)); {
 		case ctx.Err() != nil: // If only the connection has ended, the next sending says so.
 			return x.ctx.Err()
-		case errors.Is(err, errkind.Denied):
+		case errors.Is(err, errkind.ErrDenied):
 			return &client.Error{Kind: client.KindRPC, Sent: false, Err: err}
 		case err != nil:
 			return refusal

@@ -245,7 +245,7 @@ func (l *liveClient) onRequest(ctx context.Context, req *client.ServerRequest) (
 	}
 	defer done()
 	answer, err := q.askOf(ctx, answerer)
-	if errors.Is(err, errkind.Closed) {
+	if errors.Is(err, errkind.ErrClosed) {
 		return unanswered(req.Method)
 	}
 	if task := rawjson.Get(req.Params, "_meta", relatedTaskKey); task != nil && err == nil {

@@ -110,7 +110,7 @@ type Attachment struct {
 }
 
 // Attach returns a Handle on the connection for a Spec, making one if need be. It
-// starts nothing. Its only error is errkind.Closed.
+// starts nothing. Its only error is errkind.ErrClosed.
 func (p *Pool) Attach(spec *Spec, a Attachment) (*Handle, error) {
 	h := &Handle{pool: p, spec: spec, root: a.Root, tenant: a.Tenant, subscriber: a.Subscriber}
 	if err := h.attach(a.Replaces); err != nil {
@@ -124,7 +124,7 @@ func (p *Pool) join(h *Handle, k key) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		return errkind.Closed
+		return errkind.ErrClosed
 	}
 	c := p.conns[k]
 	if c == nil {

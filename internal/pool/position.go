@@ -9,10 +9,10 @@ import (
 
 // Position lets an exchange stop where it would wait, and another go on from
 // there. Do starts from it and keeps it up to date. An exchange that stops fails
-// with errkind.Paused.
+// with errkind.ErrPaused.
 //
 // It stops at a round once every question has been tried, if the Answerer returned
-// errkind.Paused for any. That is allowed for a Question whose CanWait is set.
+// errkind.ErrPaused for any. That is allowed for a Question whose CanWait is set.
 type Position struct {
 	// Round is the request for input that is being answered, or nil.
 	Round *paused.Round
@@ -31,4 +31,4 @@ type Position struct {
 	BeforeSend func() error
 }
 
-var errStopped = errkind.Errorf(errkind.Paused, "the call is paused")
+var errStopped = errkind.Errorf(errkind.ErrPaused, "the call is paused")

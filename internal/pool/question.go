@@ -22,7 +22,7 @@ const (
 // Answerer answers a server's requests, other than ping and, as a rule, roots/list.
 type Answerer interface {
 	// Answer returns the request's result. A *jsonrpc.Error reaches the server as it
-	// is. errkind.Closed says that the conversation has closed, and has cancelled
+	// is. errkind.ErrClosed says that the conversation has closed, and has cancelled
 	// its requests.
 	Answer(context.Context, *Question) (json.RawMessage, error)
 }
@@ -59,7 +59,7 @@ func (q *Question) askOf(ctx context.Context, a Answerer) (json.RawMessage, erro
 		}
 	}()
 	answer, err := a.Answer(ctx, q)
-	if errors.Is(err, errkind.Closed) && len(q.Waiting) > 0 {
+	if errors.Is(err, errkind.ErrClosed) && len(q.Waiting) > 0 {
 		// Its requests are being cancelled. A reply now could let the server finish
 		// one first, and its caller would see a result in place of the closing.
 		<-ctx.Done()

@@ -267,7 +267,7 @@ func (r *reconnector) startFailedLocked(cause error, account string) error {
 		r.failures.add(c.spec.Load().HTTP == nil, retryAfter)
 	}
 	phase, err := Failed, c.explainer.startFailure(cause)
-	if errors.Is(err, errkind.LoginRequired) {
+	if errors.Is(err, errkind.ErrLoginRequired) {
 		phase = AuthenticationRequired
 	}
 	r.publishLocked(func(st *State) {
@@ -276,7 +276,7 @@ func (r *reconnector) startFailedLocked(cause error, account string) error {
 			st.account = account
 		}
 	})
-	if errors.Is(cause, errkind.Timeout) && !hasDiagnosis(cause) && c.spec.Load().ProtocolVersion == "" {
+	if errors.Is(cause, errkind.ErrTimeout) && !hasDiagnosis(cause) && c.spec.Load().ProtocolVersion == "" {
 		r.setHintLocked(client.HintAfterTimeout(r.state.Load().Info.Hint))
 	}
 	if phase == Failed {
@@ -349,12 +349,12 @@ func (r *reconnector) requestEnded(live *liveClient, answered bool, failure erro
 			r.publishLocked(func(st *State) { st.Phase, st.Err = Connected, nil })
 			live.refresher.requestUnlessBusy(0)
 		}
-	case errors.Is(failure, errkind.LoginRequired):
+	case errors.Is(failure, errkind.ErrLoginRequired):
 		if c.key.global && c.key.shared() { // The refusal may quote one tenant's call, and all see the state.
-			failure = errkind.Errorf(errkind.LoginRequired, "server %q refused its credentials", c.spec.Load().Name)
+			failure = errkind.Errorf(errkind.ErrLoginRequired, "server %q refused its credentials", c.spec.Load().Name)
 		}
 		r.publishLocked(func(st *State) { st.Phase, st.Err = AuthenticationRequired, failure })
-	case errors.Is(failure, errkind.Unavailable):
+	case errors.Is(failure, errkind.ErrUnavailable):
 		r.publishLocked(func(st *State) { st.Phase, st.Err = Failed, failure })
 	}
 }

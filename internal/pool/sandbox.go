@@ -59,7 +59,7 @@ func reportRefusal(c *conn, r Refusal) {
 
 // withSandboxAdvice adds what to try to the failure of a confined process that had started.
 func withSandboxAdvice(c *conn, err error) error {
-	if !errors.As(err, new(*client.ExitError)) && !errors.As(err, new(*client.StderrError)) && !errors.Is(err, errkind.Timeout) {
+	if !errors.As(err, new(*client.ExitError)) && !errors.As(err, new(*client.StderrError)) && !errors.Is(err, errkind.ErrTimeout) {
 		return err
 	}
 	lines := []string{"it ran in a sandbox: name what it must read or write in sandbox.filesystem.allowRead or sandbox.filesystem.allowWrite, " +
