@@ -159,6 +159,9 @@ func (r *reconnector) startLocked(reason startReason) *attempt {
 		if readCache && !r.adoptCached(a, c.cache.read(ctx)) {
 			return
 		}
+		if readCache && r.state.Load().List != nil && c.spec.Load().Launch != nil {
+			delay = max(delay, cachedLaunchDelay)
+		}
 		if wait.Sleep(ctx, delay) == nil {
 			r.connect(ctx, a)
 		}

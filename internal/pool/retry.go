@@ -20,6 +20,9 @@ import (
 const (
 	// A call waits out a delay this short; it fails at once during a longer one.
 	maxInlineWait = 250 * time.Millisecond
+	// A process whose tools came from the cache starts this much later, since it would
+	// take the CPU from the other servers' cache reads, which a catalog is waiting for.
+	cachedLaunchDelay = 10 * time.Millisecond
 	// A connection that lasted this long was not part of a crash loop.
 	healthyUptime = 30 * time.Second
 	// A process that fails this often in a row is left alone for crashLoopPause.
