@@ -120,7 +120,7 @@ func TestAddressRuleBehindAProxy(t *testing.T) {
 		{"https://203.0.113.1", "https://10.0.0.2", "refused"},
 		{"http://127.0.0.1", "http://auth.localhost", "direct"},
 	} {
-		transport, err := NewClient(nil).Transport(Target{URL: c.server}).s.route(httptest.NewRequest(http.MethodGet, c.issuer, nil))
+		transport, err := NewClient(nil).Transport(Target{URL: c.server}).s.fetcher().route(httptest.NewRequest(http.MethodGet, c.issuer, nil))
 		got := "refused"
 		if !errors.Is(err, errAddressRefused) {
 			must(t, err)

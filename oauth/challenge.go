@@ -3,14 +3,11 @@ package oauth
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
@@ -97,49 +94,4 @@ func (c *challenge) readScopeError(resp *http.Response) {
 		c.code, c.scopes = code, union(c.scopes, strings.Fields(scope))
 		c.scopes = c.scopes[:min(len(c.scopes), maxScopes)]
 	}
-}
-
-// challengeLife is how long a request's challenge waits in the store for a login.
-const challengeLife = 24 * time.Hour
-
-// A storedChallenge tells a login in another process what a refused request was
-// told. Some servers challenge only a tool call, which no probe can get.
-type storedChallenge struct {
-	Version     int      `json:"version"`
-	MetadataURL string   `json:"resource_metadata,omitempty"`
-	Scopes      []string `json:"scopes,omitempty"`
-	DPoPOnly    bool     `json:"dpop_only,omitempty"`
-}
-
-func (s *server) challengeKey() string { return "challenge-" + digest(s.e.key) }
-
-// saveChallenge keeps c for the next login. Without it that login can still
-// follow the well-known paths, so a failure is only logged.
-func (s *server) saveChallenge(ctx context.Context, c *challenge) {
-	if c.metadataURL == "" && len(c.scopes) == 0 && !c.dpopOnly {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.store)
-	defer cancel()
-	data, _ := json.Marshal(storedChallenge{formatVersion, c.metadataURL, c.scopes, c.dpopOnly}) // Strings always marshal.
-	old, err := s.c.store.Load(ctx, s.challengeKey())
-	if _, unreadable := decode[storedChallenge](old); err == nil && unreadable != nil && !errors.Is(unreadable, errCorrupt) {
-		return // A newer program wrote it.
-	}
-	if err == nil && !bytes.Equal(old, data) {
-		_, err = s.c.store.Swap(ctx, &Change{Key: s.challengeKey(), Old: old, New: data, TTL: challengeLife})
-	}
-	if err != nil {
-		s.log.Warn("oauth: the server's challenge could not be saved", "error", err)
-	}
-}
-
-// savedChallenge returns what saveChallenge kept, or nil.
-func (s *server) savedChallenge(ctx context.Context) *challenge {
-	data, _ := s.c.store.Load(ctx, s.challengeKey()) // On a failure there is nothing to decode.
-	saved, err := decode[storedChallenge](data)
-	if err != nil {
-		return nil
-	}
-	return &challenge{metadataURL: saved.MetadataURL, scopes: saved.Scopes, dpopOnly: saved.DPoPOnly}
 }

@@ -3,94 +3,13 @@ package oauth
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
+	"errors"
 	"log/slog"
-	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"runtime"
 	"sync"
 	"time"
 	"weak"
-)
-
-// Options configure a [Client].
-type Options struct {
-	// Store keeps the logins. Nil keeps them in memory.
-	Store Store
-	// ClientName is shown on consent pages after dynamic registration. Empty
-	// means "mcpmoor".
-	ClientName string
-	// ClientMetadataURL is the https URL of the host's client ID metadata
-	// document. Empty means that it has none.
-	ClientMetadataURL string
-	// AutoLogin lets a request that needs a login start one, with the options
-	// that it returns, and wait for it. There is one prompt however many requests
-	// wait, and none again after one that was refused or left unanswered. If
-	// AutoLogin is nil or returns nil, the request fails with [ErrLoginRequired].
-	AutoLogin func(Target) *LoginOptions
-	// IdentityToken returns a tenant's OpenID Connect ID token for
-	// [GrantEnterprise]. It is called only once the server and its issuer have
-	// passed every check. If it is nil, that grant fails with [ErrLoginRequired].
-	IdentityToken func(context.Context, *AssertionRequest) (string, error)
-
-	// AllowAddress decides whether an address outside the MCP server's origin
-	// may be dialled. Nil follows [Destination.Default].
-	AllowAddress func(*Destination) bool
-	// LookupIP resolves host names. Nil uses the system's resolver.
-	LookupIP func(ctx context.Context, host string) ([]netip.Addr, error)
-	// Dial connects to an IP address and port that passed AllowAddress. Nil uses
-	// a [net.Dialer], and the environment's proxy unless LookupIP is set.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-	// TLSConfig is used with authorization servers. Nil trusts the system's roots.
-	TLSConfig *tls.Config
-
-	// Logger is told of failures that no caller sees. Nil discards them.
-	Logger *slog.Logger
-}
-
-// A Target is one server, as one tenant sees it. Tenant, Name, URL and the
-// client, issuer and resource in Config together identify a login.
-type Target struct {
-	// Tenant owns the login. A program with one user leaves it empty.
-	Tenant string
-	// Name is the server's name in the configuration.
-	Name string
-	// URL is the MCP endpoint. Tokens are sent to its origin only.
-	URL string
-	// Config holds the server's settings. Nil means the defaults.
-	Config *Config
-	// Base carries MCP requests, and OAuth requests to the origin of URL. Nil
-	// means [http.DefaultTransport], or a transport that uses LookupIP, Dial and
-	// TLSConfig if [Options] sets any of them.
-	Base http.RoundTripper
-	// OnLogin is told how each login ended, automatic ones too. It may be nil.
-	OnLogin func(LoginResult)
-}
-
-// A LoginResult says how a login ended.
-type LoginResult struct {
-	// Server is the Name of the [Target].
-	Server string
-	// Err is nil if the login succeeded.
-	Err error
-
-	_ [0]func() // Not comparable, so it can gain fields of any type.
-}
-
-// A State says whether a server has a login. More may be added.
-type State string
-
-const (
-	// StateUnknown means that nothing is known yet.
-	StateUnknown State = "unknown"
-	// StateUnsupported means that the server does not use OAuth.
-	StateUnsupported State = "unsupported"
-	// StateNotLoggedIn means that the server wants a login and has none.
-	StateNotLoggedIn State = "not_logged_in"
-	// StateLoggedIn means that there is a token that is not known to be bad.
-	StateLoggedIn State = "logged_in"
 )
 
 // timing holds a Client's time limits.
@@ -146,12 +65,132 @@ func NewClient(opts *Options) *Client {
 	}
 	c.opts.ClientName = cmp.Or(c.opts.ClientName, "mcpmoor")
 	c.opts.Logger = cmp.Or(c.opts.Logger, slog.New(slog.DiscardHandler))
-	c.guardOptions()
+	guardCallbacks(&c.opts)
+	c.store = guardedStore{c}
 	if c.opts.Dial != nil || c.opts.LookupIP != nil || c.opts.TLSConfig != nil {
-		c.base = c.newTransport(nil)
+		c.base = c.dialer().newTransport(nil)
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
+}
+
+// Transport returns the transport for t. It does no I/O, and needs no closing.
+// Transports for the same login share their token.
+func (c *Client) Transport(t Target) *Transport {
+	s, err := c.server(t)
+	return &Transport{s, err}
+}
+
+// Login logs in to t on a desktop, and saves the login. It listens on loopback
+// for the browser's return. With a grant that needs no person, it gets a token.
+func (c *Client) Login(ctx context.Context, t Target, opts *LoginOptions) error {
+	s, err := c.server(t)
+	if err == nil {
+		_, err = s.login().run(ctx, cmp.Or(opts, &LoginOptions{}))
+	}
+	s.report(err)
+	return err
+}
+
+// Begin starts a login in a service, and returns the URL to send the person to.
+// The login waits in the Store for [Client.Complete], on any replica. The URL's
+// state parameter comes back in the callback, and can be used to find the Target.
+func (c *Client) Begin(ctx context.Context, t Target, opts *LoginOptions) (authorizationURL string, err error) {
+	s, err := c.server(t)
+	if err == nil {
+		authorizationURL, err = s.login().begin(ctx, cmp.Or(opts, &LoginOptions{}))
+	}
+	if err != nil {
+		s.report(err)
+	}
+	return authorizationURL, err
+}
+
+// Complete finishes the login that [Client.Begin] started for the same Target,
+// given the URL of the callback, of which only the query counts. It works once.
+// The tenant must come from the browser's own session, never from the URL: that
+// keeps one user from completing a login for another.
+func (c *Client) Complete(ctx context.Context, t Target, callbackURL string) error {
+	s, err := c.server(t)
+	if err != nil {
+		return err
+	}
+	cb, err := parseCallbackURL(callbackURL)
+	if err != nil {
+		return s.fail(StepAuthorization, err)
+	}
+	ctx, done, err := s.login().start(ctx)
+	if err != nil {
+		return err
+	}
+	p, err := s.handover().takePending(ctx, cb.state)
+	if err == nil {
+		err = s.login().finish(ctx, p, cb)
+	}
+	done()
+	if p != nil { // A stray callback ends no login.
+		s.report(err)
+	}
+	return err
+}
+
+// Logout forgets t's login, and revokes its tokens if the issuer has an endpoint
+// for that. A failure to revoke is only logged.
+func (c *Client) Logout(ctx context.Context, t Target) error {
+	s, err := c.server(t)
+	if err != nil {
+		return err
+	}
+	var old *record // A store that loses its answer to the deletion shows none the second time.
+	if _, err := s.store().update(ctx, func(r *record) *record { old = cmp.Or(r, old); return nil }); err != nil {
+		return err
+	}
+	s.forgetFailures()
+	if old != nil {
+		s.e.usesOAuth.Store(true)
+		s.tokens().revoke(ctx, old, old.Token)
+	}
+	return nil
+}
+
+// Status reports whether t has a login. Without one, it asks the server whether
+// it uses OAuth.
+func (c *Client) Status(ctx context.Context, t Target) (State, error) {
+	s, err := c.server(t)
+	if err != nil {
+		return StateUnknown, err
+	}
+	if s.Config.Disabled {
+		return StateUnsupported, nil
+	}
+	rec, err := s.store().load(ctx)
+	switch {
+	case err != nil:
+		return StateUnknown, err
+	case rec.hasToken() && (!rec.Token.expired(time.Now()) || s.canRenew(rec)):
+		return (&Transport{s: s}).State(), nil
+	case rec != nil:
+		return StateNotLoggedIn, nil
+	case s.url.Scheme != "https" && !isLoopbackHost(s.url.Hostname()):
+		return StateUnsupported, nil
+	}
+	switch _, err := s.discoverer().discover(ctx, nil); {
+	case errors.Is(err, errNoOAuth):
+		return StateUnsupported, nil
+	case err != nil:
+		return StateUnknown, err
+	}
+	return StateNotLoggedIn, nil
+}
+
+// StoreDir returns the folder in which tokens may lie unencrypted, so that it can
+// be hidden from servers. It is empty unless the Store has a method Dir() string,
+// as the file store and keyring.Auto do.
+func (c *Client) StoreDir() string {
+	if store, ok := c.opts.Store.(interface{ Dir() string }); ok {
+		return store.Dir()
+	}
+	return ""
 }
 
 // Close cancels the logins in progress and waits until the refreshes in flight
@@ -172,6 +211,8 @@ func (c *Client) Close() error {
 	return c.unsaved
 }
 
+func (c *Client) dialer() dialer { return dialer{&c.opts} }
+
 func (c *Client) setUnsaved(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -186,6 +227,22 @@ func (c *Client) hold() bool {
 		c.work.Add(1)
 	}
 	return !c.closed
+}
+
+func (c *Client) isDeclined(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.declined[key]
+}
+
+func (c *Client) setDeclined(key string, declined bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if declined {
+		c.declined[key] = true
+	} else {
+		delete(c.declined, key)
+	}
 }
 
 // entry returns the state that everything using key shares. A Transport has no
@@ -209,17 +266,6 @@ func (c *Client) entry(key string) *entry {
 	return e
 }
 
-const loginKeyPrefix = "login-"
-
-// A server is a Target made ready for use: Config and Base are not nil.
-type server struct {
-	Target
-	c   *Client
-	e   *entry
-	url *url.URL
-	log *slog.Logger
-}
-
 // server prepares t. The result is usable for reporting even with an error.
 func (c *Client) server(t Target) (*server, error) {
 	t.Config = cmp.Or(t.Config, &Config{})
@@ -233,14 +279,4 @@ func (c *Client) server(t Target) (*server, error) {
 		return s, s.fail(StepConfig, err)
 	}
 	return s, s.fail(StepConfig, t.Config.Validate())
-}
-
-// StoreDir returns the folder in which tokens may lie unencrypted, so that it can
-// be hidden from servers. It is empty unless the Store has a method Dir() string,
-// as the file store and keyring.Auto do.
-func (c *Client) StoreDir() string {
-	if store, ok := c.opts.Store.(interface{ Dir() string }); ok {
-		return store.Dir()
-	}
-	return ""
 }

@@ -179,7 +179,7 @@ func TestLogoutHoldsThoughTheTokenStillWorks(t *testing.T) {
 		wantIs(t, call(t.Context(), here), ErrLoginRequired)
 
 		time.Sleep(wait)
-		must(t, there.s.prepare(t.Context()))
+		must(t, there.prepare(t.Context()))
 		synctest.Wait()
 		equal(t, "another client's call works", call(t.Context(), there) == nil, within)
 	})

@@ -55,30 +55,33 @@ type discovery struct {
 	idp        *issuerMetadata // for the enterprise grant
 }
 
+// A discoverer learns how a server authorizes, from its challenge and its metadata.
+type discoverer struct{ *server }
+
 // discover finds and checks the server's issuer. Where several are listed it
 // prefers that of previous, which may be nil.
-func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, err error) {
-	defer func() { err = s.fail(StepDiscovery, err) }()
-	if err := checkSecure(s.url); err != nil {
+func (dc discoverer) discover(ctx context.Context, previous *record) (_ *discovery, err error) {
+	defer func() { err = dc.fail(StepDiscovery, err) }()
+	if err := checkSecure(dc.url); err != nil {
 		return nil, err
 	}
-	ctx, cancel := withRunningTimeout(ctx, s.c.timing.discovery)
+	ctx, cancel := withRunningTimeout(ctx, dc.c.timing.discovery)
 	defer cancel()
-	c := s.e.challenge.Load()
-	if c == nil || s.Config.grant() == GrantEnterprise {
-		probed, err := s.probe(ctx)
+	c := dc.e.challenge.Load()
+	if c == nil || dc.Config.grant() == GrantEnterprise {
+		probed, err := dc.prober().probe(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if c = cmp.Or(probed, c); c == nil && s.Config.interactive() {
-			c = s.savedChallenge(ctx)
+		if c = cmp.Or(probed, c); c == nil && dc.Config.interactive() {
+			c = dc.handover().savedChallenge(ctx)
 		}
 	}
 	challenged := c != nil
 	c = cmp.Or(c, &challenge{})
-	d := &discovery{resource: bare(s.url), scopes: c.scopes, dpop: s.Config.DPoP || c.dpopOnly}
+	d := &discovery{resource: bare(dc.url), scopes: c.scopes, dpop: dc.Config.DPoP || c.dpopOnly}
 
-	m, resource, err := s.resourceMetadata(ctx, c)
+	m, resource, err := dc.resourceMetadata(ctx, c)
 	switch {
 	case err == nil:
 		d.resource = resource
@@ -86,30 +89,30 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 		if len(d.scopes) == 0 {
 			d.scopes = m.Scopes
 		}
-		d.issuer, d.advertised, err = s.chooseIssuer(ctx, m.Issuers, previous)
-	case !errors.Is(err, errNotFound) || s.Config.grant() == GrantEnterprise:
-	case c.metadataURL == "" || s.Config.pinsIssuer():
-		d.issuer, err = s.issuerWithoutMetadata(ctx, challenged)
+		d.issuer, d.advertised, err = dc.issuers().choose(ctx, m.Issuers, previous)
+	case !errors.Is(err, errNotFound) || dc.Config.grant() == GrantEnterprise:
+	case c.metadataURL == "" || dc.Config.pinsIssuer():
+		d.issuer, err = dc.issuers().issuerWithoutMetadata(ctx, challenged)
 	default:
 		// The challenge names a document that is not there. That is the fault to
 		// report, unless the server describes itself as an issuer.
-		if own, ownErr := s.issuerWithoutMetadata(ctx, false); ownErr == nil {
+		if own, ownErr := dc.issuers().issuerWithoutMetadata(ctx, false); ownErr == nil {
 			d.issuer, err = own, nil
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	d.resource = cmp.Or(s.Config.Resource, d.resource)
-	if s.Config.OmitResource {
+	d.resource = cmp.Or(dc.Config.Resource, d.resource)
+	if dc.Config.OmitResource {
 		d.resource = ""
 	}
-	if previous != nil && s.Config.boundToIssuer() && !previous.isFrom(d.issuer) {
+	if previous != nil && dc.Config.boundToIssuer() && !previous.isFrom(d.issuer) {
 		return nil, fmt.Errorf("the server now names the issuer %s, but the configured credentials are for %s; if the move is expected, log out first or set "+issuerSetting,
 			quote(d.issuer.Issuer), quote(previous.Issuer))
 	}
-	if s.Config.grant() == GrantEnterprise {
-		if d.idp, err = s.issuerMetadata(ctx, s.Config.IdentityProvider.Issuer, s.Config.IdentityProvider.Issuer); err != nil {
+	if dc.Config.grant() == GrantEnterprise {
+		if d.idp, err = dc.issuers().issuerMetadata(ctx, dc.Config.IdentityProvider.Issuer, dc.Config.IdentityProvider.Issuer); err != nil {
 			return nil, fmt.Errorf("the identity provider: %w", err)
 		}
 	}
@@ -117,23 +120,23 @@ func (s *server) discover(ctx context.Context, previous *record) (_ *discovery, 
 }
 
 // resourceMetadata gets the server's document, and the resource to ask for.
-func (s *server) resourceMetadata(ctx context.Context, c *challenge) (_ *resourceMetadata, resource string, _ error) {
-	urls := resourceMetadataURLs(s.url)
+func (dc discoverer) resourceMetadata(ctx context.Context, c *challenge) (_ *resourceMetadata, resource string, _ error) {
+	urls := resourceMetadataURLs(dc.url)
 	if c != nil && c.metadataURL != "" {
 		named := c.metadataURL
 		if strings.HasPrefix(named, "/") && !strings.HasPrefix(named, "//") {
-			named = origin(s.url) + named
+			named = origin(dc.url) + named
 		}
 		if _, err := parseSecure(named); err != nil {
 			return nil, "", fmt.Errorf("the challenge's resource_metadata: %w", err)
 		}
 		urls = union([]string{named}, urls)
 	}
-	m, err := fetchFirst(ctx, s, urls, func(m *resourceMetadata, _ string) (err error) {
+	m, err := fetchFirst(ctx, dc.fetcher(), urls, func(m *resourceMetadata, _ string) (err error) {
 		if len(m.Resources) == 0 && len(m.Issuers) == 0 {
 			return fmt.Errorf("%w: the response names no resource", errNotFound)
 		}
-		resource, err = chooseResource(s.Config, m.Resources, s.url)
+		resource, err = chooseResource(dc.Config, m.Resources, dc.url)
 		return err
 	})
 	return m, resource, err
@@ -164,4 +167,31 @@ func chooseResource(cfg *Config, advertised []string, endpoint *url.URL) (string
 			quote(advertised[0]), display(endpoint))
 	}
 	return closest, nil
+}
+
+// issuerDropped reports whether the server has certainly left rec's issuer.
+func (dc discoverer) issuerDropped(ctx context.Context, rec *record) bool {
+	if dc.Config.pinsIssuer() && rec.Advertised == "" {
+		return false // The server never listed it.
+	}
+	ctx, cancel := context.WithTimeout(ctx, dc.c.timing.discovery/10)
+	defer cancel()
+	m, _, err := dc.resourceMetadata(ctx, dc.e.challenge.Load())
+	return err == nil && len(m.Issuers) > 0 && indexOfIssuer(m.Issuers, rec.Advertised) < 0 && indexOfIssuer(m.Issuers, rec.Issuer) < 0
+}
+
+// advertisedScopes returns the scopes that the server's metadata lists now, or
+// none if it cannot be read.
+func (dc discoverer) advertisedScopes(ctx context.Context, c *challenge) []string {
+	ctx, cancel := context.WithTimeout(ctx, dc.c.timing.discovery/10)
+	defer cancel()
+	if c.metadataURL == "" {
+		c = dc.e.challenge.Load()
+	}
+	m, _, err := dc.resourceMetadata(ctx, c)
+	if err != nil {
+		return nil
+	}
+	// A login decides for itself whether to ask for offline_access.
+	return slices.DeleteFunc(m.Scopes[:min(len(m.Scopes), maxScopes)], func(scope string) bool { return scope == offlineAccess })
 }

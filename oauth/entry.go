@@ -1,11 +1,6 @@
 package oauth
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -158,146 +153,9 @@ func (e *entry) endSaving(giveUp bool) bool {
 	return !e.saving
 }
 
-// read returns the stored record, which may be nil, and its bytes.
-func (s *server) read(ctx context.Context) (*record, []byte, error) {
-	data, err := s.c.store.Load(ctx, s.e.key)
-	if err != nil {
-		return nil, nil, s.fail(StepStore, unavailable(err))
-	}
-	if data == nil {
-		return nil, nil, nil
-	}
-	rec, err := decode[record](data)
-	if errors.Is(err, errCorrupt) {
-		s.log.Warn("oauth: the stored login is corrupt; a new login will replace it")
-		return nil, data, nil
-	}
-	return rec, data, s.fail(StepStore, err)
-}
-
 func applyAll(edits []edit, rec *record) *record {
 	for _, e := range edits {
 		rec = e(rec)
 	}
 	return rec
-}
-
-// load reads the record, as it will be once the unsaved edits are in.
-func (s *server) load(ctx context.Context) (_ *record, err error) {
-	if local, ok := s.c.opts.Store.(localstore.Store); ok {
-		stamp := local.Stamp(s.e.key)
-		defer func() {
-			if !errors.Is(err, context.Canceled) {
-				s.e.lastRead.Store(&localRead{stamp, time.Now(), err != nil})
-			}
-		}()
-	}
-	edits, tick := s.e.snapshot()
-	rec, _, err := s.read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rec = applyAll(edits, rec)
-	s.e.publish(rec, tick)
-	return rec, nil
-}
-
-// sinceLastRead returns the last read of a local store, and whether the login has
-// changed since. For any other store it returns nil and false.
-func (s *server) sinceLastRead() (last *localRead, changed bool) {
-	local, ok := s.c.opts.Store.(localstore.Store)
-	if !ok {
-		return nil, false
-	}
-	last = s.e.lastRead.Load()
-	return last, last == nil || !last.stamp.Equal(local.Stamp(s.e.key))
-}
-
-// reload is load with a time limit, for when no person is waiting.
-func (s *server) reload(ctx context.Context) (*record, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.store)
-	defer cancel()
-	return s.load(ctx)
-}
-
-// update stores the unsaved edits and then more, and returns the result.
-func (s *server) update(ctx context.Context, more ...edit) (*record, error) {
-	e := s.e
-	select {
-	case e.writing <- struct{}{}:
-		defer func() { <-e.writing }()
-	case <-ctx.Done():
-		return nil, s.fail(StepStore, unavailable(ctx.Err()))
-	}
-	for ctx.Err() == nil {
-		edits, _ := e.snapshot()
-		old, data, err := s.read(ctx)
-		if err != nil {
-			return nil, err
-		}
-		rec := applyAll(more, applyAll(edits, old))
-		change := &Change{Key: e.key, Old: data}
-		if rec != nil {
-			if change.New, err = json.Marshal(rec); err != nil {
-				return nil, s.fail(StepStore, err)
-			}
-		}
-		if !bytes.Equal(change.Old, change.New) && (rec == nil || rec != old) {
-			swapped, err := s.c.store.Swap(ctx, change)
-			if err != nil {
-				return nil, s.fail(StepStore, unavailable(err))
-			}
-			if !swapped {
-				continue
-			}
-		}
-		e.saved(len(edits), rec)
-		return rec, nil
-	}
-	return nil, s.fail(StepStore, unavailable(ctx.Err()))
-}
-
-// updateDetached is update with a time limit, and beyond any caller's cancellation.
-func (s *server) updateDetached(more ...edit) (*record, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), s.c.timing.store)
-	defer cancel()
-	return s.update(ctx, more...)
-}
-
-// commit makes an edit that must not be lost. It holds in this process at once.
-// If the store fails, commit returns the record as this process sees it along
-// with the error, and saving goes on in the background. The caller holds the Client.
-func (s *server) commit(change edit) (*record, error) {
-	s.e.addUnsaved(change)
-	rec, err := s.updateDetached()
-	if err == nil {
-		return rec, nil
-	}
-	s.log.Warn("oauth: a login could not be saved; it is kept in memory and saving will be retried", "error", err)
-	if s.e.beginSaving() {
-		s.c.work.Go(s.keepSaving)
-	}
-	return s.e.current(), err
-}
-
-// keepSaving retries well within a lease, so that once the store is back the
-// new token is in it before anyone takes over the refresh.
-func (s *server) keepSaving() {
-	var giveUp time.Time
-	for {
-		time.Sleep(s.c.timing.lease / 20)
-		if giveUp.IsZero() && s.c.ctx.Err() != nil {
-			giveUp = time.Now().Add(s.c.timing.store / 2)
-		}
-		_, err := s.updateDetached()
-		lost := err != nil && !giveUp.IsZero() && time.Now().After(giveUp)
-		done := s.e.endSaving(lost)
-		if lost {
-			s.log.Error("oauth: closing with a login unsaved; a new one may be needed", "error", err)
-			s.c.setUnsaved(fmt.Errorf("a login was left unsaved, and a new one may be needed: %w", err))
-		}
-		if done {
-			return
-		}
-	}
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/mcpmoor/mcpmoor/internal/redact"
 )
 
 var (
@@ -95,28 +93,6 @@ func (e *Error) Unwrap() error { return e.Err }
 // NotSent reports that the MCP request did not run: it was never sent, or was
 // turned away with 401 or 403. It is always true.
 func (e *Error) NotSent() bool { return true }
-
-// fail attributes err to a step, unless it already has one.
-func (s *server) fail(step Step, err error) error {
-	if _, ok := errors.AsType[*Error](err); ok || err == nil {
-		return err
-	}
-	e := &Error{Server: s.Name, Step: step, Err: err}
-	if r, ok := errors.AsType[*refusal](err); ok {
-		e.Code = r.code
-	}
-	// The URL's query may hold a key, and servers repeat the URL in what they say.
-	if s.url != nil {
-		if text := redact.Text(err.Error(), s.url.RawQuery); text != err.Error() {
-			e.Err = redact.Error(text, err)
-		}
-	}
-	return e
-}
-
-func (s *server) needLogin(step Step, format string, args ...any) error {
-	return s.fail(step, fmt.Errorf("%w: %w", ErrLoginRequired, fmt.Errorf(format, args...)))
-}
 
 func unavailable(err error) error { return fmt.Errorf("%w: %w", ErrUnavailable, err) }
 

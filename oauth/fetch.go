@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
+	"net/url"
 )
 
 const (
@@ -30,8 +32,11 @@ func transient(status int) bool {
 		status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
+// A fetcher sends the OAuth requests of a server, under the address rule.
+type fetcher struct{ *server }
+
 // do sends one OAuth request. It follows no redirect.
-func (s *server) do(req *http.Request) (*reply, error) {
+func (f fetcher) do(req *http.Request) (*reply, error) {
 	if err := checkSecure(req.URL); err != nil {
 		return nil, err
 	}
@@ -46,7 +51,7 @@ func (s *server) do(req *http.Request) (*reply, error) {
 		}
 		return nil, unavailable(err)
 	}
-	transport, err := s.route(req)
+	transport, err := f.route(req)
 	if err != nil {
 		return failed(err)
 	}
@@ -66,7 +71,7 @@ func (s *server) do(req *http.Request) (*reply, error) {
 }
 
 // fetch gets a metadata document, following redirects within its origin.
-func fetch[T any](ctx context.Context, s *server, address string) (*T, error) {
+func fetch[T any](ctx context.Context, f fetcher, address string) (*T, error) {
 	u, err := parseSecure(address)
 	if err != nil {
 		return nil, err
@@ -76,7 +81,7 @@ func fetch[T any](ctx context.Context, s *server, address string) (*T, error) {
 		if err != nil {
 			return nil, err
 		}
-		r, err := s.do(req)
+		r, err := f.do(req)
 		if err != nil {
 			return nil, err
 		}
@@ -107,10 +112,10 @@ func fetch[T any](ctx context.Context, s *server, address string) (*T, error) {
 // fetchFirst returns the first document at urls that accept takes. The error
 // is errNotFound only if that is true of them all: a failure must not look like
 // a server from before metadata.
-func fetchFirst[T any](ctx context.Context, s *server, urls []string, accept func(doc *T, url string) error) (*T, error) {
+func fetchFirst[T any](ctx context.Context, f fetcher, urls []string, accept func(doc *T, url string) error) (*T, error) {
 	var worst error
 	for _, u := range urls {
-		doc, err := fetch[T](ctx, s, u)
+		doc, err := fetch[T](ctx, f, u)
 		if err == nil {
 			if err = accept(doc, u); err == nil {
 				return doc, nil
@@ -127,4 +132,35 @@ func fetchFirst[T any](ctx context.Context, s *server, urls []string, accept fun
 		}
 	}
 	return nil, worst
+}
+
+// route returns the transport for one OAuth request. Outside the server's
+// origin it is a new one, so that no connection outlives the check that let it be.
+func (f fetcher) route(req *http.Request) (http.RoundTripper, error) {
+	if sameOrigin(req.URL, f.url) {
+		return f.Base, nil
+	}
+	check := func(host string, addr netip.Addr) error { return f.addresses().check(req.Context(), host, addr) }
+	var proxy *url.URL
+	// Plain http is allowed for every name of loopback, so none may go to a proxy.
+	if f.c.dialer().usesProxy() && !isLoopbackHost(req.URL.Hostname()) {
+		var err error
+		if proxy, err = http.ProxyFromEnvironment(req); err != nil {
+			return nil, errors.New("the environment's proxy setting is malformed")
+		}
+	}
+	if proxy != nil {
+		// The proxy dials, and may know names that this machine does not: check
+		// what can be seen from here.
+		addrs, _ := f.c.dialer().lookup(req.Context(), req.URL.Hostname())
+		for _, addr := range addrs {
+			if err := check(req.URL.Hostname(), addr.Unmap()); err != nil {
+				return nil, err
+			}
+		}
+		check = nil
+	}
+	t := f.c.dialer().newTransport(check)
+	t.DisableKeepAlives = true
+	return t, nil
 }

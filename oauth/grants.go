@@ -24,24 +24,27 @@ func grantType(g Grant) string {
 	return string(g)
 }
 
+// A machineGrant gets tokens by the grants that need no person.
+type machineGrant struct{ *server }
+
 // obtain gets a token by one of the grants that need no person, unless the store
 // has a better one than stale. These tokens can be had again, so it takes no lock.
-func (s *server) obtain(ctx context.Context, stale string, own, wanted []string) (*record, error) {
-	previous, err := s.reload(ctx)
+func (g machineGrant) obtain(ctx context.Context, stale string, own, wanted []string) (*record, error) {
+	previous, err := g.store().reload(ctx)
 	if err != nil {
 		// The store is needed only to know which issuer the credentials are for.
-		if previous = s.e.current(); !errors.Is(err, ErrUnavailable) || previous == nil && !s.Config.pinsIssuer() {
+		if previous = g.e.current(); !errors.Is(err, ErrUnavailable) || previous == nil && !g.Config.pinsIssuer() {
 			return nil, err
 		}
 	}
 	if previous.hasToken() && previous.serial() != stale && !previous.Token.due(time.Now()) && containsAll(previous.Scopes, wanted) {
 		return previous, nil
 	}
-	d, err := s.discover(ctx, previous)
+	d, err := g.discoverer().discover(ctx, previous)
 	if err != nil {
 		return nil, err
 	}
-	c, err := s.client(ctx, d.issuer, nil, "", nil)
+	c, err := g.registrar().client(ctx, d.issuer, nil, "", nil)
 	if err != nil {
 		return nil, err
 	}
@@ -49,34 +52,34 @@ func (s *server) obtain(ctx context.Context, stale string, own, wanted []string)
 	if same {
 		wanted = union(previous.Wanted, wanted)
 	}
-	rec, err := newRecord(d, c, chooseScopes(s.Config, d, own, wanted))
+	rec, err := newRecord(d, c, chooseScopes(g.Config, d, own, wanted))
 	if err != nil {
-		return nil, s.fail(StepToken, err)
+		return nil, g.fail(StepToken, err)
 	}
 	rec.Wanted = union(own, wanted)
 
-	form := url.Values{"grant_type": {grantType(s.Config.grant())}}
+	form := url.Values{"grant_type": {grantType(g.Config.grant())}}
 	setScope(form, rec.Scopes)
-	if s.Config.grant() != GrantClientCredentials {
-		assertion, err := s.assertion(ctx, d, rec)
+	if g.Config.grant() != GrantClientCredentials {
+		assertion, err := g.assertion(ctx, d, rec)
 		if err != nil {
-			return nil, s.fail(StepToken, err)
+			return nil, g.fail(StepToken, err)
 		}
 		form.Set("assertion", assertion)
 	}
-	if s.Config.grant() == GrantEnterprise {
+	if g.Config.grant() == GrantEnterprise {
 		form.Del("scope") // The assertion carries those that the identity provider allowed.
 	}
-	if rec.Token, err = s.requestToken(ctx, rec, form); err != nil {
-		return nil, s.fail(StepToken, err)
+	if rec.Token, err = g.tokens().request(ctx, rec, form); err != nil {
+		return nil, g.fail(StepToken, err)
 	}
 	rec.Token.Refresh = "" // Each renewal must face the identity provider's policy again.
 	if same && previous.Subject == rec.Subject {
 		rec.ID = previous.ID
 	}
-	if _, err := s.updateDetached(func(*record) *record { return rec }); err != nil {
-		s.log.Warn("oauth: a token could not be saved; it is kept in memory", "error", err)
-		s.e.publishNow(rec)
+	if _, err := g.store().updateDetached(func(*record) *record { return rec }); err != nil {
+		g.log.Warn("oauth: a token could not be saved; it is kept in memory", "error", err)
+		g.e.publishNow(rec)
 	}
 	return rec, nil
 }
@@ -88,14 +91,14 @@ func setScope(form url.Values, scopes []string) {
 }
 
 // assertion returns the JWT that rec's issuer is to be given.
-func (s *server) assertion(ctx context.Context, d *discovery, rec *record) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.request)
+func (g machineGrant) assertion(ctx context.Context, d *discovery, rec *record) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, g.c.timing.request)
 	defer cancel()
-	if s.Config.grant() == GrantEnterprise {
-		return s.identityAssertion(ctx, d.idp, rec)
+	if g.Config.grant() == GrantEnterprise {
+		return g.identityAssertion(ctx, d.idp, rec)
 	}
-	req := &AssertionRequest{Tenant: s.Tenant, Server: s.Name, Issuer: rec.Issuer, ClientID: rec.Client.ID}
-	jwt, err := panics.GuardValue(s.c.opts.Logger, "Assertion", func() (string, error) { return s.Config.Assertion(ctx, req) })
+	req := &AssertionRequest{Tenant: g.Tenant, Server: g.Name, Issuer: rec.Issuer, ClientID: rec.Client.ID}
+	jwt, err := panics.GuardValue(g.c.opts.Logger, "Assertion", func() (string, error) { return g.Config.Assertion(ctx, req) })
 	if jwt = strings.TrimSpace(jwt); err == nil && jwt == "" {
 		err = errors.New("it is empty")
 	}
@@ -107,8 +110,8 @@ func (s *server) assertion(ctx context.Context, d *discovery, rec *record) (stri
 
 // identityAssertion has the identity provider exchange the user's identity
 // token for an ID-JAG addressed to rec's issuer, and notes the user in rec.
-func (s *server) identityAssertion(ctx context.Context, m *issuerMetadata, rec *record) (string, error) {
-	idp := s.Config.IdentityProvider
+func (g machineGrant) identityAssertion(ctx context.Context, m *issuerMetadata, rec *record) (string, error) {
+	idp := g.Config.IdentityProvider
 	if len(m.Grants) > 0 && !slices.Contains(m.Grants, oauthex.GrantTypeTokenExchange) {
 		return "", fmt.Errorf("the identity provider %s does not offer token exchange", quote(m.Issuer))
 	}
@@ -116,17 +119,17 @@ func (s *server) identityAssertion(ctx context.Context, m *issuerMetadata, rec *
 	if err != nil && method != authNone {
 		return "", fmt.Errorf("the identity provider: %w", err)
 	}
-	if s.c.opts.IdentityToken == nil {
-		return "", s.needLogin(StepToken, "%w: the host has not set Options.IdentityToken", errNoIdentity)
+	if g.c.opts.IdentityToken == nil {
+		return "", g.needLogin(StepToken, "%w: the host has not set Options.IdentityToken", errNoIdentity)
 	}
-	identity, err := s.c.opts.IdentityToken(ctx, &AssertionRequest{Tenant: s.Tenant, Server: s.Name, Issuer: idp.Issuer, ClientID: idp.ClientID})
+	identity, err := g.c.opts.IdentityToken(ctx, &AssertionRequest{Tenant: g.Tenant, Server: g.Name, Issuer: idp.Issuer, ClientID: idp.ClientID})
 	switch {
 	case errors.Is(err, ErrUnavailable):
 		return "", err
 	case err != nil:
-		return "", s.needLogin(StepToken, "%w: %w", errNoIdentity, err)
+		return "", g.needLogin(StepToken, "%w: %w", errNoIdentity, err)
 	case identity == "":
-		return "", s.needLogin(StepToken, "%w: sign in to %s", errNoIdentity, quote(idp.Issuer))
+		return "", g.needLogin(StepToken, "%w: sign in to %s", errNoIdentity, quote(idp.Issuer))
 	}
 	rec.Subject = subjectOf(identity)
 
@@ -139,10 +142,10 @@ func (s *server) identityAssertion(ctx context.Context, m *issuerMetadata, rec *
 	}
 	setScope(form, rec.Scopes)
 	provider := &record{Issuer: m.Issuer, TokenEndpoint: m.TokenEndpoint, Resource: rec.Resource, Client: client{ID: idp.ClientID, AuthMethod: method}}
-	r, err := s.exchange(ctx, provider, idp.ClientSecret, form)
+	r, err := g.tokens().exchange(ctx, provider, idp.ClientSecret, form)
 	switch {
 	case refusalCode(err) == "invalid_grant":
-		return "", s.needLogin(StepToken, "sign in to %s again: %w", quote(idp.Issuer), err)
+		return "", g.needLogin(StepToken, "sign in to %s again: %w", quote(idp.Issuer), err)
 	case err != nil:
 		return "", fmt.Errorf("the identity provider: %w", err)
 	case r.IssuedType != oauthex.TokenTypeIDJAG:

@@ -70,22 +70,25 @@ func issNames(iss, issuer string) bool {
 	return starts && ends && tenantID.MatchString(tenant)
 }
 
-// chooseIssuer returns the issuer to use, and its name in the server's list if
+// An issuerFinder chooses a server's issuer, and gets and checks its metadata.
+type issuerFinder struct{ *server }
+
+// choose returns the issuer to use, and its name in the server's list if
 // it is there.
-func (s *server) chooseIssuer(ctx context.Context, listed []string, previous *record) (*issuerMetadata, string, error) {
+func (f issuerFinder) choose(ctx context.Context, listed []string, previous *record) (*issuerMetadata, string, error) {
 	listed = union(listed[:min(len(listed), maxIssuers)])
-	if s.Config.pinsIssuer() {
-		m, advertised, err := s.pinnedIssuer(ctx, listed)
+	if f.Config.pinsIssuer() {
+		m, advertised, err := f.pinnedIssuer(ctx, listed)
 		if err != nil {
 			return nil, "", err
 		}
-		return m, advertised, s.checkUsable(ctx, m)
+		return m, advertised, f.checkUsable(ctx, m)
 	}
 	if len(listed) == 0 {
 		return nil, "", errors.New("the server's metadata lists no authorization server; set " + issuerSetting)
 	}
 	if previous != nil {
-		if i := indexOfIssuer(listed, previous.Advertised); i >= 0 && s.Config.boundToIssuer() {
+		if i := indexOfIssuer(listed, previous.Advertised); i >= 0 && f.Config.boundToIssuer() {
 			listed = listed[i : i+1] // No other could be used, so its failure is the one to report.
 		} else if i >= 0 {
 			listed = union(listed[i:i+1], listed)
@@ -93,9 +96,9 @@ func (s *server) chooseIssuer(ctx context.Context, listed []string, previous *re
 	}
 	var first error
 	for _, issuer := range listed {
-		m, err := s.issuerMetadata(ctx, issuer, issuer)
+		m, err := f.issuerMetadata(ctx, issuer, issuer)
 		if err == nil {
-			err = s.checkUsable(ctx, m)
+			err = f.checkUsable(ctx, m)
 		}
 		if err == nil {
 			return m, issuer, nil
@@ -113,10 +116,10 @@ func (s *server) chooseIssuer(ctx context.Context, listed []string, previous *re
 // pinnedIssuer gets the metadata of the issuer that the user has chosen. Anyone
 // can claim to be that issuer, to collect the client's secret, so only the pinned
 // origin is believed about where the endpoints are.
-func (s *server) pinnedIssuer(ctx context.Context, listed []string) (_ *issuerMetadata, advertised string, _ error) {
-	pin := s.Config.Issuer
-	if address := s.Config.IssuerMetadataURL; address != "" {
-		m, err := s.fetchIssuer(ctx, []string{address})
+func (f issuerFinder) pinnedIssuer(ctx context.Context, listed []string) (_ *issuerMetadata, advertised string, _ error) {
+	pin := f.Config.Issuer
+	if address := f.Config.IssuerMetadataURL; address != "" {
+		m, err := f.fetchIssuer(ctx, []string{address})
 		if err == nil && pin != "" && !sameIssuer(m.Issuer, pin) {
 			err = wrongIssuer(m, pin)
 		}
@@ -124,7 +127,7 @@ func (s *server) pinnedIssuer(ctx context.Context, listed []string) (_ *issuerMe
 	}
 	location := strings.Replace(pin, tenantPlaceholder, "common", 1)
 	if i := indexOfIssuer(listed, pin); i >= 0 || len(listed) == 0 {
-		m, err := s.issuerMetadata(ctx, location, pin)
+		m, err := f.issuerMetadata(ctx, location, pin)
 		if i >= 0 {
 			advertised = listed[i]
 		}
@@ -132,7 +135,7 @@ func (s *server) pinnedIssuer(ctx context.Context, listed []string) (_ *issuerMe
 	}
 	notListed := fmt.Errorf("the server names the issuer %s, not the configured %s; check %s, or overrule the server with %s",
 		quote(listed[0]), quote(pin), issuerSetting, metadataSetting)
-	if s.Config.grant() == GrantEnterprise {
+	if f.Config.grant() == GrantEnterprise {
 		return nil, "", notListed
 	}
 
@@ -141,7 +144,7 @@ func (s *server) pinnedIssuer(ctx context.Context, listed []string) (_ *issuerMe
 	var outage error
 	var others int // listed issuers that are what they say, and so are not the pinned one
 	for _, issuer := range listed {
-		switch m, err := s.metadataAt(ctx, issuer); {
+		switch m, err := f.metadataAt(ctx, issuer); {
 		case errors.Is(err, ErrUnavailable):
 			outage = cmp.Or(outage, err)
 		case err != nil:
@@ -156,7 +159,7 @@ func (s *server) pinnedIssuer(ctx context.Context, listed []string) (_ *issuerMe
 	if others == len(listed) {
 		return nil, "", notListed
 	}
-	m, err := s.issuerMetadata(ctx, location, pin)
+	m, err := f.issuerMetadata(ctx, location, pin)
 	switch {
 	case !errors.Is(err, errNotFound):
 		return m, advertised, err
@@ -171,20 +174,20 @@ func (s *server) pinnedIssuer(ctx context.Context, listed []string) (_ *issuerMe
 
 // issuerWithoutMetadata serves servers of revision 2025-03-26, which are their
 // own issuers, and may have the standard endpoints in place of any metadata.
-func (s *server) issuerWithoutMetadata(ctx context.Context, challenged bool) (*issuerMetadata, error) {
-	root := origin(s.url)
-	issuer := cmp.Or(s.Config.Issuer, root)
-	isRoot := sameIssuer(issuer, root) && s.Config.IssuerMetadataURL == ""
+func (f issuerFinder) issuerWithoutMetadata(ctx context.Context, challenged bool) (*issuerMetadata, error) {
+	root := origin(f.url)
+	issuer := cmp.Or(f.Config.Issuer, root)
+	isRoot := sameIssuer(issuer, root) && f.Config.IssuerMetadataURL == ""
 	var m *issuerMetadata
 	var err error
 	if isRoot {
-		m, err = s.issuerMetadata(ctx, root, root)
-	} else if m, _, err = s.pinnedIssuer(ctx, nil); errors.Is(err, errNotFound) {
-		m, _, err = s.pinnedIssuer(ctx, []string{root})
+		m, err = f.issuerMetadata(ctx, root, root)
+	} else if m, _, err = f.pinnedIssuer(ctx, nil); errors.Is(err, errNotFound) {
+		m, _, err = f.pinnedIssuer(ctx, []string{root})
 	}
 	switch {
 	case err == nil:
-		return m, s.checkUsable(ctx, m)
+		return m, f.checkUsable(ctx, m)
 	case !errors.Is(err, errNotFound) || !isRoot:
 		return nil, err
 	case !challenged:
@@ -199,8 +202,8 @@ func (s *server) issuerWithoutMetadata(ctx context.Context, challenged bool) (*i
 }
 
 // issuerMetadata gets the metadata published for location, which must give the issuer want.
-func (s *server) issuerMetadata(ctx context.Context, location, want string) (*issuerMetadata, error) {
-	m, err := s.metadataAt(ctx, location)
+func (f issuerFinder) issuerMetadata(ctx context.Context, location, want string) (*issuerMetadata, error) {
+	m, err := f.metadataAt(ctx, location)
 	if err == nil && !sameIssuer(m.Issuer, want) {
 		return nil, wrongIssuer(m, want)
 	}
@@ -217,16 +220,16 @@ func wrongIssuer(m *issuerMetadata, want string) error {
 }
 
 // metadataAt gets the metadata published for location, whichever issuer it gives.
-func (s *server) metadataAt(ctx context.Context, location string) (*issuerMetadata, error) {
+func (f issuerFinder) metadataAt(ctx context.Context, location string) (*issuerMetadata, error) {
 	u, err := parseSecure(location)
 	if err != nil {
 		return nil, fmt.Errorf("the issuer: %w", err)
 	}
-	return s.fetchIssuer(ctx, issuerMetadataURLs(u))
+	return f.fetchIssuer(ctx, issuerMetadataURLs(u))
 }
 
-func (s *server) fetchIssuer(ctx context.Context, urls []string) (*issuerMetadata, error) {
-	return fetchFirst(ctx, s, urls, func(m *issuerMetadata, source string) error {
+func (f issuerFinder) fetchIssuer(ctx context.Context, urls []string) (*issuerMetadata, error) {
+	return fetchFirst(ctx, f.fetcher(), urls, func(m *issuerMetadata, source string) error {
 		m.source = source
 		switch _, err := parseSecure(m.TokenEndpoint); {
 		case m.Issuer == "" && m.TokenEndpoint == "":
@@ -239,40 +242,29 @@ func (s *server) fetchIssuer(ctx context.Context, urls []string) (*issuerMetadat
 }
 
 // checkUsable reports why the configured grant cannot work with an issuer.
-func (s *server) checkUsable(ctx context.Context, m *issuerMetadata) error {
-	if !s.Config.interactive() {
-		grant := grantType(s.Config.grant())
+func (f issuerFinder) checkUsable(ctx context.Context, m *issuerMetadata) error {
+	if !f.Config.interactive() {
+		grant := grantType(f.Config.grant())
 		// An issuer that lists no grants gets a try, unless that would spend the user's identity.
-		if !slices.Contains(m.Grants, grant) && (len(m.Grants) > 0 || s.Config.grant() == GrantEnterprise) {
+		if !slices.Contains(m.Grants, grant) && (len(m.Grants) > 0 || f.Config.grant() == GrantEnterprise) {
 			return fmt.Errorf("the issuer %s does not offer the grant %s", quote(m.Issuer), grant)
 		}
 		return nil
 	}
 	u, err := parseSecure(m.AuthorizationEndpoint)
-	if err == nil && !sameOrigin(u, s.url) {
+	if err == nil && !sameOrigin(u, f.url) {
 		// The browser does the dialling, so only a literal address can be judged.
 		if addr, ok := literalAddress(u.Hostname()); ok {
-			err = s.checkAddress(ctx, u.Hostname(), addr)
+			err = f.addresses().check(ctx, u.Hostname(), addr)
 		}
 	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("the authorization_endpoint of %s: %w", quote(m.Issuer), err)
-	case len(m.ChallengeMethods) == 0 && !s.Config.AssumePKCE:
+	case len(m.ChallengeMethods) == 0 && !f.Config.AssumePKCE:
 		return fmt.Errorf("the issuer %s does not say that it supports PKCE; if it does, set "+pkceSetting, quote(m.Issuer))
 	case len(m.ChallengeMethods) > 0 && !slices.Contains(m.ChallengeMethods, "S256"):
 		return fmt.Errorf("the issuer %s does not support PKCE with S256", quote(m.Issuer))
 	}
 	return nil
-}
-
-// issuerDropped reports whether the server has certainly left rec's issuer.
-func (s *server) issuerDropped(ctx context.Context, rec *record) bool {
-	if s.Config.pinsIssuer() && rec.Advertised == "" {
-		return false // The server never listed it.
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.discovery/10)
-	defer cancel()
-	m, _, err := s.resourceMetadata(ctx, s.e.challenge.Load())
-	return err == nil && len(m.Issuers) > 0 && indexOfIssuer(m.Issuers, rec.Advertised) < 0 && indexOfIssuer(m.Issuers, rec.Issuer) < 0
 }

@@ -351,7 +351,7 @@ func (l *lab) stored() []byte {
 
 // age rewrites the stored token as if it had only the given time left of an hour.
 func (l *lab) age(left time.Duration) {
-	_, err := l.client(nil).Transport(l.target).s.update(l.t.Context(), func(r *record) *record {
+	_, err := l.client(nil).Transport(l.target).s.store().update(l.t.Context(), func(r *record) *record {
 		next, t := *r, *r.Token
 		t.Expires = time.Now().Add(left)
 		t.Issued, next.Token = t.Expires.Add(-time.Hour), &t

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/wait"
-	"github.com/mcpmoor/mcpmoor/oauth/internal/localstore"
 )
 
 // The refresh lock is the Lease field of the record, taken by compare-and-swap.
@@ -21,10 +20,13 @@ import (
 // kept the holder from saving, which it does as soon as it can.
 // With a store on this machine, the system also tells when the holder has died.
 
-// takeLease waits until this process may refresh the token with serial stale.
+// leases takes and keeps the refresh lock of a server's login.
+type leases struct{ *server }
+
+// take waits until this process may refresh the token with serial stale.
 // If there turns out to be nothing to refresh, it returns the record and false.
-func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error) {
-	t := s.c.timing
+func (l leases) take(stale, lease string) (_ *record, taken bool, _ error) {
+	t := l.c.timing
 	deadline := time.Now().Add(t.request + 2*t.lease)
 	grace := t.lease / 5
 	var seen string
@@ -32,13 +34,13 @@ func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error)
 	for polls := (wait.Backoff{First: t.lease / 500, Max: t.lease / 50}); ; {
 		began, pause := time.Now(), polls.Next()
 		var needless, contested bool
-		rec, err := s.updateDetached(func(r *record) *record {
+		rec, err := l.store().updateDetached(func(r *record) *record {
 			needless = !r.hasToken() || r.Token.Refresh == "" || r.serial() != stale && !r.Token.expired(began)
 			if needless {
 				return r
 			}
 			holder, _, _ := strings.Cut(r.Lease, "-")
-			contested = holder != "" && holder != lease && !s.presence().Abandoned(holder)
+			contested = holder != "" && holder != lease && !l.store().presence().Abandoned(holder)
 			if lapsed := r.Lease == seen && began.Sub(seenAt) >= t.lease-grace; contested && !lapsed {
 				return r
 			}
@@ -59,26 +61,19 @@ func (s *server) takeLease(stale, lease string) (_ *record, taken bool, _ error)
 		if time.Now().After(deadline) {
 			return nil, false, unavailable(errors.New("another process is still refreshing the token"))
 		}
-		if wait.Sleep(s.c.ctx, pause) != nil {
+		if wait.Sleep(l.c.ctx, pause) != nil {
 			return nil, false, errClosed
 		}
 	}
 }
 
-func (s *server) presence() localstore.Presence {
-	if local, ok := s.c.opts.Store.(localstore.Store); ok {
-		return local.Presence()
-	}
-	return ""
-}
-
 func holds(r *record, lease string) bool { return r != nil && strings.HasPrefix(r.Lease, lease) }
 
-// keepLease shows that the holder is alive, until stop is called.
-func (s *server) keepLease(id, lease string) (stop func()) {
+// keep shows that the holder is alive, until stop is called.
+func (l leases) keep(id, lease string) (stop func()) {
 	done := make(chan struct{})
-	s.c.work.Go(func() {
-		tick := time.NewTicker(s.c.timing.lease / 5)
+	l.c.work.Go(func() {
+		tick := time.NewTicker(l.c.timing.lease / 5)
 		defer tick.Stop()
 		for beat := 0; ; beat++ {
 			select {
@@ -86,13 +81,13 @@ func (s *server) keepLease(id, lease string) (stop func()) {
 				return
 			case <-tick.C:
 			}
-			_, err := s.updateDetached(editLogin(id, func(r *record) {
+			_, err := l.store().updateDetached(editLogin(id, func(r *record) {
 				if holds(r, lease) {
 					r.Lease = lease + "-" + strconv.Itoa(beat)
 				}
 			}))
 			if err != nil {
-				s.log.Warn("oauth: the refresh lock could not be extended", "error", err)
+				l.log.Warn("oauth: the refresh lock could not be extended", "error", err)
 			}
 		}
 	})

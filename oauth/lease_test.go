@@ -61,7 +61,7 @@ func TestCloseReportsAnUnsavedLogin(t *testing.T) {
 func TestDeadLeaseHolderIsSucceededAfterTenSeconds(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, l *lab) {
 		dead := l.loggedIn()
-		if _, taken, err := dead.s.takeLease(dead.s.e.current().serial(), "DEAD"); !taken {
+		if _, taken, err := dead.s.leases().take(dead.s.e.current().serial(), "DEAD"); !taken {
 			t.Fatal("no lease:", err)
 		}
 		l.issuer.forget("at-")

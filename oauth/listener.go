@@ -28,7 +28,7 @@ type listener struct {
 }
 
 // listen opens the callback's port, and works out the redirect URL.
-func (s *server) listen(opts *LoginOptions, previous *record) (*listener, error) {
+func listen(s *server, opts *LoginOptions, previous *record) (*listener, error) {
 	u, err := parseSecure(cmp.Or(s.Config.RedirectURL, opts.RedirectURL, "http://127.0.0.1/callback"))
 	if err != nil {
 		return nil, fmt.Errorf("the redirect URL: %w", err)

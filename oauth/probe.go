@@ -18,19 +18,22 @@ const (
 	sessionHeader       = "Mcp-Session-Id"
 )
 
+// A prober sends a server requests without a token, to get its challenge.
+type prober struct{ *server }
+
 // probe sends a request to get the server's challenge. It returns nil if the server makes none.
-func (s *server) probe(ctx context.Context) (*challenge, error) {
+func (p prober) probe(ctx context.Context) (*challenge, error) {
 	capabilities := `{}`
-	if s.Config.grant() == GrantEnterprise {
+	if p.Config.grant() == GrantEnterprise {
 		capabilities = `{"extensions":{"` + enterpriseExtension + `":{}}}`
 	}
 	body := `{"jsonrpc":"2.0","id":1,"method":"server/discover","params":{"_meta":{` +
 		`"io.modelcontextprotocol/protocolVersion":"` + probeVersion + `",` +
-		`"io.modelcontextprotocol/clientInfo":` + s.clientInfo() + `,` +
+		`"io.modelcontextprotocol/clientInfo":` + p.clientInfo() + `,` +
 		`"io.modelcontextprotocol/clientCapabilities":` + capabilities + `}}}`
-	resp, err := s.sendProbe(ctx, http.MethodPost, body, "Mcp-Protocol-Version", probeVersion, "Mcp-Method", "server/discover")
+	resp, err := p.send(ctx, http.MethodPost, body, "Mcp-Protocol-Version", probeVersion, "Mcp-Method", "server/discover")
 	if err != nil {
-		return nil, unavailable(fmt.Errorf("%s: %w", display(s.url), err))
+		return nil, unavailable(fmt.Errorf("%s: %w", display(p.url), err))
 	}
 	defer resp.Body.Close()
 	if c := challengeOf(resp, false); c != nil {
@@ -41,45 +44,45 @@ func (s *server) probe(ctx context.Context) (*challenge, error) {
 	case answer.Result != nil:
 		return nil, nil
 	case transient(resp.StatusCode) && !answer.isLegacyRejection():
-		return nil, unavailable(fmt.Errorf("%s answered HTTP %d", display(s.url), resp.StatusCode))
+		return nil, unavailable(fmt.Errorf("%s answered HTTP %d", display(p.url), resp.StatusCode))
 	}
 	// A server of an older revision may look at credentials only in a request that it understands.
-	c := s.probeLegacy(ctx, http.MethodGet, "")
-	if c == nil && s.Config.grant() != GrantEnterprise {
-		c = s.probeLegacy(ctx, http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{`+
-			`"protocolVersion":"`+legacyProbeVersion+`","capabilities":{},"clientInfo":`+s.clientInfo()+`}}`)
+	c := p.probeLegacy(ctx, http.MethodGet, "")
+	if c == nil && p.Config.grant() != GrantEnterprise {
+		c = p.probeLegacy(ctx, http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{`+
+			`"protocolVersion":"`+legacyProbeVersion+`","capabilities":{},"clientInfo":`+p.clientInfo()+`}}`)
 	}
 	return c, nil
 }
 
-func (s *server) clientInfo() string {
-	name, _ := json.Marshal(s.c.opts.ClientName) // A string always marshals.
+func (p prober) clientInfo() string {
+	name, _ := json.Marshal(p.c.opts.ClientName) // A string always marshals.
 	return `{"name":` + string(name) + `,"version":"0"}`
 }
 
 // probeLegacy makes a request that needs no session, and ends any that it opens.
 // Its failure leaves the well-known paths.
-func (s *server) probeLegacy(ctx context.Context, method, body string) *challenge {
+func (p prober) probeLegacy(ctx context.Context, method, body string) *challenge {
 	// Some servers hold back the headers of a stream until its first event.
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.discovery/10)
+	ctx, cancel := context.WithTimeout(ctx, p.c.timing.discovery/10)
 	defer cancel()
-	resp, err := s.sendProbe(ctx, method, body)
+	resp, err := p.send(ctx, method, body)
 	if err != nil {
 		return nil
 	}
 	resp.Body.Close()
 	if session := resp.Header.Get(sessionHeader); session != "" {
-		if ended, err := s.sendProbe(ctx, http.MethodDelete, "", sessionHeader, session); err == nil {
+		if ended, err := p.send(ctx, http.MethodDelete, "", sessionHeader, session); err == nil {
 			ended.Body.Close()
 		}
 	}
 	return challengeOf(resp, false)
 }
 
-// sendProbe sends the server a request with no token. headers are pairs of a
+// send sends the server a request with no token. headers are pairs of a
 // name and a value.
-func (s *server) sendProbe(ctx context.Context, method, body string, headers ...string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, s.url.String(), strings.NewReader(body))
+func (p prober) send(ctx context.Context, method, body string, headers ...string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, p.url.String(), strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +94,7 @@ func (s *server) sendProbe(ctx context.Context, method, body string, headers ...
 	for i := 0; i+1 < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
-	return s.Base.RoundTrip(req)
+	return p.Base.RoundTrip(req)
 }
 
 // A probeAnswer is a JSON-RPC response, or zero if there was none.

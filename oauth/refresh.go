@@ -9,33 +9,31 @@ import (
 	"time"
 )
 
-// canRenew reports whether a new token can be had without a person.
-func (s *server) canRenew(rec *record) bool {
-	return !s.Config.interactive() || rec.hasToken() && rec.Token.Refresh != ""
-}
+// A renewer replaces a server's token without a person.
+type renewer struct{ *server }
 
 // renew replaces the token of stale, which may be nil, once for all who ask.
 // wanted are further scopes, for the grants that can simply ask for them.
-func (s *server) renew(ctx context.Context, stale *record, wanted []string) (*record, error) {
+func (rn renewer) renew(ctx context.Context, stale *record, wanted []string) (*record, error) {
 	serial := stale.serial()
-	rec, err := s.e.renewing.do(s.c, func() (rec *record, err error) {
-		if b := s.e.failed.Load(); b.holds(serial) && !errors.Is(b.err, ErrUnavailable) && wanted == nil && b.config == s.Config.Digest() {
+	rec, err := rn.e.renewing.do(rn.c, func() (rec *record, err error) {
+		if b := rn.e.failed.Load(); b.holds(serial) && !errors.Is(b.err, ErrUnavailable) && wanted == nil && b.config == rn.Config.Digest() {
 			return nil, b.err
 		}
-		if s.Config.interactive() {
-			rec, err = s.refresh(serial)
+		if rn.Config.interactive() {
+			rec, err = rn.refresh(serial)
 		} else {
-			rec, err = s.obtain(s.c.ctx, serial, nil, wanted)
+			rec, err = rn.machineGrant().obtain(rn.c.ctx, serial, nil, wanted)
 		}
 		var failed *recentFailure
 		// The host may have an identity token at any moment, and asking it is free.
 		if err != nil && wanted == nil && !errors.Is(err, errNoIdentity) {
-			failed = &recentFailure{serial, time.Now().Add(s.c.timing.coolDown), err, s.Config.Digest()}
+			failed = &recentFailure{serial, time.Now().Add(rn.c.timing.coolDown), err, rn.Config.Digest()}
 		}
-		s.e.failed.Store(failed)
+		rn.e.failed.Store(failed)
 		return rec, err
 	}).wait(ctx)
-	return rec, s.fail(StepRefresh, err)
+	return rec, rn.fail(StepRefresh, err)
 }
 
 // endsLogin reports whether a refusal of a refresh is definite. A configured
@@ -54,21 +52,21 @@ func endsLogin(code string, source Registration) bool {
 // refresh spends the refresh token, unless someone else already has. Nothing
 // cancels the request once it may have been sent: the answer is the only copy
 // of a rotated token.
-func (s *server) refresh(stale string) (*record, error) {
+func (rn renewer) refresh(stale string) (*record, error) {
 	lease := rand.Text()
-	defer s.presence().Hold(lease)()
-	old, taken, err := s.takeLease(stale, lease)
+	defer rn.store().presence().Hold(lease)()
+	old, taken, err := rn.leases().take(stale, lease)
 	if err != nil {
 		return nil, err
 	}
 	if !taken {
 		if !old.hasToken() || old.serial() == stale {
-			return nil, s.needLogin(StepRefresh, "the login has ended")
+			return nil, rn.needLogin(StepRefresh, "the login has ended")
 		}
 		return old, nil
 	}
-	stop := s.keepLease(old.ID, lease)
-	fresh, refused := s.requestToken(context.Background(), old, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {old.Token.Refresh}})
+	stop := rn.leases().keep(old.ID, lease)
+	fresh, refused := rn.tokens().request(context.Background(), old, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {old.Token.Refresh}})
 	stop()
 	said, isRefusal := errors.AsType[*refusal](refused)
 	if isRefusal && !said.fromIssuer() {
@@ -80,7 +78,7 @@ func (s *server) refresh(stale string) (*record, error) {
 	}
 
 	// A failure to save is retried, and this process has the result meanwhile.
-	rec, _ := s.commit(editLogin(old.ID, func(r *record) {
+	rec, _ := rn.store().commit(editLogin(old.ID, func(r *record) {
 		spent := r.serial() == old.serial()
 		switch {
 		case fresh != nil && (spent || r.Token == nil):
@@ -98,12 +96,12 @@ func (s *server) refresh(stale string) (*record, error) {
 	case rec.hasToken() && rec.serial() != old.serial():
 		return rec, nil
 	case fresh != nil:
-		s.revoke(context.Background(), old, fresh)
-		return nil, s.needLogin(StepRefresh, "logged out during the refresh")
+		rn.tokens().revoke(context.Background(), old, fresh)
+		return nil, rn.needLogin(StepRefresh, "logged out during the refresh")
 	case isRefusal && !errors.Is(refused, ErrUnavailable):
-		return nil, s.needLogin(StepRefresh, "%w", refused)
-	case s.issuerDropped(s.c.ctx, old):
-		return nil, s.needLogin(StepRefresh, "the server no longer uses the issuer %s", quote(old.Issuer))
+		return nil, rn.needLogin(StepRefresh, "%w", refused)
+	case rn.discoverer().issuerDropped(rn.c.ctx, old):
+		return nil, rn.needLogin(StepRefresh, "the server no longer uses the issuer %s", quote(old.Issuer))
 	}
 	return nil, refused
 }

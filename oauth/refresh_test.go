@@ -80,7 +80,7 @@ func TestRefreshTokenIsKeptWhenNotRotated(t *testing.T) {
 	l.age(-time.Second)
 	l.issuer.handle("/token", answer(200, object{"access_token": "next", "expires_in": "60", "scope": []int{1}}))
 	tr := l.client(nil).Transport(l.target)
-	must(t, tr.s.prepare(t.Context()))
+	must(t, tr.prepare(t.Context()))
 	got := tr.s.e.current().Token
 	if got.Access != "next" || !strings.HasPrefix(got.Refresh, "rt-") || got.Expires.Sub(got.Issued) != time.Minute {
 		t.Errorf("token = %+v", got)

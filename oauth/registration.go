@@ -86,12 +86,15 @@ func checkDocumentURL(address string) error {
 	return nil
 }
 
+// A registrar gets the client with which a server logs in.
+type registrar struct{ *server }
+
 // client returns the client for a new login. previous may be nil, and redirect
 // is empty for the grants that have none. scopes are those that it will ask for.
-func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) (_ client, err error) {
-	defer func() { err = s.fail(StepRegistration, err) }()
-	cfg := s.Config
-	document := cmp.Or(cfg.ClientMetadataURL, s.c.opts.ClientMetadataURL)
+func (reg registrar) client(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) (_ client, err error) {
+	defer func() { err = reg.fail(StepRegistration, err) }()
+	cfg := reg.Config
+	document := cmp.Or(cfg.ClientMetadataURL, reg.c.opts.ClientMetadataURL)
 	method, err := chooseRegistration(cfg, document, m)
 	if err != nil {
 		return client{}, err
@@ -99,10 +102,10 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 	c := client{Source: method, ID: cfg.ClientID, RedirectURL: redirect}
 	switch method {
 	case RegistrationDynamic:
-		if s.reuseClient(ctx, m, previous, redirect, scopes) {
+		if reg.reuseClient(ctx, m, previous, redirect, scopes) {
 			return previous.Client, nil
 		}
-		return s.registerAny(ctx, m, redirect, scopes)
+		return reg.registerAny(ctx, m, redirect, scopes)
 	case RegistrationMetadataDocument:
 		if err := checkDocumentURL(document); err != nil {
 			return client{}, err
@@ -128,7 +131,7 @@ func (s *server) client(ctx context.Context, m *issuerMetadata, previous *record
 // An issuer that has forgotten a client tells only the browser. So the
 // registration is marked until the login succeeds, and after one that does
 // not, the next registers anew.
-func (s *server) reuseClient(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) bool {
+func (reg registrar) reuseClient(ctx context.Context, m *issuerMetadata, previous *record, redirect string, scopes []string) bool {
 	if !previous.isFrom(m) {
 		return false
 	}
@@ -137,20 +140,20 @@ func (s *server) reuseClient(ctx context.Context, m *issuerMetadata, previous *r
 		!c.SecretExpires.IsZero() && time.Until(c.SecretExpires) < 24*time.Hour {
 		return false
 	}
-	_, err := s.update(ctx, editLogin(previous.ID, func(r *record) { r.Client.MaybeUnknown = true }))
+	_, err := reg.store().update(ctx, editLogin(previous.ID, func(r *record) { r.Client.MaybeUnknown = true }))
 	return err == nil
 }
 
 // registerAny registers a client, giving way on what the issuer objects to. Some
 // issuers grant only the scopes that a client was registered with, and others let
 // no client choose its own. Some take no public client, and do not say so before.
-func (s *server) registerAny(ctx context.Context, m *issuerMetadata, redirect string, scopes []string) (client, error) {
+func (reg registrar) registerAny(ctx context.Context, m *issuerMetadata, redirect string, scopes []string) (client, error) {
 	methods := registrableMethods(m.AuthMethods)
 	if len(methods) == 0 {
 		return client{}, fmt.Errorf("the issuer takes only the client authentication methods %q; register a client there, and set client_id and its private key", m.AuthMethods)
 	}
 	for {
-		c, err := s.register(ctx, m, redirect, methods[0], scopes)
+		c, err := reg.register(ctx, m, redirect, methods[0], scopes)
 		switch {
 		case len(scopes) > 0 && refusalMentions(err, "scope"):
 			scopes = nil
@@ -170,13 +173,13 @@ func refusesMethod(err error, method string) bool {
 }
 
 // register performs dynamic client registration.
-func (s *server) register(ctx context.Context, m *issuerMetadata, redirect, method string, scopes []string) (client, error) {
+func (reg registrar) register(ctx context.Context, m *issuerMetadata, redirect, method string, scopes []string) (client, error) {
 	endpoint, err := parseSecure(m.RegistrationEndpoint)
 	if err != nil {
 		return client{}, fmt.Errorf("the registration_endpoint: %w", err)
 	}
 	asked := oauthex.ClientRegistrationMetadata{
-		ClientName:              s.c.opts.ClientName,
+		ClientName:              reg.c.opts.ClientName,
 		RedirectURIs:            []string{redirect},
 		GrantTypes:              []string{"authorization_code"},
 		ResponseTypes:           []string{"code"},
@@ -194,14 +197,14 @@ func (s *server) register(ctx context.Context, m *issuerMetadata, redirect, meth
 	if err != nil {
 		return client{}, err
 	}
-	ctx, cancel := withRunningTimeout(ctx, s.c.timing.request)
+	ctx, cancel := withRunningTimeout(ctx, reg.c.timing.request)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.String(), bytes.NewReader(body))
 	if err != nil {
 		return client{}, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	r, err := s.do(req)
+	r, err := reg.fetcher().do(req)
 	if err != nil {
 		return client{}, err
 	}

@@ -67,9 +67,12 @@ func parseTokenResponse(r *reply, secrets []string) (*tokenResponse, error) {
 	}
 }
 
+// A tokenClient makes the requests of an issuer's token and revocation endpoints.
+type tokenClient struct{ *server }
+
 // post sends a form to one of rec's endpoints as rec's client, whose secret is
 // the one given unless it has its own. It returns the secrets that it sent.
-func (s *server) post(ctx context.Context, endpoint string, rec *record, secret string, fields url.Values) (*reply, []string, error) {
+func (tc tokenClient) post(ctx context.Context, endpoint string, rec *record, secret string, fields url.Values) (*reply, []string, error) {
 	c := &rec.Client
 	secret = cmp.Or(c.Secret, secret)
 	form := maps.Clone(fields)
@@ -80,7 +83,7 @@ func (s *server) post(ctx context.Context, endpoint string, rec *record, secret 
 	case authPost:
 		form.Set("client_secret", secret)
 	case authJWT:
-		assertion, err := clientAssertion(s.Config, c, rec.Issuer)
+		assertion, err := clientAssertion(tc.Config, c, rec.Issuer)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -115,28 +118,28 @@ func (s *server) post(ctx context.Context, endpoint string, rec *record, secret 
 		if err != nil {
 			return nil, nil, err
 		}
-		nonce, _ := s.e.issuerNonce.Load().(string)
+		nonce, _ := tc.e.issuerNonce.Load().(string)
 		if err := prove(req, prover, "", nonce); err != nil {
 			return nil, nil, err
 		}
 	}
-	r, err := s.do(req)
+	r, err := tc.fetcher().do(req)
 	if err == nil && r.header.Get("DPoP-Nonce") != "" {
-		s.e.issuerNonce.Store(r.header.Get("DPoP-Nonce"))
+		tc.e.issuerNonce.Store(r.header.Get("DPoP-Nonce"))
 	}
 	return r, secrets, err
 }
 
 // exchange makes one request of rec's token endpoint, and a second if the issuer
 // wants a DPoP nonce.
-func (s *server) exchange(ctx context.Context, rec *record, secret string, form url.Values) (*tokenResponse, error) {
-	ctx, cancel := withRunningTimeout(ctx, s.c.timing.request)
+func (tc tokenClient) exchange(ctx context.Context, rec *record, secret string, form url.Values) (*tokenResponse, error) {
+	ctx, cancel := withRunningTimeout(ctx, tc.c.timing.request)
 	defer cancel()
 	if rec.Resource != "" {
 		form.Set("resource", rec.Resource)
 	}
 	for try := 0; ; try++ {
-		r, secrets, err := s.post(ctx, rec.TokenEndpoint, rec, secret, form)
+		r, secrets, err := tc.post(ctx, rec.TokenEndpoint, rec, secret, form)
 		if err != nil {
 			return nil, err
 		}
@@ -153,9 +156,9 @@ func (s *server) exchange(ctx context.Context, rec *record, secret string, form 
 // exchangeEitherWay is exchange with the configured secret. For a first token, when
 // rec is not yet shared, it also settles where rec's client puts its secret: an
 // issuer lists the methods of all its clients, and each takes only one.
-func (s *server) exchangeEitherWay(ctx context.Context, rec *record, form url.Values) (*tokenResponse, error) {
+func (tc tokenClient) exchangeEitherWay(ctx context.Context, rec *record, form url.Values) (*tokenResponse, error) {
 	c := &rec.Client
-	r, first := s.exchange(ctx, rec, s.Config.ClientSecret, form)
+	r, first := tc.exchange(ctx, rec, tc.Config.ClientSecret, form)
 	if !c.Unsettled {
 		return r, first
 	}
@@ -165,7 +168,7 @@ func (s *server) exchangeEitherWay(ctx context.Context, rec *record, form url.Va
 	}
 	tried := c.AuthMethod
 	c.AuthMethod = otherSecretMethod(tried)
-	r, err := s.exchange(ctx, rec, s.Config.ClientSecret, form)
+	r, err := tc.exchange(ctx, rec, tc.Config.ClientSecret, form)
 	if err != nil && err.Error() != first.Error() {
 		err = fmt.Errorf("%w (with %s; with %s, %s)", err, c.AuthMethod, tried, first.Error())
 	}
@@ -173,22 +176,22 @@ func (s *server) exchangeEitherWay(ctx context.Context, rec *record, form url.Va
 }
 
 // adviseOnClient adds what to check when the issuer refuses a client that the user set up.
-func (s *server) adviseOnClient(rec *record, err error) error {
+func (tc tokenClient) adviseOnClient(rec *record, err error) error {
 	switch {
 	case !refusesClient(err) || rec.Client.Source == RegistrationDynamic:
 		return advise(err)
-	case rec.Client.AuthMethod == authJWT && s.Config.ClientAssertionAudience == "":
+	case rec.Client.AuthMethod == authJWT && tc.Config.ClientAssertionAudience == "":
 		return fmt.Errorf("%w; check client_id and its key, or put %s in %s", err, quote(rec.TokenEndpoint), audienceSetting)
 	}
 	return fmt.Errorf("%w; check client_id and its secret or key", advise(err))
 }
 
-// requestToken gets an access token for rec.
-func (s *server) requestToken(ctx context.Context, rec *record, form url.Values) (*token, error) {
+// request gets an access token for rec.
+func (tc tokenClient) request(ctx context.Context, rec *record, form url.Values) (*token, error) {
 	issued := time.Now().UTC()
-	r, err := s.exchangeEitherWay(ctx, rec, form)
+	r, err := tc.exchangeEitherWay(ctx, rec, form)
 	if err != nil {
-		return nil, s.adviseOnClient(rec, err)
+		return nil, tc.adviseOnClient(rec, err)
 	}
 	t := &token{
 		Serial:  rand.Text(),
@@ -212,23 +215,23 @@ func (s *server) requestToken(ctx context.Context, rec *record, form url.Values)
 }
 
 // revoke tells rec's issuer to forget t, if it has a way to be told.
-func (s *server) revoke(ctx context.Context, rec *record, t *token) {
+func (tc tokenClient) revoke(ctx context.Context, rec *record, t *token) {
 	if rec.RevocationEndpoint == "" || t == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.c.timing.request/3)
+	ctx, cancel := context.WithTimeout(ctx, tc.c.timing.request/3)
 	defer cancel()
 	for _, item := range [][2]string{{"refresh_token", t.Refresh}, {"access_token", t.Access}} {
 		if item[1] == "" {
 			continue
 		}
 		form := url.Values{"token_type_hint": {item[0]}, "token": {item[1]}}
-		r, _, err := s.post(ctx, rec.RevocationEndpoint, rec, s.Config.ClientSecret, form)
+		r, _, err := tc.post(ctx, rec.RevocationEndpoint, rec, tc.Config.ClientSecret, form)
 		if err == nil && r.status/100 != 2 {
 			err = fmt.Errorf("HTTP %d", r.status)
 		}
 		if err != nil {
-			s.log.Warn("oauth: a token could not be revoked", "kind", item[0], "error", err)
+			tc.log.Warn("oauth: a token could not be revoked", "kind", item[0], "error", err)
 		}
 	}
 }

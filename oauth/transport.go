@@ -28,13 +28,6 @@ type Transport struct {
 	err error
 }
 
-// Transport returns the transport for t. It does no I/O, and needs no closing.
-// Transports for the same login share their token.
-func (c *Client) Transport(t Target) *Transport {
-	s, err := c.server(t)
-	return &Transport{s, err}
-}
-
 // State returns what is known of the login. It never blocks.
 func (t *Transport) State() State {
 	e := t.s.e
@@ -62,17 +55,17 @@ func (t *Transport) Account(ctx context.Context) (string, error) {
 		return "", t.err
 	}
 	s := t.s
-	if last, changed := s.sinceLastRead(); last != nil && !changed && !last.failed && time.Since(last.at) < s.c.timing.recheck {
+	if last, changed := s.store().sinceLastRead(); last != nil && !changed && !last.failed && time.Since(last.at) < s.c.timing.recheck {
 		return s.e.current().account(), nil
 	}
-	rec, err := s.reload(ctx)
+	rec, err := s.store().reload(ctx)
 	return rec.account(), err
 }
 
 // AccountInUse is [Transport.Account] for the login whose token the next request
 // would carry. It asks no Store but files or the keyring, and those only after a change.
 func (t *Transport) AccountInUse(ctx context.Context) string {
-	t.s.followLocalStore(ctx)
+	t.s.store().followLocal(ctx)
 	return t.s.e.current().account()
 }
 
@@ -84,28 +77,28 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	err := t.err
 	if err == nil {
-		err = s.prepare(req.Context())
+		err = t.prepare(req.Context())
 	}
 	if err != nil {
 		closeBody(req.Body)
 		return nil, err
 	}
-	var tried attempts
+	tried := recovery{server: s, transport: t}
 	for body, sends := req.Body, 1; ; sends++ {
 		v := s.e.view.Load()
-		resp, err := s.send(req, body, v)
+		resp, err := t.send(req, body, v)
 		if err != nil {
 			return nil, err
 		}
 		c := challengeOf(resp, v.rec.hasToken())
 		if c == nil {
-			s.noteServed(resp, v.rec, &tried)
+			t.noteServed(resp, v.rec, tried.steppedUp)
 			return resp, nil
 		}
 		if sends == maxSends {
 			return resp, nil
 		}
-		again, err := s.answer(req, resp, c, v.rec, &tried)
+		again, err := tried.answer(req, resp, c, v.rec)
 		if !again && err == nil {
 			return resp, nil
 		}
@@ -136,13 +129,13 @@ func rewind(req *http.Request) (io.ReadCloser, error) {
 }
 
 // prepare makes sure that there is a view, and that its token is worth sending.
-func (s *server) prepare(ctx context.Context) error {
-	e := s.e
+func (t *Transport) prepare(ctx context.Context) error {
+	s, e := t.s, t.s.e
 	v := e.view.Load()
 	if v == nil {
 		// The server may need no login, so the store gets only a moment.
 		wait, cancel := context.WithTimeout(ctx, s.c.timing.firstLoad)
-		_, _ = s.loadInBackground().wait(wait) // After a 401 the store is read again, and reported.
+		_, _ = s.store().loadInBackground().wait(wait) // After a 401 the store is read again, and reported.
 		cancel()
 		if err := ctx.Err(); err != nil {
 			return s.fail(StepStore, err)
@@ -150,7 +143,7 @@ func (s *server) prepare(ctx context.Context) error {
 		e.touch()
 		v = e.view.Load()
 	}
-	if s.followLocalStore(ctx) {
+	if s.store().followLocal(ctx) {
 		v = e.view.Load()
 	}
 	rec := v.rec
@@ -160,7 +153,7 @@ func (s *server) prepare(ctx context.Context) error {
 	now := time.Now()
 	if now.Sub(v.checked) > s.c.timing.recheck {
 		e.touch()
-		s.loadInBackground()
+		s.store().loadInBackground()
 	}
 	if rec.hasToken() && !rec.Token.due(now) || !s.canRenew(rec) {
 		return nil
@@ -169,58 +162,37 @@ func (s *server) prepare(ctx context.Context) error {
 		if !e.failed.Load().holds(rec.serial()) {
 			wait, cancel := context.WithTimeout(ctx, earlyWait)
 			defer cancel()
-			_, _ = s.renew(wait, rec, nil) // The token in hand still works.
+			_, _ = s.renewer().renew(wait, rec, nil) // The token in hand still works.
 		}
 		return nil
 	}
-	_, err := s.renew(ctx, rec, nil)
+	_, err := s.renewer().renew(ctx, rec, nil)
 	if errors.Is(err, errNoOAuth) || errors.Is(err, ErrLoginRequired) && s.Config.interactive() {
 		return nil // The request's own challenge says what to do, if it gets one.
 	}
 	return err
 }
 
-// followLocalStore reads the login in hand again if it has changed, and reports
-// whether it did. So another process's logout, or its login as someone else, holds
-// from the very next request.
-func (s *server) followLocalStore(ctx context.Context) (changed bool) {
-	if s.e.current().hasToken() {
-		if _, changed = s.sinceLastRead(); changed {
-			_, _ = s.reload(ctx) // The token in hand serves while the store is down.
-		}
-	}
-	return changed
-}
-
-func (s *server) loadInBackground() *outcome {
-	return s.e.loading.do(s.c, func() (*record, error) {
-		rec, err := s.reload(s.c.ctx)
-		if err != nil && s.c.ctx.Err() == nil {
-			s.log.Warn("oauth: the token store could not be read", "error", err)
-		}
-		return rec, err
-	})
-}
-
 // send sends req with body, and with v's token if it has one.
-func (s *server) send(req *http.Request, body io.ReadCloser, v *view) (*http.Response, error) {
+func (t *Transport) send(req *http.Request, body io.ReadCloser, v *view) (*http.Response, error) {
+	s := t.s
 	out := req.WithContext(req.Context())
 	out.Body = body
 	if !v.rec.hasToken() {
 		return s.Base.RoundTrip(out)
 	}
-	t := v.rec.Token
+	token := v.rec.Token
 	out.Header = make(http.Header, len(req.Header)+2)
 	maps.Copy(out.Header, req.Header)
-	if !t.DPoP || v.prover == nil {
-		out.Header["Authorization"] = []string{"Bearer " + t.Access}
+	if !token.DPoP || v.prover == nil {
+		out.Header["Authorization"] = []string{"Bearer " + token.Access}
 		return s.Base.RoundTrip(out)
 	}
-	out.Header["Authorization"] = []string{"DPoP " + t.Access}
+	out.Header["Authorization"] = []string{"DPoP " + token.Access}
 	prover, err := v.prover()
 	if err == nil {
 		nonce, _ := s.e.serverNonce.Load().(string)
-		err = prove(out, prover, t.Access, nonce)
+		err = prove(out, prover, token.Access, nonce)
 	}
 	if err != nil {
 		closeBody(body)
@@ -234,8 +206,8 @@ func (s *server) send(req *http.Request, body io.ReadCloser, v *view) (*http.Res
 }
 
 // noteServed learns from a response that makes no OAuth challenge.
-func (s *server) noteServed(resp *http.Response, sent *record, tried *attempts) {
-	e := s.e
+func (t *Transport) noteServed(resp *http.Response, sent *record, steppedUp bool) {
+	e := t.s.e
 	if resp.StatusCode/100 != 2 && resp.StatusCode != http.StatusUnauthorized {
 		return
 	}
@@ -245,7 +217,7 @@ func (s *server) noteServed(resp *http.Response, sent *record, tried *attempts) 
 	if b := e.rejected.Load(); b != nil && b.serial == sent.serial() {
 		e.rejected.CompareAndSwap(b, nil)
 	}
-	if tried.steppedUp {
+	if steppedUp {
 		e.stepUps.Store(0)
 	}
 }
