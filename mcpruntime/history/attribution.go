@@ -118,8 +118,8 @@ type sourceKey struct{ server, tool, connector, plugin string }
 
 func (s Source) key() sourceKey { return sourceKey{s.Server, s.Tool, s.ConnectorID, s.PluginID} }
 
-// A ledger is a Recorder's attribution. Nothing is ever taken out of it.
-type ledger struct {
+// A sourceLog is a Recorder's attribution. Nothing is ever taken out of it.
+type sourceLog struct {
 	sources []Source
 	index   map[sourceKey]int // into sources
 	servers *[]string         // of sources, each once; forks and callers share it, so it is replaced whole
@@ -128,13 +128,13 @@ type ledger struct {
 	outside bool // a server without InternalContent was called
 }
 
-func (l *ledger) fail(reason ErrorReason) {
+func (l *sourceLog) fail(reason ErrorReason) {
 	if l.reason == "" {
 		l.reason = reason
 	}
 }
 
-func (l *ledger) serverNames() []string {
+func (l *sourceLog) serverNames() []string {
 	if l.servers == nil {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (l *ledger) serverNames() []string {
 }
 
 // add records s unless it is known, and returns its first turn.
-func (l *ledger) add(s Source) string {
+func (l *sourceLog) add(s Source) string {
 	if i, known := l.index[s.key()]; known && s.named() {
 		return l.sources[i].TurnID
 	}
@@ -165,7 +165,7 @@ func (l *ledger) add(s Source) string {
 }
 
 // merge adds a stored Attribution that has passed check.
-func (l *ledger) merge(a Attribution, outside bool) {
+func (l *sourceLog) merge(a Attribution, outside bool) {
 	l.outside = l.outside || outside
 	if a.Status == StatusError {
 		l.fail(a.ErrorReason.restored())
@@ -178,7 +178,7 @@ func (l *ledger) merge(a Attribution, outside bool) {
 }
 
 // include adds all that other holds. A source that l has already keeps its first turn.
-func (l *ledger) include(other *ledger) {
+func (l *sourceLog) include(other *sourceLog) {
 	l.outside = l.outside || other.outside
 	l.fail(other.reason)
 	for _, s := range other.sources {
@@ -186,7 +186,7 @@ func (l *ledger) include(other *ledger) {
 	}
 }
 
-func (l *ledger) snapshot() Attribution {
+func (l *sourceLog) snapshot() Attribution {
 	a := Attribution{Status: StatusComplete, ErrorReason: l.reason, Sources: slices.Clone(l.sources)}
 	if l.reason != "" {
 		a.Status = StatusError
@@ -201,15 +201,15 @@ func (l *ledger) snapshot() Attribution {
 func (r *Recorder) RecordSource(s Source) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.ledger.outside = r.ledger.outside || !s.InternalContent
-	r.ledger.add(s)
+	r.attribution.outside = r.attribution.outside || !s.InternalContent
+	r.attribution.add(s)
 }
 
 // Attribution returns a snapshot of the conversation's sources.
 func (r *Recorder) Attribution() Attribution {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.ledger.snapshot()
+	return r.attribution.snapshot()
 }
 
 // Servers returns the servers of the conversation's sources, in the order first
@@ -217,7 +217,7 @@ func (r *Recorder) Attribution() Attribution {
 func (r *Recorder) Servers() (names []string, complete bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.ledger.serverNames(), r.ledger.reason == ""
+	return r.attribution.serverNames(), r.attribution.reason == ""
 }
 
 // HasOutsideContent reports whether the conversation may have taken in outside
@@ -227,7 +227,7 @@ func (r *Recorder) Servers() (names []string, complete bool) {
 func (r *Recorder) HasOutsideContent() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.ledger.outside || r.ledger.reason != ""
+	return r.attribution.outside || r.attribution.reason != ""
 }
 
 // ImportAttribution adds the JSON of an [Attribution] that was kept without a
@@ -247,6 +247,6 @@ func (r *Recorder) ImportAttribution(data []byte) error {
 	if err != nil {
 		return r.refuse(err)
 	}
-	r.ledger.merge(a, len(a.Sources) > 0)
+	r.attribution.merge(a, len(a.Sources) > 0)
 	return nil
 }

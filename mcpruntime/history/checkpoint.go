@@ -57,8 +57,8 @@ func (r *Recorder) Checkpoint() ([]byte, error) {
 	r.mu.Lock()
 	c := checkpoint{
 		Version:     checkpointVersion,
-		Attribution: r.ledger.snapshot(),
-		TrustedOnly: !r.ledger.outside,
+		Attribution: r.attribution.snapshot(),
+		TrustedOnly: !r.attribution.outside,
 		Turns:       slices.Clone(r.turns),
 		Origins:     slices.Clone(r.origins),
 	}
@@ -88,10 +88,10 @@ func (r *Recorder) Restore(data []byte) error {
 	}
 	// A subagent may have called an inherited source since, in a turn of its own. That is no conflict.
 	c.Attribution.Sources = slices.DeleteFunc(c.Attribution.Sources, func(s Source) bool {
-		_, own := r.ledger.index[s.key()]
+		_, own := r.attribution.index[s.key()]
 		return own && slices.Contains(inherited.sources, s)
 	})
-	r.ledger.merge(c.Attribution, !c.TrustedOnly)
+	r.attribution.merge(c.Attribution, !c.TrustedOnly)
 	// Calls that are still running in turns that the checkpoint lacks must not bring those turns back.
 	r.keepTurns(-1)
 	r.removed = slices.DeleteFunc(r.removed, func(id string) bool { return slices.Contains(c.Turns, id) })
@@ -102,9 +102,9 @@ func (r *Recorder) Restore(data []byte) error {
 // refuse is called with mu held.
 func (r *Recorder) refuse(err error) error {
 	if errors.Is(err, ErrCheckpointMissing) {
-		r.ledger.fail(ReasonMissingCheckpoint)
+		r.attribution.fail(ReasonMissingCheckpoint)
 	} else {
-		r.ledger.fail(ReasonCheckpointInvalid)
+		r.attribution.fail(ReasonCheckpointInvalid)
 	}
 	return err
 }

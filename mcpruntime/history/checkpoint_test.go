@@ -158,7 +158,7 @@ func TestFullestRecorderCanBeRestored(t *testing.T) {
 		r.RecordOrigin(Origin{CallID: text(i, maxItemBytes-1), URI: "<"})
 	}
 	r = reload(t, r)
-	equal(t, "sizes", []int{len(r.ledger.sources), len(r.found), len(r.turns), len(r.origins)}, []int{maxSources, maxFound, maxTurns, maxOrigins})
+	equal(t, "sizes", []int{len(r.attribution.sources), len(r.found), len(r.turns), len(r.origins)}, []int{maxSources, maxFound, maxTurns, maxOrigins})
 }
 
 func TestCheckpointsRoundTrip(t *testing.T) {

@@ -26,12 +26,12 @@ type Recorder struct {
 	tenant string
 	parent *Recorder // set for a subagent's
 
-	mu      sync.Mutex
-	ledger  ledger
-	turns   []string // oldest first
-	removed []string // turns lately rolled back, whose calls may still be running
-	origins []Origin // oldest first
-	found   []toolnames.ID
+	mu          sync.Mutex
+	attribution sourceLog
+	turns       []string // oldest first
+	removed     []string // turns lately rolled back, whose calls may still be running
+	origins     []Origin // oldest first
+	found       []toolnames.ID
 }
 
 // NewRecorder returns the record of a new conversation. It will restore only
@@ -43,10 +43,10 @@ func NewRecorder(tenant string) *Recorder { return &Recorder{tenant: tenant} }
 func (r *Recorder) Subagent() *Recorder { return &Recorder{tenant: r.tenant, parent: r} }
 
 // inherited returns the sources of all the Recorder's ancestors.
-func (r *Recorder) inherited() (l ledger) {
+func (r *Recorder) inherited() (l sourceLog) {
 	for p := r.parent; p != nil; p = p.parent {
 		p.mu.Lock()
-		l.include(&p.ledger)
+		l.include(&p.attribution)
 		p.mu.Unlock()
 	}
 	return l
@@ -69,14 +69,14 @@ func (r *Recorder) Fork(opts *ForkOptions) *Recorder {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := &Recorder{
-		tenant:  r.tenant,
-		ledger:  r.ledger,
-		turns:   slices.Clone(r.turns),
-		origins: slices.Clone(r.origins),
-		found:   slices.Clone(r.found),
+		tenant:      r.tenant,
+		attribution: r.attribution,
+		turns:       slices.Clone(r.turns),
+		origins:     slices.Clone(r.origins),
+		found:       slices.Clone(r.found),
 	}
-	f.ledger.sources, f.ledger.index = slices.Clone(r.ledger.sources), maps.Clone(r.ledger.index)
-	f.ledger.include(&inherited)
+	f.attribution.sources, f.attribution.index = slices.Clone(r.attribution.sources), maps.Clone(r.attribution.index)
+	f.attribution.include(&inherited)
 	if opts != nil && opts.KeepTurns > 0 {
 		f.turns = f.turns[max(0, len(f.turns)-opts.KeepTurns):]
 		f.origins = slices.DeleteFunc(f.origins, func(o Origin) bool { return !slices.Contains(f.turns, o.TurnID) })
