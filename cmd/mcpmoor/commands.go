@@ -61,7 +61,7 @@ func commands() []*command {
 		{name: "paused", operands: "[ID... | cancel ID...]", summary: "List, look up or cancel paused calls", most: -1, flags: (*flags).forPaused, run: (*app).paused},
 		{name: "lock", summary: "Write the tools' definitions to the file of --lock, or check them against it", flags: (*flags).forLock, run: (*app).lock, usesServers: true},
 		{name: "batch", summary: "Answer JSON lines with JSON lines, over one session", run: (*app).batch, usesServers: true},
-		{name: "serve", summary: "Serve all the servers as one MCP server, on stdio or HTTP", flags: (*flags).forServe, run: (*app).serve},
+		{name: "serve", summary: "Serve all the servers as one MCP server, on stdio or HTTP", flags: (*flags).forServe, run: (*app).serve, usesServers: true},
 		{name: "completion", operands: "SHELL", summary: "Print the completion script for bash, zsh or fish", fewest: 1, most: -1, run: (*app).completion},
 		{name: "version", summary: "Show the version", run: (*app).showVersion},
 		{name: "help", operands: "[COMMAND]", summary: "Show this text, or a command's flags", most: 1, run: (*app).showHelp},
