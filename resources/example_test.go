@@ -63,3 +63,23 @@ func ExampleClient() {
 	}
 	// Output: notes notes:plan Ship on Friday.
 }
+
+// A status page starts no server.
+func ExampleClient_Snapshot() {
+	ctx, m, notes := context.Background(), mcpruntime.NewManager(nil), notesServer()
+	defer m.Close()
+	notes.Lazy = true
+	s, err := m.NewSession(ctx, &mcpruntime.SessionOptions{Servers: []mcpruntime.Server{notes}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	snapshots, err := resources.NewClient(s, nil).Snapshot(ctx, resources.DetailKnown)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, server := range snapshots {
+		fmt.Println(server.Status.Name, server.Status.State, len(server.Tools)+len(server.Hidden), "tools")
+	}
+	// Output: notes not_started 0 tools
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/cache/redisstore"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/conversation"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
 
@@ -42,4 +43,27 @@ func Example() {
 	}
 	fmt.Println(session.Tenant())
 	// Output: user-7
+}
+
+// Served conversations are kept under a new key, and those that have the old one are moved to it.
+func ExampleStore_RekeyConversations() {
+	var oldKey, newKey []byte // From the service's secret store.
+	client := redis.NewClient(&redis.Options{Addr: "redis.example.com:6379", ContextTimeoutEnabled: true})
+	defer client.Close()
+	store, err := redisstore.New(client, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	var opts conversation.Options
+	if opts.Store, err = store.Conversations(newKey, oldKey); err != nil {
+		log.Fatal(err)
+	}
+
+	// Once every replica has the new key first:
+	changed, err := store.RekeyConversations(context.Background(), newKey, oldKey)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(changed, "conversations no longer need the old key")
 }
