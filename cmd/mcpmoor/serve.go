@@ -53,7 +53,7 @@ func (a *app) proxyOptions() (*proxy.Options, error) {
 	}
 	return &proxy.Options{
 		Version: version(), PlainNames: s.plainNames, Search: s.search, Advise: a.adviseClient,
-		Token: token, Hosts: s.hosts, Origins: s.origins, Limits: proxy.Limits{IdleTimeout: s.idleTimeout},
+		Token: token, Hosts: s.hosts, Origins: s.origins, IdleTimeout: s.idleTimeout,
 		Logger: slog.New(slog.NewTextHandler(a.stderr, nil)),
 	}, nil
 }

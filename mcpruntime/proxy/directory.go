@@ -1,13 +1,9 @@
 package proxy
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/yosida95/uritemplate/v3"
 )
 
 // directory says which server a URI belongs to, and how the client must spell it.
@@ -47,7 +43,8 @@ func (d *directory) mayHave(server, uri string) bool {
 		if l.server != server {
 			continue
 		}
-		if listed = listed || len(l.items) > 0; slices.ContainsFunc(l.items, func(it item) bool { return strings.HasPrefix(it.id, scheme+":") }) {
+		listed = listed || len(l.items) > 0
+		if slices.ContainsFunc(l.items, func(it item) bool { return strings.HasPrefix(it.id, scheme+":") }) {
 			return true
 		}
 	}
@@ -66,84 +63,22 @@ func (d *directory) clientURI(server, uri string) string {
 	return qualifyURI(server, uri)
 }
 
-// clientTemplate returns a server's template as it is, unless another's overlaps it.
+// clientTemplate returns a server's template as it is, unless it could give a URI that
+// leads to another server.
 func (d *directory) clientTemplate(server, template string) string {
 	own := item{id: template, pattern: templatePattern(template)}
-	overlaps := func(other item) bool {
-		return other.id == template || other.matches(own.sample()) || own.matches(other.sample())
+	sample := own.sample()
+	inOthers := func(lists []*list, match func(item) bool) bool {
+		return slices.ContainsFunc(lists, func(l *list) bool { return l.server != server && slices.ContainsFunc(l.items, match) })
 	}
-	clashes := slices.ContainsFunc(d.templates, func(l *list) bool { return l.server != server && slices.ContainsFunc(l.items, overlaps) })
-	if d.plain || !clashes && !isQualified(template) {
+	overlaps := func(other item) bool {
+		return other.id == template || other.matches(sample) || own.matches(other.sample())
+	}
+	gives := func(resource item) bool { return own.matches(resource.id) }
+	if d.plain || !inOthers(d.templates, overlaps) && !inOthers(d.resources, gives) && !isQualified(template) {
 		return template
 	}
 	return qualifyURI(server, template)
-}
-
-// templatePattern returns nil for a template that is not valid.
-func templatePattern(template string) *regexp.Regexp {
-	parsed, err := uritemplate.New(template)
-	if err != nil {
-		return nil
-	}
-	return parsed.Regexp()
-}
-
-func (it item) matches(uri string) bool { return it.pattern != nil && it.pattern.MatchString(uri) }
-
-// sample returns one URI that a template gives.
-func (it item) sample() string {
-	parsed, err := uritemplate.New(it.id)
-	if err != nil {
-		return it.id
-	}
-	values := uritemplate.Values{}
-	for _, name := range parsed.Varnames() {
-		values.Set(name, uritemplate.String("x"))
-	}
-	uri, _ := parsed.Expand(values) // Strings fit every kind of variable.
-	return uri
-}
-
-// A URI that clashes gets its server's name after the scheme, which widgets and
-// clients go by: file:///a becomes file://mcpmoor.docs//a. That works for templates too.
-
-const uriMark = "mcpmoor."
-
-var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*:(//)?)?`)
-
-func splitScheme(uri string) (scheme, rest string) {
-	scheme = schemePattern.FindString(uri)
-	return scheme, uri[len(scheme):]
-}
-
-// uriTag spells a server's name so that no parser of URLs changes it.
-func uriTag(server string) string {
-	tag := []byte(uriMark)
-	for _, b := range []byte(server) {
-		if 'a' <= b && b <= 'z' || '0' <= b && b <= '9' && len(tag) > len(uriMark) || b == '-' {
-			tag = append(tag, b)
-		} else {
-			tag = fmt.Appendf(tag, "_%02x", b)
-		}
-	}
-	return string(tag) + "/"
-}
-
-func qualifyURI(server, uri string) string {
-	scheme, rest := splitScheme(uri)
-	return scheme + uriTag(server) + rest
-}
-
-func unqualifyURI(server, uri string) (own string, ok bool) {
-	scheme, rest := splitScheme(uri)
-	rest, ok = strings.CutPrefix(rest, uriTag(server))
-	return scheme + rest, ok
-}
-
-// isQualified reports whether a server's own URI could pass for another server's.
-func isQualified(uri string) bool {
-	_, rest := splitScheme(uri)
-	return strings.HasPrefix(rest, uriMark)
 }
 
 // links remembers who first gave out each URI that no list has.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -51,23 +52,41 @@ func Example() {
 	// Output: clock__now <nil>
 }
 
+func ExampleProxy_ServeHTTP() {
+	var p *proxy.Proxy // from proxy.New
+	err := http.ListenAndServe("127.0.0.1:8080", p)
+	log.Print(err)
+}
+
 func ExampleProxy_ServeStdio() {
 	var p *proxy.Proxy // from proxy.New
-	if err := p.ServeStdio(context.Background(), os.Stdin, os.Stdout); err != nil {
-		log.Print(err)
-	}
+	err := p.ServeStdio(context.Background(), os.Stdin, os.Stdout)
+	log.Print(err)
 }
 
 // Each caller is a tenant, and is given a link when a server needs its login.
 func ExampleOptions_verify() {
 	var (
 		manager   *mcpruntime.Manager
-		verify    auth.TokenVerifier // checks a token, and names its user
+		lookUp    func(token string) (user string, expires time.Time, ok bool)
 		serversOf func(user string) []mcpruntime.Server
 	)
+	verify := func(_ context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
+		user, expires, ok := lookUp(token)
+		if !ok {
+			return nil, auth.ErrInvalidToken
+		}
+		return &auth.TokenInfo{UserID: user, Expiration: expires}, nil
+	}
 	p, err := proxy.New(manager, &proxy.Options{
+		Name:   "example",
 		Verify: verify,
-		Hosts:  []string{"mcp.example.com"},
+		VerifyOptions: &auth.RequireBearerTokenOptions{
+			ResourceMetadataURL: "https://mcp.example.com/.well-known/oauth-protected-resource",
+		},
+		Hosts:                []string{"mcp.example.com"},
+		MaxSessions:          500,
+		MaxSessionsPerCaller: 8,
 		Session: func(_ context.Context, caller *proxy.Caller) (*mcpruntime.SessionOptions, error) {
 			return &mcpruntime.SessionOptions{Servers: serversOf(caller.ID)}, nil
 		},

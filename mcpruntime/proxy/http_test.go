@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -35,25 +37,27 @@ func TestWhichRequestsAreServed(t *testing.T) {
 		host, local, body string
 		want              int
 	}{
-		"plain":              {want: 200},
-		"a rebound host":     {host: "evil.example", want: 403},
-		"a listed host":      {opts: proxy.Options{Hosts: []string{"mcp.example"}}, host: "MCP.example:443", want: 200},
-		"another origin":     {header: header{"Origin": "http://localhost:9"}, want: 403},
-		"its own origin":     {header: header{"Origin": "http://localhost:80"}, want: 200},
-		"a listed origin":    {opts: proxy.Options{Origins: []string{"https://app.example"}}, header: header{"Origin": "https://app.example"}, want: 200},
-		"beyond loopback":    {local: "192.0.2.1", want: 403},
-		"there with a token": {opts: proxy.Options{Token: "t"}, header: header{"Authorization": "Bearer t"}, local: "192.0.2.1", host: "mcp.example", want: 200},
-		"no token":           {opts: proxy.Options{Token: "t"}, want: 401},
-		"a wrong token":      {opts: proxy.Options{Token: "t"}, header: header{"Authorization": "Bearer u"}, want: 401},
-		"a token of no user": {opts: proxy.Options{Verify: tokenIsUser}, header: header{"Authorization": "Bearer nobody"}, want: 401},
-		"a form":             {header: header{"Content-Type": "text/plain"}, want: 415},
-		"too large":          {opts: proxy.Options{Limits: proxy.Limits{MessageBytes: 10}}, want: 413},
-		"not JSON":           {body: "{", want: 400},
-		"a modern batch":     {body: "[" + list + "]", want: 400},
-		"another method":     {header: header{"Mcp-Method": "tools/call"}, want: 400},
-		"an unknown method":  {header: header{"Mcp-Method": "x"}, body: strings.Replace(list, "tools/list", "x", 1), want: 404},
-		"no session":         {header: header{"Mcp-Protocol-Version": legacy}, body: `{"jsonrpc":"2.0","id":1,"method":"ping"}`, want: 400},
-		"an unknown session": {header: header{"Mcp-Protocol-Version": legacy, "Mcp-Session-Id": "x"}, body: `{"jsonrpc":"2.0","id":1,"method":"ping"}`, want: 404},
+		"plain":                      {want: 200},
+		"a rebound host":             {host: "evil.example", want: 403},
+		"a listed host":              {opts: proxy.Options{Hosts: []string{"mcp.example"}}, host: "MCP.example:443", want: 200},
+		"another origin":             {header: header{"Origin": "http://localhost:9"}, want: 403},
+		"its own origin":             {header: header{"Origin": "http://localhost:80"}, want: 200},
+		"a listed origin":            {opts: proxy.Options{Origins: []string{"https://app.example"}}, header: header{"Origin": "https://app.example"}, want: 200},
+		"beyond loopback":            {local: "192.0.2.1", want: 403},
+		"there with a token":         {opts: proxy.Options{Token: "t"}, header: header{"Authorization": "Bearer t"}, local: "192.0.2.1", host: "mcp.example", want: 200},
+		"no token":                   {opts: proxy.Options{Token: "t"}, want: 401},
+		"a wrong token":              {opts: proxy.Options{Token: "t"}, header: header{"Authorization": "Bearer u"}, want: 401},
+		"a token of no user":         {opts: proxy.Options{Verify: tokenIsUser}, header: header{"Authorization": "Bearer nobody"}, want: 401},
+		"a form":                     {header: header{"Content-Type": "text/plain"}, want: 415},
+		"too large":                  {body: strings.Repeat(" ", 16<<20) + list, want: 413},
+		"a legacy version in base64": {header: header{"Mcp-Protocol-Version": "=?base64?MjAyNS0xMS0yNQ==?="}, body: strings.Replace(list, modern, legacy, 1), want: 400},
+		"too much about itself":      {body: strings.Replace(list, "{}", `{"x":"`+strings.Repeat("x", 64<<10)+`"}`, 1), want: 400},
+		"not JSON":                   {body: "{", want: 400},
+		"a modern batch":             {body: "[" + list + "]", want: 400},
+		"another method":             {header: header{"Mcp-Method": "tools/call"}, want: 400},
+		"an unknown method":          {header: header{"Mcp-Method": "x"}, body: strings.Replace(list, "tools/list", "x", 1), want: 404},
+		"no session":                 {header: header{"Mcp-Protocol-Version": legacy}, body: `{"jsonrpc":"2.0","id":1,"method":"ping"}`, want: 400},
+		"an unknown session":         {header: header{"Mcp-Protocol-Version": legacy, "Mcp-Session-Id": "x"}, body: `{"jsonrpc":"2.0","id":1,"method":"ping"}`, want: 404},
 	} {
 		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(cmp.Or(test.local, "127.0.0.1"))})
 		req := httptest.NewRequestWithContext(ctx, http.MethodPost, "http://"+cmp.Or(test.host, "localhost:80"), strings.NewReader(cmp.Or(test.body, list)))
@@ -64,6 +68,18 @@ func TestWhichRequestsAreServed(t *testing.T) {
 		w := httptest.NewRecorder()
 		newFront(t, trusting(), &test.opts).ServeHTTP(w, req)
 		equal(t, name, w.Code, test.want)
+	}
+}
+
+func TestAVerifierThatLeavesOutAFieldIsLogged(t *testing.T) {
+	t.Parallel()
+	for field, info := range map[string]*auth.TokenInfo{"UserID": {Expiration: time.Now().Add(time.Hour)}, "Expiration": {UserID: "ann"}} {
+		var log logBuffer
+		verify := func(context.Context, string, *http.Request) (*auth.TokenInfo, error) { return info, nil }
+		f := newFront(t, trusting(), &proxy.Options{Verify: verify, Logger: log.logger()})
+		equal(t, "status", f.post(t.Context(), http.Header{"Authorization": {"Bearer hush"}}, "initialize", `{}`).Code, http.StatusUnauthorized)
+		contains(t, log.String(), field)
+		lacks(t, log.String(), "hush")
 	}
 }
 
@@ -87,7 +103,8 @@ func TestCallersAreTenantsAndTheirTokensStayHere(t *testing.T) {
 	opts.Tools = []mcpruntime.HostTool{{Name: "whoami", Executor: mcpruntime.ToolExecutorFunc(func(_ context.Context, call *mcpruntime.Call) (*mcpruntime.Result, error) {
 		return mcpruntime.TextResult(call.Session().Tenant()), nil
 	})}}
-	f := newFront(t, nil, &proxy.Options{Verify: tokenIsUser, Session: func(_ context.Context, caller *proxy.Caller) (*mcpruntime.SessionOptions, error) {
+	f := newFront(t, nil, &proxy.Options{Verify: tokenIsUser, Session: func(ctx context.Context, caller *proxy.Caller) (*mcpruntime.SessionOptions, error) {
+		equal(t, "the user in the context", auth.TokenInfoFromContext(ctx).UserID, caller.ID)
 		if caller.ID == "eve" {
 			return nil, errors.New("the database at 10.0.0.1 has no eve")
 		}
@@ -106,7 +123,7 @@ func TestCallersAreTenantsAndTheirTokensStayHere(t *testing.T) {
 func TestAClientThatVanishesLeavesNoProcess(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(*front, string) *client) {
 		server, _ := child(t, "s", "plain")
-		f := newFront(t, trusting(server), &proxy.Options{Limits: proxy.Limits{IdleTimeout: 100 * time.Millisecond}})
+		f := newFront(t, trusting(server), &proxy.Options{IdleTimeout: 100 * time.Millisecond})
 		c := connect(f, `{}`)
 		c.call("s__echo", `{}`)
 		equal(t, "processes started", f.manager.Stats().Dials, 1)
@@ -117,7 +134,7 @@ func TestAClientThatVanishesLeavesNoProcess(t *testing.T) {
 
 func TestSessionsAreCapped(t *testing.T) {
 	t.Parallel()
-	f := newFront(t, trusting(), &proxy.Options{Verify: tokenIsUser, Limits: proxy.Limits{Sessions: 2, SessionsPerCaller: 1}})
+	f := newFront(t, trusting(), &proxy.Options{Verify: tokenIsUser, MaxSessions: 2, MaxSessionsPerCaller: 1})
 	f.http(modern, `{}`, "ann").listen()
 	contains(t, f.http(modern, `{"roots":{}}`, "ann").do("tools/list", `{}`), "sessions in use")
 	for _, capabilities := range []string{`{}`, `{"roots":{}}`} { // An idle one makes room.
@@ -142,33 +159,89 @@ func TestAProxyRefusesItself(t *testing.T) {
 
 func TestBadLinesCostOnlyThemselves(t *testing.T) {
 	t.Parallel()
-	f := newFront(t, trusting(), &proxy.Options{Limits: proxy.Limits{MessageBytes: 200}})
-	input := "{\n\n" + strings.Repeat("x", 200_000) + "\r\n" + `{"id":1}` + "\n" + `{"jsonrpc":"2.0","id":2,"method":"tools/list"}` + "\n" +
+	f := newFront(t, trusting(), nil)
+	input := "{\n\n" + strings.Repeat("x", 16<<20+1) + "\r\n" + `{"id":1}` + "\n" + `{"jsonrpc":"2.0","id":2,"method":"tools/list"}` + "\n" +
 		`[{"jsonrpc":"2.0","id":3,"method":"ping"},{"jsonrpc":"2.0","id":"4","method":"ping"}]`
 	var out strings.Builder
 	equal(t, "ServeStdio", f.ServeStdio(t.Context(), strings.NewReader(input), &out), nil)
-	contains(t, out.String(), "-32700", "larger than 200 bytes", "not a JSON-RPC 2.0", "begin with initialize",
+	contains(t, out.String(), "-32700", "larger than 16777216 bytes", "not a JSON-RPC 2.0", "begin with initialize",
 		`[{"jsonrpc":"2.0","id":3,"result":{}},{"jsonrpc":"2.0","id":"4","result":{}}]`)
 }
 
 func TestALegacyClientWhoseStreamBreaksIsSoonForgotten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFront(t, trusting(), nil)
-		req := httptest.NewRequest(http.MethodPost, "http://localhost", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize"}`))
-		req.Header.Set("Content-Type", "application/json")
-		opened := httptest.NewRecorder()
-		f.ServeHTTP(opened, req)
+	for name, during := range map[string]string{"idle": "ping", "asked a question": "tools/call"} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFront(t, trusting(inMemory(t, "s", asking(legacy))), nil)
+				session := http.Header{"Mcp-Session-Id": f.post(t.Context(), nil, "initialize", `{"capabilities":`+answersAll+`}`).Header()["Mcp-Session-Id"]}
 
-		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
-		defer cancel()
-		req = httptest.NewRequestWithContext(ctx, http.MethodGet, "http://localhost", nil)
-		req.Header.Set("Mcp-Session-Id", opened.Header().Get("Mcp-Session-Id"))
-		f.ServeHTTP(httptest.NewRecorder(), req)
-		time.Sleep(29 * time.Second)
-		equal(t, "Sessions", f.manager.Stats().Sessions, 1)
-		time.Sleep(2 * time.Second)
-		equal(t, "Sessions", f.manager.Stats().Sessions, 0)
+				ctx, cancel := context.WithTimeout(t.Context(), 11*time.Minute)
+				defer cancel()
+				go f.post(ctx, session, during, act)
+				req := httptest.NewRequestWithContext(ctx, http.MethodGet, "http://localhost", nil)
+				req.Header = session
+				f.ServeHTTP(httptest.NewRecorder(), req)
+				time.Sleep(29 * time.Second)
+				equal(t, "Sessions", f.manager.Stats().Sessions, 1)
+				time.Sleep(2 * time.Second)
+				equal(t, "Sessions", f.manager.Stats().Sessions, 0)
+			})
+		})
+	}
+}
+
+func TestAClientThatLeavesDuringTheHandshakeLeavesNoSession(t *testing.T) {
+	for _, required := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			server := inMemory(t, "s", slow(&testserver.Server{}, "initialize", 5*time.Second))
+			server.Required = required
+			f := newFront(t, trusting(server), nil)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			f.post(ctx, nil, "initialize", `{}`)
+			time.Sleep(10 * time.Second)
+			equal(t, "Sessions", f.manager.Stats().Sessions, 0)
+		})
+	}
+}
+
+func TestOpenRequestsAreCappedAndEndAtClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFront(t, trusting(inMemory(t, "s", slow(&testserver.Server{}, "initialize", time.Hour))), &proxy.Options{PlainNames: true})
+		var open sync.WaitGroup
+		open.Go(func() { f.postModern("tools/call", `{"name":"act"}`) })
+		for range 1023 {
+			open.Go(func() { f.postModern("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`) })
+		}
+		synctest.Wait()
+		equal(t, "one more", f.postModern("tools/list", `{}`).Code, http.StatusTooManyRequests)
+		began := time.Now()
+		equal(t, "Close", f.Close(), nil)
+		open.Wait()
+		equal(t, "the wait for requests", time.Since(began), 0)
+		equal(t, "one after Close", f.postModern("tools/list", `{}`).Code, http.StatusServiceUnavailable)
 	})
+}
+
+func TestBadOptionsAreRefused(t *testing.T) {
+	t.Parallel()
+	m := mcpruntime.NewManager(nil)
+	defer m.Close()
+	for want, all := range map[string][]proxy.Options{
+		"not both":          {{Token: "t", Verify: tokenIsUser}},
+		"needs Verify":      {{Token: "t", VerifyOptions: &auth.RequireBearerTokenOptions{Scopes: []string{"mcp"}}}},
+		"white space":       {{Token: "t\n"}},
+		"negative":          {{MaxSessions: -1}, {IdleTimeout: -1}},
+		"no scheme or port": {{Hosts: []string{"mcp.example:443"}}, {Hosts: []string{"https://mcp.example"}}, {Hosts: []string{"*.example"}}},
+		"no path":           {{Origins: []string{"https://app.example/"}}, {Origins: []string{"app.example"}}, {Origins: []string{"*"}}, {Origins: []string{"null"}}},
+		"<nil>":             {{Hosts: []string{"mcp.example", "2001:db8::1"}, Origins: []string{"http://[::1]:5173", "chrome-extension://abc"}}},
+	} {
+		for _, opts := range all {
+			opts.Session = func(context.Context, *proxy.Caller) (*mcpruntime.SessionOptions, error) { return nil, nil }
+			_, err := proxy.New(m, &opts)
+			contains(t, fmt.Sprint(err), want)
+		}
+	}
 }
 
 func TestAPageCanEndItsSession(t *testing.T) {

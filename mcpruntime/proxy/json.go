@@ -6,6 +6,8 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
+var emptyObject = json.RawMessage(`{}`)
+
 // member is one member of an object. With a nil value it is left out.
 type member struct {
 	key   string

@@ -4,9 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,42 +14,12 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
-// These bound one server's list.
-const (
-	maxListPages = 1000
-	maxListBytes = 32 << 20
-)
-
-// listKind is one of the lists that a server has besides its tools.
-type listKind struct {
-	method, capability string
-	member, id         string // of the result, and of each item
-	changed            string // the notification
-}
-
-var (
-	promptList   = &listKind{"prompts/list", "prompts", "prompts", "name", promptsChanged}
-	resourceList = &listKind{"resources/list", "resources", "resources", "uri", resourcesChanged}
-	templateList = &listKind{"resources/templates/list", "resources", "resourceTemplates", "uriTemplate", resourcesChanged}
-)
-
-// list is one server's list of one kind. It does not change.
-type list struct {
-	server string
-	items  []item
-	ids    map[string]bool
-}
-
-type item struct {
-	id      string
-	raw     json.RawMessage
-	pattern *regexp.Regexp // what a template matches, or nil
-}
-
 // lists keeps what a conversation's servers last listed, and reads it again in the
 // background, so that a slow server holds nobody up for long.
 type lists struct {
-	c *conversation
+	upstream *upstream
+	spawn    func(func())
+	announce func(method string)
 
 	mu      sync.Mutex
 	entries map[listKey]*listEntry
@@ -80,12 +49,12 @@ var (
 	forRouting = freshness{maxWait: 500 * time.Millisecond}
 )
 
-// get returns the lists of the servers that may have these kinds, by kind and then by
-// server. It leaves out those that are not known in time.
-func (l *lists) get(ctx context.Context, how freshness, statuses []mcpruntime.ServerStatus, kinds ...*listKind) [][]*list {
+// get returns some servers' lists, by kind and then by server. It leaves out those that
+// are not known in time.
+func (l *lists) get(ctx context.Context, how freshness, servers []mcpruntime.ServerStatus, kinds ...*listKind) [][]*list {
 	var waits []func()
 	for _, kind := range kinds {
-		for _, status := range offering(statuses, kind.capability) {
+		for _, status := range servers {
 			if done, began := l.refresh(listKey{kind, status.Name}, status.Epoch, how.always); done != nil {
 				waits = append(waits, func() { _ = wait.SleepOr(ctx, time.Until(began.Add(how.maxWait)), done) })
 			}
@@ -98,21 +67,15 @@ func (l *lists) get(ctx context.Context, how freshness, statuses []mcpruntime.Se
 	defer l.mu.Unlock()
 	found := make([][]*list, len(kinds))
 	for i, kind := range kinds {
-		for _, status := range offering(statuses, kind.capability) {
+		for _, status := range servers {
 			e := l.entries[listKey{kind, status.Name}]
-			if e.missed = e.reading != nil; e.known != nil {
+			e.missed = e.reading != nil
+			if e.known != nil {
 				found[i] = append(found[i], e.known)
 			}
 		}
 	}
 	return found
-}
-
-// offering returns the servers that have a capability, or may turn out to.
-func offering(statuses []mcpruntime.ServerStatus, capability string) []mcpruntime.ServerStatus {
-	return slices.DeleteFunc(slices.Clone(statuses), func(s mcpruntime.ServerStatus) bool {
-		return s.State == mcpruntime.StateDisabled || s.Capabilities != nil && rawjson.Get(s.Capabilities, capability) == nil
-	})
 }
 
 // refresh starts a reading if one is due. It returns the one to wait for, or nil.
@@ -129,7 +92,7 @@ func (l *lists) refresh(key listKey, epoch uint64, always bool) (done <-chan str
 	}
 	if e.reading == nil && (always || e.known == nil || e.epoch != epoch) {
 		e.reading, e.began = make(chan struct{}), time.Now()
-		l.c.proxy.spawn(func() { l.read(key) })
+		l.spawn(func() { l.read(key) })
 	}
 	if !always && e.known != nil {
 		return nil, began
@@ -138,16 +101,16 @@ func (l *lists) refresh(key listKey, epoch uint64, always bool) (done <-chan str
 }
 
 func (l *lists) read(key listKey) {
-	c, read := l.c, &list{server: key.server, ids: map[string]bool{}}
-	err := c.session.WaitForServer(c.ctx, key.server)
-	status := c.status(key.server)
+	u, read := l.upstream, &list{server: key.server, ids: map[string]bool{}}
+	err := u.session.WaitForServer(u.ctx, key.server)
+	status := u.status(key.server)
 	if err == nil && rawjson.Get(status.Capabilities, key.kind.capability) != nil {
-		if err = read.fill(c.ctx, c.session, key.kind); err != nil && c.ctx.Err() == nil && !isUnknownMethod(err) {
-			c.report("a list could not be read", err.Error())
+		if err = read.fill(u.ctx, u.session, key.kind); err != nil && u.ctx.Err() == nil && !isUnknownMethod(err) {
+			u.report("a list could not be read", err.Error())
 		}
 	}
 	if l.store(key, read, status.Epoch, err) {
-		c.announce(key.kind.changed)
+		l.announce(key.kind.changed)
 	}
 }
 
@@ -158,7 +121,8 @@ func (l *lists) store(key listKey, read *list, epoch uint64, err error) (news bo
 	e := l.entries[key]
 	var before []item
 	if e.known != nil {
-		if before = e.known.items; err != nil && !errors.Is(err, mcpruntime.ErrLoginRequired) {
+		before = e.known.items
+		if err != nil && !errors.Is(err, mcpruntime.ErrLoginRequired) {
 			read = e.known // A request for one of them may bring the server back.
 		}
 	}
@@ -172,7 +136,7 @@ func (l *lists) store(key listKey, read *list, epoch uint64, err error) (news bo
 func (l *lists) serverConnected(server string) {
 	for _, kind := range []*listKind{promptList, resourceList} {
 		if l.settled(listKey{kind, server}) {
-			l.c.announce(kind.changed)
+			l.announce(kind.changed)
 		}
 	}
 }
@@ -183,28 +147,19 @@ func (l *lists) settled(key listKey) bool {
 	return l.entries[key] != nil && l.entries[key].reading == nil
 }
 
-// fill reads every page. What came before a failure stays.
-func (l *list) fill(ctx context.Context, s *mcpruntime.Session, kind *listKind) error {
-	var params json.RawMessage
-	cursors, size := map[string]bool{}, 0
-	for len(cursors) < maxListPages && size < maxListBytes {
-		page, err := s.Request(ctx, &mcpruntime.Request{Server: l.server, Method: kind.method, Params: params})
-		if err != nil {
-			return err
-		}
-		for raw := range rawjson.Elements(rawjson.Get(page, kind.member)) {
-			if next := (item{id: rawjson.StringAt(raw, kind.id), raw: raw}); next.id != "" && !l.ids[next.id] {
-				if kind == templateList {
-					next.pattern = templatePattern(next.id)
-				}
-				l.items, l.ids[next.id] = append(l.items, next), true
+// merge makes one result of the servers' lists, under the ids that rename gives.
+func (l *lists) merge(kind *listKind, lists []*list, rename func(server, id string) string) json.RawMessage {
+	var items []json.RawMessage
+	owners := map[string]string{}
+	for _, list := range lists {
+		for _, it := range list.items {
+			id := rename(list.server, it.id)
+			if winner, taken := owners[id]; taken {
+				l.upstream.report("two names clash", describeClash(strings.TrimSuffix(kind.capability, "s"), id, winner, list.server))
+				continue
 			}
+			owners[id], items = list.server, append(items, rawjson.Set(it.raw, kind.id, rawjson.Quote(id)))
 		}
-		cursor := rawjson.StringAt(page, "nextCursor")
-		if cursor == "" || cursors[cursor] {
-			return nil
-		}
-		cursors[cursor], size, params = true, size+len(page), object(text("cursor", cursor))
 	}
-	return fmt.Errorf("server %q: %s has more than %d pages or %d MiB", l.server, kind.method, maxListPages, maxListBytes>>20)
+	return object(member{kind.member, array(items)})
 }

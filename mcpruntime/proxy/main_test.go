@@ -23,6 +23,7 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
+	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/proxy"
 )
@@ -95,6 +96,30 @@ func web(t *testing.T, name string, s *testserver.Server) mcpruntime.Server {
 	return mcpruntime.Server{Name: name, Required: true, HTTP: &mcpruntime.HTTP{URL: s.Listen(t)}}
 }
 
+// inMemory is web for a synctest bubble.
+func inMemory(t *testing.T, name string, s *testserver.Server) mcpruntime.Server {
+	network := s.ListenInMemory(t)
+	return mcpruntime.Server{Name: name, HTTP: &mcpruntime.HTTP{URL: network.URL, RoundTripper: network.Transport}}
+}
+
+// slow makes a legacy server take some time over a method.
+func slow(s *testserver.Server, method string, delay time.Duration) *testserver.Server {
+	handler := s.Handlers[method]
+	if handler == nil {
+		handler = s.Default
+	}
+	if s.Handlers == nil {
+		s.Handlers = map[string]testserver.Handler{}
+	}
+	s.Handlers[method] = func(r *testserver.Request) (string, error) {
+		if err := wait.Sleep(r.Context, delay); err != nil {
+			return "", err
+		}
+		return handler(r)
+	}
+	return s
+}
+
 func trusting(servers ...mcpruntime.Server) *mcpruntime.SessionOptions {
 	return &mcpruntime.SessionOptions{Servers: servers, Policy: mcpruntime.Policy{FullAccess: true}}
 }
@@ -130,6 +155,26 @@ func newFront(t *testing.T, session *mcpruntime.SessionOptions, opts *proxy.Opti
 		server = httptest.NewServer(p)
 		return server.URL
 	})}
+}
+
+// post serves one request with no network, so it works in a synctest bubble.
+func (f *front) post(ctx context.Context, header http.Header, method, params string) *httptest.ResponseRecorder {
+	body := strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":` + params + `}`)
+	req, w := httptest.NewRequestWithContext(ctx, http.MethodPost, "http://localhost", body), httptest.NewRecorder()
+	maps.Copy(req.Header, header)
+	req.Header.Set("Content-Type", "application/json")
+	f.ServeHTTP(w, req)
+	return w
+}
+
+func (f *front) postModern(method, params string) *httptest.ResponseRecorder {
+	header := http.Header{"Mcp-Protocol-Version": {modern}, "Mcp-Method": {method}, "Mcp-Name": {rawjson.StringAt([]byte(params), "name")}}
+	return f.post(f.t.Context(), header, method, withModernMeta(params, answersAll))
+}
+
+func withModernMeta(params, capabilities string) string {
+	meta := rawjson.Set(rawjson.Get([]byte(params), "_meta"), mcp.MetaKeyProtocolVersion, rawjson.Quote(modern))
+	return string(rawjson.Set([]byte(params), "_meta", rawjson.Set(meta, mcp.MetaKeyClientCapabilities, []byte(capabilities))))
 }
 
 // client is a raw MCP client of either era, on either transport.
@@ -279,8 +324,7 @@ func (c *client) notify(method, params string) {
 
 func (c *client) begin(method, params string) (id string, reply chan json.RawMessage) {
 	if c.version == modern {
-		meta := rawjson.Set(rawjson.Get([]byte(params), "_meta"), mcp.MetaKeyProtocolVersion, rawjson.Quote(modern))
-		params = string(rawjson.Set([]byte(params), "_meta", rawjson.Set(meta, mcp.MetaKeyClientCapabilities, []byte(c.capabilities))))
+		params = withModernMeta(params, c.capabilities)
 	}
 	id, reply = strconv.Itoa(int(c.lastID.Add(1))), make(chan json.RawMessage, 1)
 	c.replies.Store(id, reply)

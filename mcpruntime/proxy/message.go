@@ -3,24 +3,13 @@ package proxy
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
 	"slices"
-	"time"
 	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
-
-const (
-	maxDepth = 1000
-	maxBatch = 100
-)
-
-var emptyObject = json.RawMessage(`{}`)
 
 // message is a request, notification or response from a client.
 type message struct {
@@ -39,9 +28,15 @@ func parse(data []byte) (messages []*message, batch bool, _ *rpcError) {
 	if !utf8.Valid(data) {
 		return nil, false, newError(jsonrpc.CodeParseError, "the message is not UTF-8")
 	}
-	items := []json.RawMessage{data}
-	if batch = rawjson.IsArray(data); batch {
-		items = slices.Collect(rawjson.Elements(data))
+	items, batch := []json.RawMessage{data}, rawjson.IsArray(data)
+	if batch {
+		items = nil
+		for item := range rawjson.Elements(data) {
+			items = append(items, item)
+			if len(items) > maxBatch {
+				break
+			}
+		}
 	}
 	if len(items) == 0 || len(items) > maxBatch {
 		return nil, false, newError(jsonrpc.CodeInvalidRequest, "a batch must have from 1 to %d messages", maxBatch)
@@ -79,46 +74,6 @@ func parseOne(data []byte) *message {
 		return nil
 	}
 	return m
-}
-
-// rpcError is a JSON-RPC error for the client.
-type rpcError struct {
-	wire jsonrpc.Error
-	// status is its HTTP status. Zero leaves that to the code.
-	status     int
-	retryAfter time.Duration
-}
-
-func newError(code int64, format string, args ...any) *rpcError {
-	return &rpcError{wire: jsonrpc.Error{Code: code, Message: fmt.Sprintf(format, args...)}}
-}
-
-func invalidParams(format string, args ...any) *rpcError {
-	return newError(jsonrpc.CodeInvalidParams, format, args...)
-}
-
-// unavailable is the error for a request that the proxy has no room for, or gets too late.
-func unavailable(format string, args ...any) *rpcError {
-	return newError(jsonrpc.CodeInternalError, format, args...).withStatus(http.StatusServiceUnavailable)
-}
-
-func asRPCError(err error) *rpcError {
-	if known, ok := errors.AsType[*rpcError](err); ok || err == nil {
-		return known
-	}
-	return newError(jsonrpc.CodeInternalError, "%v", err)
-}
-
-func (e *rpcError) Error() string { return e.wire.Message }
-
-func (e *rpcError) withStatus(status int) *rpcError {
-	e.status = status
-	return e
-}
-
-func (e *rpcError) withData(data json.RawMessage) *rpcError {
-	e.wire.Data = data
-	return e
 }
 
 // response is the answer to one request.

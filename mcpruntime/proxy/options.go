@@ -2,109 +2,130 @@ package proxy
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
 	"errors"
-	"maps"
-	"math"
+	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
+	"time"
+	"unicode"
 
-	"github.com/mcpmoor/mcpmoor/elicitation"
-	"github.com/mcpmoor/mcpmoor/internal/digest"
-	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/modelcontextprotocol/go-sdk/auth"
+
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
-	"github.com/mcpmoor/mcpmoor/toolnames"
 )
 
-// sessionOptions makes the host's options into those of a conversation's Session.
-func sessionOptions(c *conversation, given *mcpruntime.SessionOptions) *mcpruntime.SessionOptions {
-	o, p := *given, c.proxy
-	capabilities, looped := markAsRelayed(c.capabilities, o.Servers)
-	c.looped = looped
-	if looped {
-		p.opts.Logger.Warn(errLoop.Error())
-		o.Servers, o.Tools = nil, nil
+// Options configures a [Proxy]. Only Session is required.
+type Options struct {
+	// Session gives the options of each Session that a caller needs. Its context has
+	// the values of the request that opens the Session, such as the token's scopes in
+	// [auth.TokenInfoFromContext], and ends when the Session does. Its error is
+	// logged, and the client gets an internal error; refuse a user in Verify instead.
+	//
+	// The proxy works on a copy, in which it replaces Relay, Pauses and Deferral, lifts
+	// the text budgets, and fills in Tenant, Names and Prompter if they are zero.
+	Session func(context.Context, *Caller) (*mcpruntime.SessionOptions, error)
+	// Advise returns what a person can do about a refusal, such as a link at which
+	// to log in. It is added to the error that the client gets. Nil, or an empty
+	// result, gives general advice.
+	Advise func(context.Context, *Refusal) string
+
+	// Name and Version are what clients are told of the proxy. Empty means "mcpmoor" and "1".
+	Name, Version string
+	// PlainNames leaves tools and prompts their own names, and resources their URIs.
+	// Where two clash, the first server by name wins, and the clash is logged. False
+	// gives names such as docs__search.
+	PlainNames bool
+	// Search lists search_tools and call_tool in place of the servers' tools. False
+	// lists them all, unless they are more than the Session's Dialect allows.
+	Search bool
+
+	// Token is the bearer token that HTTP clients must send. They are all one caller.
+	// With neither Token nor Verify, only requests to a loopback address are served.
+	Token string
+	// Verify checks bearer tokens in place of Token. It must set UserID, which is the
+	// caller, and Expiration unless VerifyOptions allows none. The text of its error
+	// goes to the client. No token is ever sent to a server.
+	Verify auth.TokenVerifier
+	// VerifyOptions has the scopes that Verify's tokens need, and where a client
+	// learns how to get one. Nil demands no scope, and names no such place.
+	VerifyOptions *auth.RequireBearerTokenOptions
+	// Hosts lists the names, besides loopback ones, that a request's Host may have, as
+	// "mcp.example.com". Empty allows any name on an address that is not loopback.
+	Hosts []string
+	// Origins lists the other sites whose pages may call, as "https://app.example".
+	// Empty allows none.
+	Origins []string
+
+	// MaxSessions and MaxSessionsPerCaller bound the open Sessions. At either bound a
+	// caller's longest idle one makes room, or it is refused. Zero means 1,024 and 128.
+	MaxSessions, MaxSessionsPerCaller int
+	// IdleTimeout closes an HTTP client's Session once it has had no request or stream
+	// open for so long. A legacy client whose stream breaks gets at most 30 seconds.
+	// Zero means 10 minutes.
+	IdleTimeout time.Duration
+
+	// Logger receives what the operator should know: servers that fail, and names
+	// that clash. Nil discards it.
+	Logger *slog.Logger
+}
+
+// Caller is who a Session is for.
+type Caller struct {
+	// ID is the UserID of the verified token, and the Session's tenant unless its
+	// options name one. It is empty on stdio, and where no token names a user.
+	ID string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
+}
+
+// Refusal is a request that failed for want of a login or an approval.
+type Refusal struct {
+	// Session is the caller's. The proxy closes it.
+	Session *mcpruntime.Session
+	// Server is the server's name, which is empty for a tool of the host's own. Tool is
+	// that server's name for the tool, and is empty if no tool has been found.
+	Server, Tool string
+	// Err matches [mcpruntime.ErrLoginRequired], or else [mcpruntime.ErrDenied] for
+	// a client that cannot be asked.
+	Err error
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
+}
+
+func (o *Options) check() error {
+	switch {
+	case o == nil || o.Session == nil:
+		return errors.New("the options need a Session function")
+	case o.Token != "" && o.Verify != nil:
+		return errors.New("set Token or Verify, not both")
+	case o.VerifyOptions != nil && o.Verify == nil:
+		return errors.New("VerifyOptions needs Verify")
+	case strings.ContainsFunc(o.Token, unicode.IsSpace):
+		return errors.New("the token holds white space, so no client could send it")
+	case o.MaxSessions < 0 || o.MaxSessionsPerCaller < 0 || o.IdleTimeout < 0:
+		return errors.New("a limit is negative")
 	}
-	o.Relay = &mcpruntime.Relay{Capabilities: capabilities, Ask: c.relayRequest, Notify: c.relayNotification}
-	o.Pauses = &mcpruntime.PauseOptions{Store: p.pauses, TTL: p.opts.Limits.AnswerTimeout, MaxPerTenant: p.opts.Limits.HeldCalls}
-	o.Tenant, o.MaxResultBytes = cmp.Or(o.Tenant, c.caller.ID), math.MaxInt32
-	if o.Prompter == nil {
-		o.Prompter = elicitation.ReviewerFunc(c.prompt)
+	for _, host := range o.Hosts {
+		if !isHostName(host) {
+			return fmt.Errorf("the host %q must be one name or address, with no scheme or port, such as mcp.example.com", host)
+		}
 	}
-	if n := o.Names; n.Scheme == "" && n.Prefix == "" {
-		o.Names = toolnames.Normalizer{NoPrefix: true, MaxLength: n.MaxLength}
+	for _, origin := range o.Origins {
+		if !isOrigin(origin) {
+			return fmt.Errorf("the origin %q must be one scheme and host, with no path, such as https://app.example", origin)
+		}
 	}
-	if o.Deferral = (mcpruntime.Deferral{MaxTools: -1}); p.opts.Search {
-		o.Deferral.MaxBytes = 1
-	}
-	if o.Sink = c; given.Sink != nil {
-		o.Sink = mcpruntime.SinkFunc(func(e mcpruntime.Event) {
-			c.Emit(e)
-			given.Sink.Emit(e)
-		})
-	}
-	o.Servers = slices.Clone(o.Servers)
-	for i := range o.Servers {
-		fitServer(&o.Servers[i], canBeAsked(c.capabilities))
-	}
+	return nil
+}
+
+// withDefaults returns a copy that the host can no longer change.
+func (o Options) withDefaults() *Options {
+	o.Name, o.Version = cmp.Or(o.Name, "mcpmoor"), cmp.Or(o.Version, "1")
+	o.Hosts, o.Origins = slices.Clone(o.Hosts), slices.Clone(o.Origins)
+	o.MaxSessions, o.MaxSessionsPerCaller = cmp.Or(o.MaxSessions, 1024), cmp.Or(o.MaxSessionsPerCaller, 128)
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, 10*time.Minute)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return &o
-}
-
-func fitServer(s *mcpruntime.Server, mayAsk bool) {
-	s.LogLevel = cmp.Or(s.LogLevel, "debug") // Each client picks its own level from that.
-	if mayAsk && s.ProtocolVersion < firstModernVersion {
-		s.Sharing = mcpruntime.PerSession // A legacy server's questions name no call.
-	}
-	s.Tools = maps.Clone(s.Tools)
-	for name, settings := range s.Tools {
-		settings.MaxResultBytes = 0
-		s.Tools[name] = settings
-	}
-}
-
-// viaExtension is a client capability that lists the proxies which a connection has
-// come through. Unlike a variable or a header, it passes over every transport.
-const (
-	viaExtension = "io.github.mcpmoor/via"
-	maxProxies   = 8
-)
-
-// errLoop answers all but the handshake. A client whose handshake is refused may try
-// again with no capabilities, and so lose the list.
-var errLoop = errors.New("the proxy is among its own servers; remove that entry from its config")
-
-// markAsRelayed adds the proxy to a client's capabilities, unless it is there
-// already. A proxy is known by its servers, so that it knows a copy of itself too.
-func markAsRelayed(capabilities json.RawMessage, servers []mcpruntime.Server) (_ json.RawMessage, looped bool) {
-	var d digest.Builder
-	place := "extensions"
-	for _, s := range servers {
-		if s.ProtocolVersion != "" && s.ProtocolVersion < lastLegacyVersion { // It would not be told of extensions.
-			place = "experimental"
-		}
-		d.Add(s.Name)
-		if s.Stdio != nil {
-			d.Add(s.Stdio.Command)
-			d.AddList(s.Stdio.Args)
-		} else if s.HTTP != nil {
-			d.Add(s.HTTP.URL)
-		}
-	}
-	self := rawjson.Quote(d.Sum().String()[:8])
-	via := slices.Collect(rawjson.Elements(rawjson.Get(capabilities, place, viaExtension, "proxies")))
-	if len(via) >= maxProxies || slices.ContainsFunc(via, func(other json.RawMessage) bool { return rawjson.Equal(other, self) }) {
-		return capabilities, true
-	}
-	mark := object(member{"proxies", array(append(via, self))})
-	return rawjson.Set(capabilities, place, rawjson.Set(rawjson.Get(capabilities, place), viaExtension, mark)), false
-}
-
-// relaysRounds reports whether a server's rounds may go to the client whole. Under a
-// policy that declines questions, the Session must see each.
-func (c *conversation) relaysRounds(r *request, server string) bool {
-	i := slices.IndexFunc(c.options.Servers, func(s mcpruntime.Server) bool { return s.Name == server })
-	if !r.modern || i < 0 || c.options.Sampler != nil || c.options.Roots != nil {
-		return false
-	}
-	policy, override := c.session.Policy(), c.options.Servers[i].Policy
-	return !*cmp.Or(override.NeverAsk, &policy.NeverAsk) && !*cmp.Or(override.NoElicitation, &policy.NoElicitation)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -14,9 +13,6 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
-
-// maxInFlight bounds the requests that one peer has open.
-const maxInFlight = 1024
 
 // peer is a client that lasts from one message to the next: the other end of
 // stdio, or a legacy client's HTTP session.
@@ -45,8 +41,8 @@ func (p *peer) begin(ctx context.Context, id json.RawMessage) (_ context.Context
 	switch {
 	case p.inFlight[string(id)] != nil:
 		return nil, nil, newError(jsonrpc.CodeInvalidRequest, "a request with this id is still open")
-	case len(p.inFlight) >= maxInFlight:
-		return nil, nil, unavailable("%d requests are open already", maxInFlight).withStatus(http.StatusTooManyRequests)
+	case len(p.inFlight) >= maxOpenRequests:
+		return nil, nil, errTooManyRequests()
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	p.inFlight[string(id)] = cancel
@@ -104,13 +100,17 @@ func (p *peer) attached(out *outbox) bool {
 
 // send posts a message on the stream of a call, which may be nil, or else on the
 // peer's own. It reports whether either took it.
-func (p *peer) send(k *call, message []byte) bool {
-	if r := k.request(); r != nil && r.out.post(message) {
+func (p *peer) send(c *call, message []byte) bool {
+	if r := c.request(); r != nil && r.out.post(message) {
 		return true
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.initialized && p.stream.post(message)
+}
+
+func (p *peer) notify(method string, param member) {
+	p.send(nil, encodeRequest(nil, method, object(param)))
 }
 
 // announce tells of a change of a list, now or when there is a stream.
@@ -136,12 +136,12 @@ func (p *peer) setLogLevel(level string) {
 
 // ask sends a legacy client a request about a call, which may be nil, and waits for
 // its result. If ctx ends first, the request is withdrawn.
-func (p *peer) ask(ctx context.Context, k *call, method string, params json.RawMessage) (json.RawMessage, error) {
+func (p *peer) ask(ctx context.Context, c *call, method string, params json.RawMessage) (json.RawMessage, error) {
 	id, answer, forget := p.expectAnswer()
 	defer forget()
 	for request := encodeRequest(id, method, params); ; {
 		changed := p.changed.Changed()
-		if p.send(k, request) {
+		if p.send(c, request) {
 			break
 		}
 		if err := wait.For(ctx, changed); err != nil {
@@ -157,7 +157,7 @@ func (p *peer) ask(ctx context.Context, k *call, method string, params json.RawM
 		_ = json.Unmarshal(m.error, failed) // What cannot be read stays an internal error.
 		return nil, failed
 	case <-ctx.Done():
-		p.send(k, encodeRequest(nil, methodCancelled, object(member{"requestId", id})))
+		p.send(c, encodeRequest(nil, methodCancelled, object(member{"requestId", id})))
 		return nil, ctx.Err()
 	}
 }

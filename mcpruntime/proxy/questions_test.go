@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -101,21 +102,86 @@ func TestClientsThatLookAlikeEachGetTheirOwnQuestion(t *testing.T) {
 	equal(t, "processes, one for each caller", len(process.Noted("pids")), 2)
 }
 
-func TestHeldCallsAreCappedAndExpire(t *testing.T) {
+func TestHeldCallsAreCapped(t *testing.T) {
 	t.Parallel()
-	server, _ := child(t, "s", legacy)
-	c := newFront(t, trusting(server), &proxy.Options{Limits: proxy.Limits{HeldCalls: 1}}).http(modern, answersAll, "any")
+	f := newFront(t, &mcpruntime.SessionOptions{Servers: []mcpruntime.Server{web(t, "s", &testserver.Server{})}}, nil)
+	c := f.stdio(modern, answersAll)
 	first := c.once("tools/call", act)
-	contains(t, c.once("tools/call", act), "already wait")
-	again := c.once("tools/call", string(rawjson.Set([]byte(act), "requestState", rawjson.Get(first, "result", "requestState"))))
-	contains(t, again, "Where?")
-	contains(t, c.once("tools/call", c.answered(act, again)), `"complete"`)
+	for range 255 {
+		contains(t, c.once("tools/call", act), "input_required")
+	}
+	contains(t, c.once("tools/call", act), "256 others already wait")
+	contains(t, f.stdio(modern, answersAll).call("s__act", `{}`), "done")
 
-	f := newFront(t, trusting(server), &proxy.Options{Limits: proxy.Limits{AnswerTimeout: 20 * time.Millisecond, IdleTimeout: time.Millisecond}})
-	c = f.http(modern, answersAll, "any")
-	first = c.once("tools/call", act)
-	eventually(t, "the server's end", func() bool { return f.manager.Stats().Connections == 0 })
-	contains(t, c.once("tools/call", c.answered(act, first)), "has expired")
+	again := c.once("tools/call", string(rawjson.Set([]byte(act), "requestState", rawjson.Get(first, "result", "requestState"))))
+	contains(t, again, "Allow")
+	contains(t, c.once("tools/call", c.answered(act, again)), "done")
+}
+
+func TestAQuestionExpires(t *testing.T) {
+	for _, era := range []string{legacy, modern} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFront(t, trusting(inMemory(t, "s", asking(era))), nil)
+			c := f.stdio(modern, answersAll)
+			inTime, late := c.once("tools/call", act), c.once("tools/call", act)
+			time.Sleep(14 * time.Minute)
+			contains(t, c.once("tools/call", c.answered(act, inTime)), `"complete"`, "accept")
+			time.Sleep(2 * time.Minute)
+			contains(t, c.once("tools/call", c.answered(act, late)), "has expired")
+		})
+	}
+}
+
+func TestAHeldCallThatIsAbandonedLeavesNoSession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFront(t, trusting(inMemory(t, "s", asking(legacy))), nil)
+		contains(t, f.postModern("tools/call", act).Body.String(), "Where?")
+		time.Sleep(14 * time.Minute)
+		equal(t, "Sessions while it is held", f.manager.Stats().Sessions, 1)
+		time.Sleep(12 * time.Minute)
+		equal(t, "Sessions", f.manager.Stats().Sessions, 0)
+	})
+}
+
+func TestOnlyOneOfManyRetriesGetsAnApproval(t *testing.T) {
+	t.Parallel()
+	s := &testserver.Server{}
+	c := newFront(t, &mcpruntime.SessionOptions{Servers: []mcpruntime.Server{web(t, "s", s)}}, nil).http(modern, answersAll, "any")
+	next := c.answered(act, c.once("tools/call", act))
+	var retries sync.WaitGroup
+	for range 8 {
+		retries.Go(func() { c.once("tools/call", next) })
+	}
+	retries.Wait()
+	equal(t, "runs", len(s.Noted("acts")), 1)
+}
+
+func TestLargeArgumentsAreBoundToo(t *testing.T) {
+	t.Parallel()
+	c := newFront(t, trusting(web(t, "s", asking(modern))), nil).stdio(modern, answersAll)
+	large := `{"name":"s__act","arguments":{"text":"` + strings.Repeat("x", rawjson.CanonicalLimit) + `"}}`
+	next := c.answered(large, c.once("tools/call", large))
+	contains(t, c.once("tools/call", strings.Replace(next, "xx", "xy", 1)), "not one that this proxy gave")
+	contains(t, c.once("tools/call", next), "accept")
+}
+
+func TestACompletionNeitherWaitsForATurnNorIsHeld(t *testing.T) {
+	t.Parallel()
+	s, answered := asking(legacy), make(chan struct{})
+	s.Handlers["completion/complete"] = func(r *testserver.Request) (string, error) {
+		answer, err := r.Ask("elicitation/create", `{"message":"Where?"}`)
+		return `{"completion":{"values":[` + testserver.Quote(answer) + `]}}`, err
+	}
+	s.Act = func(*testserver.Request) (string, error) {
+		<-answered
+		return testserver.Text("done"), nil
+	}
+	c := newFront(t, trusting(web(t, "s", s)), nil).http(modern, answersAll, "any")
+	_, running := c.begin("tools/call", act)
+	s.Await(t, "acts", 1)
+	contains(t, c.once("completion/complete", `{"ref":{"type":"ref/prompt","name":"s__p"}}`), `"resultType":"complete"`, "cancel")
+	close(answered)
+	contains(t, <-running, "done")
 }
 
 func TestApprovalsAreForms(t *testing.T) {
@@ -123,7 +189,7 @@ func TestApprovalsAreForms(t *testing.T) {
 		s := &testserver.Server{}
 		f := newFront(t, &mcpruntime.SessionOptions{Servers: []mcpruntime.Server{web(t, "s", s)}}, nil)
 		for _, capabilities := range []string{`{}`, `{"elicitation":{"url":{}}}`} {
-			contains(t, connect(f, capabilities).call("s__act", `{}`), `"isError":true`, "To allow the tool")
+			contains(t, connect(f, capabilities).call("s__act", `{}`), `"isError":true`, `To allow the tool \"act\" of s`)
 		}
 		c := connect(f, `{"elicitation":{}}`)
 		for _, step := range [][2]string{

@@ -4,13 +4,11 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
 
 // registry keeps the open conversations, bounds their number, and closes idle ones.
 type registry struct {
-	limits *Limits
+	opts *Options
 
 	mu      sync.Mutex
 	closed  bool
@@ -23,8 +21,6 @@ type registered struct {
 	idleSince time.Time
 	timer     *time.Timer
 }
-
-func errClosed() *rpcError { return unavailable("the proxy is shutting down") }
 
 // use returns a conversation, which stays open until release, or nil.
 func (g *registry) use(key string) *conversation {
@@ -49,7 +45,7 @@ func (g *registry) add(c *conversation) (*conversation, error) {
 		e.users++
 		return e.conversation, nil
 	}
-	if err := g.makeRoomLocked(c.caller); err != nil {
+	if err := g.makeRoomLocked(c.client.caller); err != nil {
 		return nil, err
 	}
 	if g.entries == nil {
@@ -60,22 +56,23 @@ func (g *registry) add(c *conversation) (*conversation, error) {
 }
 
 // makeRoomLocked never closes another caller's conversation.
-func (g *registry) makeRoomLocked(caller *Caller) error {
+func (g *registry) makeRoomLocked(of caller) error {
 	var own int
 	var idlest *registered
 	for _, e := range g.entries {
-		if e.caller.key != caller.key {
+		if e.client.caller != of {
 			continue
 		}
-		if own++; e.users == 0 && (idlest == nil || e.idleSince.Before(idlest.idleSince)) {
+		own++
+		if e.users == 0 && (idlest == nil || e.idleSince.Before(idlest.idleSince)) {
 			idlest = e
 		}
 	}
 	switch {
-	case own < g.limits.SessionsPerCaller && len(g.entries) < g.limits.Sessions:
+	case own < g.opts.MaxSessionsPerCaller && len(g.entries) < g.opts.MaxSessions:
 	case idlest != nil:
 		g.removeLocked(idlest)
-	case own >= g.limits.SessionsPerCaller:
+	case own >= g.opts.MaxSessionsPerCaller:
 		return unavailable("this caller has %d sessions in use already", own).withStatus(http.StatusTooManyRequests)
 	default:
 		return unavailable("the proxy has no room for another session")
@@ -90,11 +87,13 @@ func (g *registry) release(c *conversation) {
 	if e == nil {
 		return
 	}
-	if e.users--; e.users > 0 {
+	e.users--
+	if e.users > 0 {
 		return
 	}
-	switch e.idleSince = time.Now(); {
-	case c.stdio: // It lasts as long as its client.
+	e.idleSince = time.Now()
+	switch {
+	case c.client.stdio: // It lasts as long as its client.
 	case e.timer == nil:
 		e.timer = time.AfterFunc(g.idleTimeout(c), func() { g.expire(c) })
 	default:
@@ -102,15 +101,11 @@ func (g *registry) release(c *conversation) {
 	}
 }
 
-// reconnectTimeout is how long a legacy client has to come back after its stream
-// breaks. One that is still there opens another within seconds.
-const reconnectTimeout = 30 * time.Second
-
 func (g *registry) idleTimeout(c *conversation) time.Duration {
 	if c.streamLost.Load() {
-		return min(g.limits.IdleTimeout, reconnectTimeout)
+		return min(g.opts.IdleTimeout, reconnectTimeout)
 	}
-	return g.limits.IdleTimeout
+	return g.opts.IdleTimeout
 }
 
 // retain is use for a conversation that the caller is using already.
@@ -139,11 +134,9 @@ func (g *registry) remove(c *conversation) {
 	g.removeIf(func(e *registered) bool { return e.conversation == c })
 }
 
-// closeCaller closes a caller's conversations, and waits for their servers to end.
-func (g *registry) closeCaller(key string) {
-	for _, c := range g.removeIf(func(e *registered) bool { return e.caller.key == key }) {
-		wait.Within(c.closed, 5*time.Second)
-	}
+// removeCaller closes a caller's conversations, and returns them.
+func (g *registry) removeCaller(of caller) []*conversation {
+	return g.removeIf(func(e *registered) bool { return e.client.caller == of })
 }
 
 func (g *registry) close() {

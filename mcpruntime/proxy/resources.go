@@ -15,27 +15,35 @@ import (
 // codeLegacyNotFound is the legacy protocol's code for a resource that does not exist.
 const codeLegacyNotFound = -32002
 
-func (c *conversation) directory(ctx context.Context, how freshness) *directory {
-	found := c.lists.get(ctx, how, c.session.Status(), resourceList, templateList)
-	return &directory{resources: found[0], templates: found[1], links: &c.links, plain: c.proxy.opts.PlainNames}
+// resources serves a conversation's resources and templates, and spells their URIs for the client.
+type resources struct {
+	upstream  *upstream
+	forwarder *forwarder
+	lists     *lists
+	links     links
 }
 
-func (c *conversation) listResources(ctx context.Context, _ *request) (json.RawMessage, error) {
-	d := c.directory(ctx, forListing)
-	return c.merge(resourceList, d.resources, d.clientURI), nil
+func (s *resources) directory(ctx context.Context, how freshness) *directory {
+	found := s.lists.get(ctx, how, s.upstream.offering("resources"), resourceList, templateList)
+	return &directory{resources: found[0], templates: found[1], links: &s.links, plain: s.upstream.opts.PlainNames}
 }
 
-func (c *conversation) listTemplates(ctx context.Context, _ *request) (json.RawMessage, error) {
-	d := c.directory(ctx, forListing)
-	return c.merge(templateList, d.templates, d.clientTemplate), nil
+func (s *resources) list(ctx context.Context, _ *request) (json.RawMessage, error) {
+	d := s.directory(ctx, forListing)
+	return s.lists.merge(resourceList, d.resources, d.clientURI), nil
 }
 
-// findResource returns the servers to try for a URI or a template, and their own spelling of it.
-func (c *conversation) findResource(ctx context.Context, r *request, uri string) (servers []string, own string, _ error) {
-	candidates := offering(c.session.Status(), "resources")
-	for _, s := range candidates {
-		if own, ok := unqualifyURI(s.Name, uri); ok && !c.proxy.opts.PlainNames {
-			return []string{s.Name}, own, nil
+func (s *resources) listTemplates(ctx context.Context, _ *request) (json.RawMessage, error) {
+	d := s.directory(ctx, forListing)
+	return s.lists.merge(templateList, d.templates, d.clientTemplate), nil
+}
+
+// find returns the servers to try for a URI or a template, and their own spelling of it.
+func (s *resources) find(ctx context.Context, r *request, uri string) (servers []string, own string, _ error) {
+	candidates := s.upstream.offering("resources")
+	for _, server := range candidates {
+		if own, ok := unqualifyURI(server.Name, uri); ok && !s.upstream.opts.PlainNames {
+			return []string{server.Name}, own, nil
 		}
 	}
 	if len(candidates) == 1 {
@@ -43,10 +51,12 @@ func (c *conversation) findResource(ctx context.Context, r *request, uri string)
 	}
 	var d *directory
 	for _, how := range []freshness{forRouting, forListing} {
-		d = c.directory(ctx, how)
+		d = s.directory(ctx, how)
 		switch owners := d.owners(uri); {
 		case len(owners) == 1 || len(owners) > 1 && d.plain:
 			return owners[:1], uri, nil
+		case len(owners) > 1 && isWebURL(uri):
+			return owners, uri, nil
 		case len(owners) > 1:
 			for i, server := range owners {
 				owners[i] = qualifyURI(server, uri)
@@ -55,9 +65,9 @@ func (c *conversation) findResource(ctx context.Context, r *request, uri string)
 		}
 	}
 	// A server need not list all that it has.
-	for _, s := range offering(c.session.Status(), "resources") {
-		if s.State == mcpruntime.StateConnected && d.mayHave(s.Name, uri) {
-			servers = append(servers, s.Name)
+	for _, server := range s.upstream.offering("resources") {
+		if server.State == mcpruntime.StateConnected && d.mayHave(server.Name, uri) {
+			servers = append(servers, server.Name)
 		}
 	}
 	if servers == nil {
@@ -74,18 +84,18 @@ func resourceNotFound(r *request, uri, advice string) *rpcError {
 	return err
 }
 
-func (c *conversation) readResource(ctx context.Context, r *request) (result json.RawMessage, _ error) {
+func (s *resources) read(ctx context.Context, r *request) (result json.RawMessage, _ error) {
 	uri := rawjson.StringAt(r.params, "uri")
-	servers, own, err := c.findResource(ctx, r, uri)
+	servers, own, err := s.find(ctx, r, uri)
 	if slices.Contains(servers, r.state.Server) {
 		servers = []string{r.state.Server}
 	}
 	for _, server := range servers {
-		result, err = c.fetch(ctx, r, server, rawjson.Set(r.params, "uri", rawjson.Quote(own)), func(ctx context.Context, result json.RawMessage) json.RawMessage {
+		result, err = s.forwarder.fetch(ctx, r, server, rawjson.Set(r.params, "uri", rawjson.Quote(own)), func(ctx context.Context, result json.RawMessage) json.RawMessage {
 			if rawjson.Get(r.params, "inputResponses") != nil { // It depends on the answers.
 				result = without(result, "ttlMs")
 			}
-			rename := c.renamer(ctx, server)
+			rename := s.renamer(ctx, server)
 			return rewriteURIs(result, func(found string) string {
 				if found == own {
 					return uri
@@ -101,48 +111,25 @@ func (c *conversation) readResource(ctx context.Context, r *request) (result jso
 }
 
 // renameURIs gives the URIs in a server's result or definition their spelling for the client.
-func (c *conversation) renameURIs(ctx context.Context, server string, value json.RawMessage) json.RawMessage {
+func (s *resources) renameURIs(ctx context.Context, server string, value json.RawMessage) json.RawMessage {
 	if server == "" || !bytes.Contains(value, []byte(`"uri"`)) && !bytes.Contains(value, []byte(`"ui:`)) {
 		return value
 	}
-	return rewriteURIs(value, c.renamer(ctx, server))
+	return rewriteURIs(value, s.renamer(ctx, server))
 }
 
 // renamer reads the servers' lists only once it is given a URI that could clash.
-func (c *conversation) renamer(ctx context.Context, server string) func(uri string) string {
+func (s *resources) renamer(ctx context.Context, server string) func(uri string) string {
 	var d *directory
 	return func(uri string) string {
 		if d == nil {
-			others := offering(c.session.Status(), "resources")
-			if len(others) < 2 || !slices.ContainsFunc(others, func(s mcpruntime.ServerStatus) bool { return s.Name == server }) {
+			all := s.upstream.offering("resources")
+			hasResources := slices.ContainsFunc(all, func(status mcpruntime.ServerStatus) bool { return status.Name == server })
+			if !hasResources || len(all) < 2 && !isQualified(uri) {
 				return uri
 			}
-			d = c.directory(ctx, forRouting)
+			d = s.directory(ctx, forRouting)
 		}
 		return d.clientURI(server, uri)
 	}
-}
-
-// rewriteURIs changes the URIs wherever the protocol has them: in contents, links and
-// embedded resources, and those of widgets in _meta.
-func rewriteURIs(value json.RawMessage, rename func(string) string) json.RawMessage {
-	uri := func(quoted json.RawMessage) json.RawMessage {
-		if old, ok := rawjson.String(quoted); ok {
-			return rawjson.Quote(rename(old))
-		}
-		return quoted
-	}
-	resource := func(obj json.RawMessage) json.RawMessage { return edit(obj, "uri", uri) }
-	block := func(obj json.RawMessage) json.RawMessage { return edit(resource(obj), "resource", resource) }
-	widgets := func(obj json.RawMessage) json.RawMessage {
-		for key, quoted := range rawjson.Members(obj) {
-			if s, _ := rawjson.String(quoted); strings.HasPrefix(s, "ui://") {
-				obj = rawjson.Set(obj, key, uri(quoted))
-			}
-		}
-		return obj
-	}
-	value = editEach(editEach(value, "contents", resource), "content", block)
-	value = editEach(value, "messages", func(message json.RawMessage) json.RawMessage { return edit(message, "content", block) })
-	return edit(value, "_meta", func(meta json.RawMessage) json.RawMessage { return edit(widgets(meta), "ui", widgets) })
 }

@@ -3,6 +3,8 @@ package proxy_test
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
@@ -95,5 +97,55 @@ func TestAPromptReportsProgressAndKeepsItsServersError(t *testing.T) {
 		contains(t, c.do("prompts/get", `{"name":"s__p","_meta":{"progressToken":9007199254740993}}`), `"error":{"code":-31000,"message":"no"}`)
 		equal(t, "progress", strings.Join(c.got("notifications/progress"), ""), `{"progress":1,"progressToken":9007199254740993}`)
 		equal(t, "a link's completion was passed on", len(c.got("notifications/elicitation/complete")) == 1, c.version == legacy)
+	})
+}
+
+// listing returns a server with some resources and templates, whose tool links to a URI.
+func listing(name, resources, templates, link string) *testserver.Server {
+	s := library(name, legacy)
+	s.Act = testserver.Reply(`{"content":[{"type":"resource_link","uri":"` + link + `"}]}`)
+	s.Handlers["resources/list"] = testserver.Reply(`{"resources":[` + resources + `]}`)
+	s.Handlers["resources/templates/list"] = testserver.Reply(`{"resourceTemplates":[` + templates + `]}`)
+	return s
+}
+
+func TestAWebAddressNeverChanges(t *testing.T) {
+	t.Parallel()
+	const listed, linked = "https://example.com/listed", "https://example.com/linked"
+	a, dev := listing("a", `{"uri":"`+listed+`"}`, "", linked), listing("dev", `{"uri":"`+listed+`"}`, "", linked)
+	a.Handlers["resources/read"] = testserver.Fail(-32002, "gone", "")
+	c := newFront(t, trusting(web(t, "a", a), web(t, "dev", dev)), nil).stdio(legacy, `{}`)
+	equal(t, "resources", c.listed("resources/list", "resources", "uri"), listed)
+	contains(t, c.call("a__act", `{}`), linked)
+	contains(t, c.call("dev__act", `{}`), linked)
+	contains(t, c.do("resources/read", `{"uri":"`+listed+`"}`), "dev read "+listed)
+}
+
+func TestATemplateClashesWithAnotherServersResource(t *testing.T) {
+	t.Parallel()
+	a, b := listing("a", `{"uri":"note://7"}`, "", ""), listing("b", "", `{"uriTemplate":"note://{id}"}`, "")
+	c := newFront(t, trusting(web(t, "a", a), web(t, "b", b)), nil).stdio(legacy, `{}`)
+	template := c.listed("resources/templates/list", "resourceTemplates", "uriTemplate")
+	contains(t, c.do("resources/read", `{"uri":"`+strings.Replace(template, "{id}", "7", 1)+`"}`), "b read note://7")
+	contains(t, c.do("resources/read", `{"uri":"note://7"}`), "a read note://7")
+}
+
+// The server may be another proxy.
+func TestAURIThatHasAServersNameAlreadyLeadsBack(t *testing.T) {
+	t.Parallel()
+	const uri = "note://mcpmoor.s/7"
+	c := newFront(t, trusting(web(t, "s", listing("s", `{"uri":"`+uri+`"}`, "", uri))), nil).stdio(legacy, `{}`)
+	listed := c.listed("resources/list", "resources", "uri")
+	contains(t, c.call("s__act", `{}`), `"`+listed+`"`)
+	contains(t, c.do("resources/read", `{"uri":"`+listed+`"}`), "s read "+uri)
+}
+
+func TestAClashThatComesLateChangesTheToolsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFront(t, trusting(inMemory(t, "a", library("a", legacy)), inMemory(t, "b", slow(library("b", legacy), "resources/list", 5*time.Second))), nil).stdio(modern, `{}`)
+		contains(t, c.do("tools/list", `{}`), `"ui://widget"`)
+		c.listen()
+		c.await("notifications/tools/list_changed")
+		lacks(t, c.do("tools/list", `{}`), `"ui://widget"`)
 	})
 }

@@ -6,9 +6,6 @@ import (
 	"strconv"
 	"sync"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (
@@ -94,7 +91,7 @@ func (r *responder) respond(responses []*response, batch, modern bool) {
 	body, h, status := encodeResponses(responses, batch), r.w.Header(), http.StatusOK
 	err := responses[0].err
 	if err != nil && !batch {
-		status = httpStatus(err, modern)
+		status = err.httpStatus(modern)
 	}
 	if r.streaming || r.prefersEvents && status == http.StatusOK {
 		_ = r.event(body)
@@ -108,19 +105,4 @@ func (r *responder) respond(responses []*response, batch, modern bool) {
 	_ = r.control.SetWriteDeadline(time.Now().Add(writeTimeout))
 	r.w.WriteHeader(status)
 	_, _ = r.w.Write(body)
-}
-
-func httpStatus(err *rpcError, modern bool) int {
-	if err.status != 0 {
-		return err.status
-	}
-	if modern {
-		switch err.wire.Code {
-		case jsonrpc.CodeMethodNotFound:
-			return http.StatusNotFound
-		case jsonrpc.CodeInvalidParams, mcp.CodeHeaderMismatch, mcp.CodeMissingRequiredClientCapabilities, mcp.CodeUnsupportedProtocolVersion:
-			return http.StatusBadRequest
-		}
-	}
-	return http.StatusOK
 }

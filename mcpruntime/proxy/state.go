@@ -41,15 +41,19 @@ func newSealer() sealer {
 func binding(r *request) []byte {
 	var d digest.Builder
 	d.Add(r.caller.key, r.method, rawjson.StringAt(r.params, "name"), rawjson.StringAt(r.params, "uri"))
-	if arguments := rawjson.Canonical(rawjson.Get(r.params, "arguments")); string(arguments) != "null" && string(arguments) != "{}" {
+	arguments := rawjson.Get(r.params, "arguments")
+	if len(arguments) <= rawjson.CanonicalLimit { // Larger ones must come again byte for byte.
+		arguments = rawjson.Canonical(arguments)
+	}
+	if string(arguments) != "null" && string(arguments) != "{}" {
 		d.Add(string(arguments))
 	}
 	return d
 }
 
 // seal returns the requestState for the next round of r.
-func (s sealer) seal(r *request, st state, lifetime time.Duration) json.RawMessage {
-	st.Expires = time.Now().Add(lifetime)
+func (s sealer) seal(r *request, st state) json.RawMessage {
+	st.Expires = time.Now().Add(answerTimeout)
 	plain, _ := json.Marshal(st) // Upstream was read as JSON.
 	return rawjson.Quote(base64.RawURLEncoding.EncodeToString(s.aead.Seal(nil, nil, plain, binding(r))))
 }

@@ -2,49 +2,20 @@ package proxy
 
 import (
 	"cmp"
-	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/mcpmoor/mcpmoor/internal/client"
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
-	"github.com/mcpmoor/mcpmoor/toolnames"
 )
 
-// toolIndex is a catalog under the names that the client uses.
+// toolIndex is a catalog under the names that the client uses. It does not change.
 type toolIndex struct {
-	catalog *mcpruntime.Catalog
-	listed  []*tool
-	byName  map[string]*tool
-}
-
-type tool struct {
-	mcpruntime.Tool
-	name    string // for the client
-	hidden  bool   // from the model; a widget may call it
-	headers *client.ParamHeaders
-}
-
-type toolIndexCache struct{ atomic.Pointer[toolIndex] }
-
-// toolIndex returns the index of the catalog as it is now.
-func (c *conversation) toolIndex() *toolIndex {
-	catalog := c.session.PeekCatalog()
-	if index := c.tools.Load(); index != nil && index.catalog == catalog {
-		return index
-	}
-	index, clashes := newToolIndex(catalog, c.proxy.opts.PlainNames)
-	for _, clash := range clashes {
-		c.report("two names clash", clash)
-	}
-	for _, problem := range catalog.Problems() {
-		c.report("tools were left out", problem.Err.Error())
-	}
-	c.tools.Store(index)
-	return index
+	catalog               *mcpruntime.Catalog
+	listed                []*tool
+	byName, byCatalogName map[string]*tool
 }
 
 func newToolIndex(catalog *mcpruntime.Catalog, plain bool) (_ *toolIndex, clashes []string) {
@@ -58,64 +29,61 @@ func newToolIndex(catalog *mcpruntime.Catalog, plain bool) (_ *toolIndex, clashe
 	}
 	slices.SortStableFunc(all, func(a, b *tool) int { return cmp.Compare(a.Server, b.Server) })
 
-	index, byCatalogName := &toolIndex{catalog: catalog, byName: map[string]*tool{}}, map[string]*tool{}
+	index := &toolIndex{catalog: catalog, byName: map[string]*tool{}, byCatalogName: map[string]*tool{}}
 	for _, t := range all {
 		if plain {
 			t.name = t.Tool.Tool
 		}
 		if first := index.byName[t.name]; first == nil {
 			t.headers, _ = client.ParseParamHeaders(t.InputSchema) // The catalog has no tool with bad ones.
-			index.byName[t.name], byCatalogName[t.Name] = t, t
+			index.byName[t.name], index.byCatalogName[t.Name] = t, t
 		} else if first.Name != t.Name {
 			clashes = append(clashes, describeClash("tool", t.name, cmp.Or(first.Server, "the proxy"), t.Server))
 		}
 	}
 	for _, t := range slices.Concat(shown, hidden) {
-		if winner := byCatalogName[t.Name]; winner != nil {
+		if winner := index.byCatalogName[t.Name]; winner != nil {
 			index.listed = append(index.listed, winner)
 		}
 	}
 	return index, clashes
 }
 
+func (x *toolIndex) hasSearch() bool { return x.byName[mcpruntime.SearchToolName].isSearch() }
+
 func describeClash(kind, name, winner, loser string) string {
 	return fmt.Sprintf("the %s %q of %s is left out, since %s has one too", kind, name, loser, winner)
 }
 
-// findTool returns the tool that the client calls by a name, or nil. It waits only
-// for servers that could have it.
-func (c *conversation) findTool(ctx context.Context, name string) (found *tool) {
-	var starting []string
-	look := func() bool {
-		index := c.toolIndex()
-		found, starting = index.byName[name], index.catalog.Starting()
-		return found != nil || len(starting) == 0
-	}
-	if !c.proxy.opts.PlainNames {
-		if !look() && c.session.WaitForServer(ctx, c.serverNamedIn(name)) == nil { // The call itself reports a failure.
-			look()
-		}
-		return found
-	}
-	c.waitUntil(ctx, time.Now().Add(time.Hour), look) // Each server has its own start-up timeout.
-	if found != nil {                                 // One that would win a clash gets a moment.
-		c.waitUntil(ctx, c.opened.Add(maxHandshakeWait), func() bool { return look() && (len(starting) == 0 || starting[0] > found.Server) })
-	}
-	return found
+type tool struct {
+	mcpruntime.Tool
+	name    string // for the client
+	hidden  bool   // from the model; a widget may call it
+	headers *client.ParamHeaders
 }
 
-// qualify returns the name that a server's prompt has for the client.
-func (c *conversation) qualify(server, name string) toolnames.Name {
-	return c.options.Names.Names([]toolnames.ID{{Server: server, Tool: name}})[0]
+// isSearch reports whether it is the Session's own search tool. T may be nil.
+func (t *tool) isSearch() bool {
+	return t != nil && t.Server == "" && t.Name == mcpruntime.SearchToolName
 }
 
-// serverNamedIn returns the server with whose namespace a name begins, or "".
-func (c *conversation) serverNamedIn(name string) (server string) {
-	longest := 0
-	for _, s := range c.session.Status() {
-		if prefix := c.qualify(s.Name, "x").Namespace + "__"; len(prefix) > longest && strings.HasPrefix(name, prefix) {
-			server, longest = s.Name, len(prefix)
-		}
+// definition is the server's own, as far as the client could use that. Adapted says
+// that a Dialect has rewritten it.
+func (t *tool) definition(modern, adapted bool) json.RawMessage {
+	d := rawjson.Set(t.Definition, "name", rawjson.Quote(t.name))
+	if t.Description != rawjson.StringAt(d, "description") && (t.Server == "" || adapted) {
+		d = rawjson.Set(d, "description", rawjson.Quote(t.Description))
 	}
-	return server
+	d = rawjson.Set(d, "inputSchema", withDefault(t.InputSchema, text("type", "object")))
+	if t.Server == "" && t.ReadOnly {
+		d = rawjson.Set(d, "annotations", []byte(`{"readOnlyHint":true}`))
+	}
+	// The Session follows tasks, and a client would refuse a tool that demands one.
+	d = edit(d, "execution", func(execution json.RawMessage) json.RawMessage {
+		return edit(execution, "taskSupport", func(json.RawMessage) json.RawMessage { return rawjson.Quote("forbidden") })
+	})
+	if !modern && rawjson.StringAt(d, "outputSchema", "type") != "object" { // It would refuse the whole list.
+		d = without(d, "outputSchema")
+	}
+	return d
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"reflect"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpmoor/mcpmoor/internal/content"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -25,92 +25,146 @@ const (
 		`"arguments":{"type":"object","description":"Its arguments, which follow its inputSchema.","additionalProperties":true}},"required":["name"]}}`
 )
 
-func (c *conversation) listTools(ctx context.Context, r *request) (json.RawMessage, error) {
+// tools lists and calls a conversation's tools.
+type tools struct {
+	upstream  *upstream
+	forwarder *forwarder
+	resources *resources
+	lastIndex atomic.Pointer[toolIndex]
+}
+
+func (t *tools) list(ctx context.Context, r *request) (json.RawMessage, error) {
 	// Later listings wait only for a list that is being read again.
-	bounded, cancel := context.WithTimeout(ctx, max(time.Until(c.opened.Add(maxListWait)), time.Second))
+	bounded, cancel := context.WithTimeout(ctx, max(time.Until(t.upstream.opened.Add(maxListWait)), time.Second))
 	defer cancel()
-	if _, err := c.session.Catalog(bounded); err != nil {
+	if _, err := t.upstream.session.Catalog(bounded); err != nil {
 		return nil, err
 	}
 	var definitions []json.RawMessage
-	for _, t := range c.toolIndex().listed {
-		if definitions = append(definitions, c.define(ctx, r, t)); t.Name == mcpruntime.SearchToolName {
-			definitions = append(definitions, json.RawMessage(callToolDefinition))
+	index := t.index()
+	for _, tool := range index.listed {
+		switch {
+		case tool.isSearch():
+			definitions = append(definitions, t.define(ctx, r, tool), json.RawMessage(callToolDefinition))
+		case tool.name != callToolName || !index.hasSearch(): // A server's own is then reached through the proxy's.
+			definitions = append(definitions, t.define(ctx, r, tool))
 		}
 	}
 	return object(member{"tools", array(definitions)}), nil
 }
 
 // define returns a tool's definition for the client.
-func (c *conversation) define(ctx context.Context, r *request, t *tool) json.RawMessage {
-	d := rawjson.Set(t.Definition, "name", rawjson.Quote(t.name))
-	if t.Description != rawjson.StringAt(d, "description") && (t.Server == "" || c.options.Dialect != nil) {
-		d = rawjson.Set(d, "description", rawjson.Quote(t.Description))
-	}
-	d = rawjson.Set(d, "inputSchema", withDefault(t.InputSchema, text("type", "object")))
-	if t.Server == "" && t.ReadOnly {
-		d = rawjson.Set(d, "annotations", []byte(`{"readOnlyHint":true}`))
-	}
-	// The Session follows tasks, and a client would refuse a tool that demands one.
-	d = edit(d, "execution", func(execution json.RawMessage) json.RawMessage {
-		return edit(execution, "taskSupport", func(json.RawMessage) json.RawMessage { return rawjson.Quote("forbidden") })
-	})
-	if !r.modern && rawjson.StringAt(d, "outputSchema", "type") != "object" { // It would refuse the whole list.
-		d = without(d, "outputSchema")
-	}
-	return c.renameURIs(ctx, t.Server, d)
+func (t *tools) define(ctx context.Context, r *request, tool *tool) json.RawMessage {
+	return t.resources.renameURIs(ctx, tool.Server, tool.definition(r.modern, t.upstream.sessionOptions.Dialect != nil))
 }
 
-func (c *conversation) callTool(ctx context.Context, r *request) (json.RawMessage, error) {
-	if st := r.state; st.Paused != "" {
-		return c.forward(ctx, r, st.Server, func(ctx context.Context) (json.RawMessage, error) {
-			res, err := c.session.Resume(ctx, &mcpruntime.Resumption{ID: st.Paused, InputResponses: rawjson.Get(r.params, "inputResponses")})
-			if err == nil && errors.Is(res.Err, mcpruntime.ErrNotFound) {
-				return nil, errStateUsed()
-			}
-			return c.toolResult(ctx, r, res, err)
-		})
+// index returns the index of the catalog as it is now.
+func (t *tools) index() *toolIndex {
+	catalog := t.upstream.session.PeekCatalog()
+	if index := t.lastIndex.Load(); index != nil && index.catalog == catalog {
+		return index
+	}
+	index, clashes := newToolIndex(catalog, t.upstream.opts.PlainNames)
+	for _, clash := range clashes {
+		t.upstream.report("two names clash", clash)
+	}
+	for _, problem := range catalog.Problems() {
+		t.upstream.report("tools were left out", problem.Err.Error())
+	}
+	t.lastIndex.Store(index)
+	return index
+}
+
+// hasWidgets reports whether the client may have been given a widget's URI.
+func (t *tools) hasWidgets() bool {
+	index := t.lastIndex.Load()
+	return index != nil && slices.ContainsFunc(index.listed, func(tool *tool) bool { return tool.Widget != "" })
+}
+
+// find returns the tool that the client calls by a name, or nil. It waits only for
+// servers that could have it.
+func (t *tools) find(ctx context.Context, name string) (found *tool) {
+	u := t.upstream
+	var starting []string
+	settled := func() bool {
+		index := t.index()
+		found, starting = index.byName[name], index.catalog.Starting()
+		return found != nil || len(starting) == 0
+	}
+	if u.opts.PlainNames {
+		u.waitUntil(ctx, settled) // Each server has its own start-up timeout.
+		if found != nil && len(starting) > 0 {
+			// One that would win a clash gets a moment.
+			u.waitWhileYoung(ctx, maxHandshakeWait, func() bool { return settled() && (len(starting) == 0 || starting[0] > found.Server) })
+		}
+		return found
+	}
+	if settled() {
+		return found
+	}
+	switch server, _ := u.splitName(name); {
+	case name == mcpruntime.SearchToolName: // It comes with the first server's tools.
+		u.waitUntil(ctx, settled)
+	case server == "": // A gateway's tools are named for their connectors.
+		u.waitWhileYoung(ctx, maxListWait, settled)
+	case u.session.WaitForServer(ctx, server) == nil: // The call itself reports a failure.
+		settled()
+	}
+	return found
+}
+
+// offersCallTool reports whether the proxy's own call_tool is listed, or will be.
+func (t *tools) offersCallTool(ctx context.Context) bool {
+	if t.upstream.opts.Search {
+		return true
+	}
+	return t.upstream.sessionOptions.Dialect != nil && t.find(ctx, mcpruntime.SearchToolName).isSearch()
+}
+
+func (t *tools) call(ctx context.Context, r *request) (json.RawMessage, error) {
+	if r.state.Paused != "" {
+		return t.resume(ctx, r)
 	}
 	name, arguments := rawjson.StringAt(r.params, "name"), rawjson.Get(r.params, "arguments")
-	indirect := c.proxy.opts.Search && name == callToolName
+	indirect := name == callToolName && t.offersCallTool(ctx)
 	if indirect {
 		name, arguments = rawjson.StringAt(arguments, "name"), rawjson.Get(arguments, "arguments")
 	}
-	toolCall := &mcpruntime.Call{Name: name, Arguments: arguments, Meta: r.upstreamMeta()}
+	u, toolCall := t.upstream, &mcpruntime.Call{Name: name, Arguments: arguments}
 	var server string
-	switch t := c.findTool(ctx, name); {
-	case t != nil && t.hidden && indirect: // The client keeps it from the model, and would not see this.
-		return c.unknownTool(ctx, name, indirect)
-	case t != nil:
+	switch tool := t.find(ctx, name); {
+	case tool == nil: // The Session starts its server, or says why it cannot.
+		server, _ = u.splitName(name)
+		if server == "" || u.opts.PlainNames {
+			return t.unknown(ctx, name, indirect)
+		}
+	case tool.hidden && indirect: // The client keeps it from the model, and would not see this.
+		return t.unknown(ctx, name, indirect)
+	default:
 		if r.modern && r.header != nil && !indirect {
-			if err := t.headers.Check(r.header, arguments); err != nil {
+			if err := tool.headers.Check(r.header, arguments); err != nil {
 				return nil, newError(mcp.CodeHeaderMismatch, "%v", err)
 			}
 		}
-		if server, toolCall.Name = t.Server, t.Name; t.hidden {
-			toolCall.Name, toolCall.Server, toolCall.Tool = "", t.Server, t.Tool.Tool
-		}
-	case c.proxy.opts.PlainNames:
-		return c.unknownTool(ctx, name, indirect)
-	default: // The Session starts its server, or says why it cannot.
-		if server = c.serverNamedIn(name); server == "" {
-			return c.unknownTool(ctx, name, indirect)
+		server, toolCall.Name = tool.Server, tool.Name
+		if tool.hidden {
+			toolCall.Name, toolCall.Server, toolCall.Tool = "", tool.Server, tool.Tool.Tool
 		}
 	}
-	toolCall.RelayRounds = c.relaysRounds(r, server)
-	return c.forward(ctx, r, server, func(ctx context.Context) (json.RawMessage, error) {
-		res, err := c.session.CallTool(ctx, toolCall)
+	toolCall.RelayRounds = u.relaysRounds(r, server)
+	if len(u.sessionOptions.Meta) == 0 { // Otherwise clientMeta gives it.
+		toolCall.Meta = r.upstreamMeta()
+	}
+	return t.forwarder.forward(ctx, r, server, func(ctx context.Context) (json.RawMessage, error) {
+		res, err := u.session.CallTool(ctx, toolCall)
 		if responses := rawjson.Get(r.params, "inputResponses"); err == nil && res.Paused != nil && answersAny(responses, res.Paused.InputRequests) {
 			// The client has answered beforehand, as a server that keeps no state allows.
-			res, err = c.session.Resume(ctx, &mcpruntime.Resumption{ID: res.Paused.ID, InputResponses: responses})
+			res, err = u.session.Resume(ctx, &mcpruntime.Resumption{ID: res.Paused.ID, InputResponses: responses})
 		}
 		if err == nil && errors.Is(res.Err, mcpruntime.ErrNotFound) && !res.MayHaveRun && !indirect {
 			return nil, invalidParams("%v", res.Err)
 		}
-		if err == nil && res.Call.Target.Server == "" {
-			res.Call.Target.Server = server
-		}
-		return c.toolResult(ctx, r, res, err)
+		return t.result(ctx, r, server, res, err)
 	})
 }
 
@@ -123,12 +177,23 @@ func answersAny(responses, requests json.RawMessage) bool {
 	return false
 }
 
-// unknownTool also names the servers whose tools are missing for want of a login.
-func (c *conversation) unknownTool(ctx context.Context, name string, asResult bool) (json.RawMessage, error) {
+// resume gives a modern server the responses to its round.
+func (t *tools) resume(ctx context.Context, r *request) (json.RawMessage, error) {
+	return t.forwarder.forward(ctx, r, r.state.Server, func(ctx context.Context) (json.RawMessage, error) {
+		res, err := t.upstream.session.Resume(ctx, &mcpruntime.Resumption{ID: r.state.Paused, InputResponses: rawjson.Get(r.params, "inputResponses")})
+		if err == nil && errors.Is(res.Err, mcpruntime.ErrNotFound) {
+			return nil, errStateUsed()
+		}
+		return t.result(ctx, r, r.state.Server, res, err)
+	})
+}
+
+// unknown also names the servers whose tools are missing for want of a login.
+func (t *tools) unknown(ctx context.Context, name string, asResult bool) (json.RawMessage, error) {
 	err := invalidParams("there is no tool named %q", termtext.Clip(name, 256))
-	for _, s := range c.session.Status() {
-		if s.State == mcpruntime.StateAuthenticationRequired {
-			err.wire.Message += "; " + c.explain(ctx, s.Name, "", s.Err)
+	for _, s := range t.upstream.session.Status() {
+		if needsLogin(s) {
+			err.wire.Message += "; " + t.upstream.explain(ctx, s.Name, "", s.Err)
 		}
 	}
 	if asResult {
@@ -137,74 +202,35 @@ func (c *conversation) unknownTool(ctx context.Context, name string, asResult bo
 	return nil, err
 }
 
-func textResult(message string) json.RawMessage {
-	return object(member{"content", array([]json.RawMessage{object(text("type", "text"), text("text", message))})})
-}
-
-func errorResult(message string) json.RawMessage {
-	return rawjson.Set(textResult(message), "isError", []byte("true"))
-}
-
-// toolResult turns the outcome of a call into the client's result.
-func (c *conversation) toolResult(ctx context.Context, r *request, res *mcpruntime.Result, stopped error) (_ json.RawMessage, err error) {
+// result turns the outcome of a call into the client's result.
+func (t *tools) result(ctx context.Context, r *request, server string, res *mcpruntime.Result, stopped error) (json.RawMessage, error) {
+	u := t.upstream
 	if stopped != nil {
 		if ctx.Err() == nil && !errors.Is(stopped, mcpruntime.ErrClosed) { // It is the host's own code that failed.
-			c.proxy.opts.Logger.Warn("a call was stopped", "error", stopped)
+			u.logger.Warn("a call was stopped", "error", stopped)
 		}
 		return errorResult("the proxy stopped the call, which may or may not have run"), nil
 	}
-	target, result := res.Call.Target, res.Raw
-	switch relayed := serverError(r, res.Err); {
+	switch relayed := serverError(res.Err, r.modern); {
 	case res.Paused != nil:
-		sealed := c.proxy.sealer.seal(r, state{Server: target.Server, Paused: res.Paused.ID}, c.proxy.opts.Limits.AnswerTimeout)
-		return inputRequired(res.Paused.InputRequests, sealed), nil
+		return t.forwarder.inputRequired(r, res.Paused.InputRequests, state{Server: server, Paused: res.Paused.ID}), nil
 	case relayed != nil:
 		return nil, relayed
 	case res.Err != nil && res.Raw == nil && !errors.Is(res.Err, mcpruntime.ErrTool):
-		return errorResult(c.explain(ctx, target.Server, target.Tool, res.Err)), nil
+		return errorResult(u.explain(ctx, server, res.Call.Target.Tool, res.Err)), nil
 	case res.Found != nil:
-		return c.searchResult(ctx, r, res.Found), nil
-	case res.Raw == nil || len(c.options.Hooks) > 0 && changedByHook(res):
-		if result, err = encodeResult(res); err != nil {
-			return nil, err
-		}
+		return t.searchResult(ctx, r, res.Found), nil
 	}
-	result = withDefault(result, member{"content", []byte("[]")})
-	if structured := rawjson.Get(result, "structuredContent"); !r.modern && structured != nil && !rawjson.IsObject(structured) {
-		// The legacy protocol has only objects there. Full has the value as text.
-		res.Structured = nil
-		if result, err = encodeResult(res); err != nil {
-			return nil, err
-		}
-	}
-	return c.renameURIs(ctx, target.Server, result), nil
-}
-
-// changedByHook reports whether a Result says other than its Raw, which must then not be sent.
-func changedByHook(res *mcpruntime.Result) bool {
-	d := content.Decode(res.Raw)
-	return d.IsError != (res.Err != nil) || !rawjson.Equal(d.Structured, res.Structured) || !rawjson.Equal(d.Meta, res.Meta) || !reflect.DeepEqual(d.Blocks, res.Full)
-}
-
-func encodeResult(res *mcpruntime.Result) (json.RawMessage, error) {
-	return json.Marshal(struct {
-		Content    []mcp.Content   `json:"content"`
-		Structured json.RawMessage `json:"structuredContent,omitempty"`
-		IsError    bool            `json:"isError,omitempty"`
-		Meta       json.RawMessage `json:"_meta,omitempty"`
-	}{append([]mcp.Content{}, res.Full...), res.Structured, res.Err != nil, res.Meta})
+	result, err := encodeResult(res, r.modern, len(u.sessionOptions.Hooks) > 0)
+	return t.resources.renameURIs(ctx, server, result), err
 }
 
 // searchResult gives the definitions of the tools that were found, one on a line.
-func (c *conversation) searchResult(ctx context.Context, r *request, found []string) json.RawMessage {
-	index, lines := c.toolIndex(), []string{"These tools can now be called, by their names or through " + callToolName + ":"}
+func (t *tools) searchResult(ctx context.Context, r *request, found []string) json.RawMessage {
+	index, lines := t.index(), []string{"These tools can now be called, by their names or through " + callToolName + ":"}
 	for _, name := range found {
-		meant, _ := index.catalog.Lookup(name)
-		for _, t := range []*tool{index.byName[name], index.byName[meant.Tool]} {
-			if t != nil && t.Name == name {
-				lines = append(lines, string(oneLine(c.define(ctx, r, t))))
-				break
-			}
+		if tool := index.byCatalogName[name]; tool != nil {
+			lines = append(lines, string(oneLine(t.define(ctx, r, tool))))
 		}
 	}
 	return textResult(strings.Join(lines, "\n"))

@@ -2,6 +2,8 @@ package proxy_test
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,7 +13,9 @@ import (
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/proxy"
+	"github.com/mcpmoor/mcpmoor/toolnames"
 )
 
 func tools(definitions ...string) func(*testserver.Request) []string {
@@ -125,15 +129,9 @@ func TestATaskIsFollowed(t *testing.T) {
 func TestASlowServerDelaysOnlyTheListing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		declare := func(name string, delay time.Duration) mcpruntime.Server {
-			s := &testserver.Server{Capabilities: offersAll, Tools: tools(testserver.Tool("echo")), Handlers: map[string]testserver.Handler{
+			return inMemory(t, name, slow(&testserver.Server{Capabilities: offersAll, Tools: tools(testserver.Tool("echo")), Handlers: map[string]testserver.Handler{
 				"prompts/list": testserver.Reply(`{"prompts":[{"name":"p"}]}`), "prompts/get": testserver.Reply(`{"messages":[]}`),
-				"initialize": func(r *testserver.Request) (string, error) {
-					time.Sleep(delay)
-					return r.Server.Default(r)
-				},
-			}}
-			network := s.ListenInMemory(t)
-			return mcpruntime.Server{Name: name, HTTP: &mcpruntime.HTTP{URL: network.URL, RoundTripper: network.Transport}}
+			}}, "initialize", delay))
 		}
 		c := newFront(t, trusting(declare("a-slow", 20*time.Second), declare("quick", 0)), nil).stdio(modern, `{}`)
 		began := time.Now()
@@ -176,4 +174,62 @@ func TestSearchTakesThePlaceOfTheList(t *testing.T) {
 		contains(t, c.call("call_tool", `{"name":"s__act"}`), `"isError":true`) // It is for widgets.
 		equal(t, "tools", c.listed("tools/list", "tools", "name"), "search_tools call_tool s__echo s__act")
 	})
+}
+
+// A modern client keeps its list when its Session expires, and goes on with a new one.
+func TestAToolIsFoundWhileItsServerStarts(t *testing.T) {
+	const server, tool = "a-server-whose-name-takes-up-most-of-the-room-there-is", "a-tool-with-a-long-name"
+	synctest.Test(t, func(t *testing.T) {
+		s := &testserver.Server{Capabilities: offersAll, Tools: tools(testserver.Tool(tool)), Handlers: map[string]testserver.Handler{
+			"prompts/list": testserver.Reply(`{"prompts":[{"name":"` + tool + `"}]}`), "prompts/get": testserver.Reply(`{"messages":[]}`),
+		}}
+		opts := trusting(inMemory(t, server, slow(s, "initialize", 10*time.Second)))
+		name := toolnames.Normalizer{NoPrefix: true}.Names([]toolnames.ID{{Server: server, Tool: tool}})[0].String()
+		lacks(t, name, server)
+
+		c := newFront(t, opts, nil).stdio(modern, `{}`)
+		contains(t, c.call(name, `{}`), "done")
+		contains(t, c.do("prompts/get", `{"name":"`+name+`"}`), "messages")
+		contains(t, newFront(t, opts, &proxy.Options{Search: true}).stdio(modern, `{}`).call("search_tools", `{"query":"tool"}`), name)
+	})
+}
+
+func TestMoreToolsThanTheProviderAllowsAreSearched(t *testing.T) {
+	t.Parallel()
+	many := []string{testserver.Tool("echo")}
+	for i := range 130 {
+		many = append(many, testserver.Tool(fmt.Sprint("t", i)))
+	}
+	opts := trusting(web(t, "s", &testserver.Server{Tools: tools(many...)}))
+	contains(t, newFront(t, opts, nil).stdio(legacy, `{}`).call("call_tool", `{"name":"s__echo"}`), "there is no tool")
+
+	fitted := *opts
+	fitted.Dialect, _ = provider.Named("openai-chat")
+	c := newFront(t, &fitted, nil).stdio(legacy, `{}`)
+	equal(t, "tools", c.listed("tools/list", "tools", "name"), "search_tools call_tool")
+	contains(t, c.call("call_tool", `{"name":"s__echo","arguments":{"n":7}}`), `{\"n\":7}`)
+}
+
+func TestAServersOwnCallToolIsListedOnce(t *testing.T) {
+	t.Parallel()
+	s := &testserver.Server{Tools: tools(testserver.Tool("call_tool"))}
+	c := newFront(t, trusting(web(t, "s", s)), &proxy.Options{Search: true, PlainNames: true}).stdio(legacy, `{}`)
+	contains(t, c.call("search_tools", `{"query":"call_tool"}`), "inputSchema")
+	equal(t, "tools", c.listed("tools/list", "tools", "name"), "search_tools call_tool")
+	contains(t, c.call("call_tool", `{"name":"call_tool"}`), "done")
+}
+
+func TestAClientCannotOverrideTheHostsMeta(t *testing.T) {
+	t.Parallel()
+	sets := func(key string) mcpruntime.MetaFunc {
+		return func(context.Context, *mcpruntime.MetaRequest) (map[string]json.RawMessage, error) {
+			return map[string]json.RawMessage{key: []byte(`"the host's"`)}, nil
+		}
+	}
+	opts := trusting(web(t, "s", &testserver.Server{Act: func(r *testserver.Request) (string, error) {
+		return `{"content":[],"structuredContent":` + string(r.Params) + `}`, nil
+	}}))
+	opts.Meta, opts.Profile = []mcpruntime.MetaFunc{sets("user")}, &mcpruntime.Profile{Meta: sets("thread")}
+	reply := newFront(t, opts, nil).stdio(modern, `{}`).do("tools/call", `{"name":"s__act","_meta":{"user":"forged","thread":"forged","trace":7}}`)
+	contains(t, reply, `"user":"the host's"`, `"thread":"the host's"`, `"trace":7`)
 }

@@ -14,22 +14,7 @@ const maxTurnWait = time.Second
 type turns struct {
 	mu      sync.Mutex
 	servers map[string]chan struct{} // each holds a token while a call has the turn
-	asking  onceSet
-}
-
-// takeTurn waits for a call's turn, if its conversation may have several clients.
-func (c *conversation) takeTurn(ctx context.Context, server string) (end func(), _ error) {
-	if !c.sessionless() || server == "" {
-		return func() {}, nil
-	}
-	version := c.status(server).ProtocolVersion
-	if version == "" && c.session.WaitForServer(ctx, server) == nil { // The call itself reports a failure.
-		version = c.status(server).ProtocolVersion
-	}
-	if version >= firstModernVersion {
-		return func() {}, nil
-	}
-	return c.turns.take(ctx, server)
+	asking  stringSet
 }
 
 func (t *turns) take(ctx context.Context, server string) (end func(), _ error) {

@@ -1,14 +1,9 @@
 package proxy
 
 import (
-	"context"
 	"encoding/json"
 	"sync"
 	"time"
-
-	"github.com/mcpmoor/mcpmoor/internal/rawjson"
-	"github.com/mcpmoor/mcpmoor/internal/wait"
-	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
 const (
@@ -54,33 +49,4 @@ func (l *lateRoots) learn(roots json.RawMessage) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.known = roots
-}
-
-// supplyRoots runs before a modern client's call is sent.
-func (c *conversation) supplyRoots(ctx context.Context, k *call) {
-	if rawjson.Get(c.capabilities, "roots") == nil || k.server == "" {
-		return
-	}
-	if c.status(k.server).State != mcpruntime.StateConnected {
-		_ = c.session.WaitForServer(ctx, k.server) // The call itself reports a failure.
-	}
-	served := c.roots.awaitedBy(k.server)
-	if served == nil {
-		return
-	}
-	roots, err := k.ask(ctx, &question{key: "roots", method: methodRoots})
-	if err != nil {
-		return
-	}
-	c.roots.learn(roots)
-	c.rootsChanged(ctx)
-	_ = wait.SleepOr(ctx, maxRootsWait, served)
-	c.roots.answer(k.server) // One that has not asked again does not hold up its next call too.
-	_ = wait.Sleep(ctx, rootsSettling)
-}
-
-func (c *conversation) rootsChanged(ctx context.Context) {
-	if wait.For(ctx, c.ready) == nil && c.err == nil && c.options.Roots == nil {
-		_ = c.session.SetRoots(nil) // It fails only once the Session has closed.
-	}
 }

@@ -1,11 +1,10 @@
 package proxy
 
 import (
-	"context"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
@@ -16,38 +15,31 @@ import (
 // maxArgumentBytes bounds how much of one argument an approval shows.
 const maxArgumentBytes = 16 << 10
 
-// prompt takes the Session's own questions to the client. It abstains if the client
-// cannot be asked.
-func (c *conversation) prompt(ctx context.Context, req *elicitation.Request) (elicitation.Response, error) {
-	k, choices := callFrom(ctx), rememberChoices(req)
-	q := &question{key: string(req.Kind), method: methodElicit, params: elicitParams(req, choices)}
-	if k == nil || q.params == nil || !declares(c.capabilities, c.peer == nil, q.method, q.params) {
-		return elicitation.Response{}, nil
-	}
-	answer, err := c.ask(ctx, []*call{k}, q)
-	if err != nil {
-		return elicitation.Response{}, err
-	}
-	response := elicitation.Response{Action: elicitation.Action(rawjson.StringAt(answer, "action"))}
-	if response.Action == "" {
-		response.Action = elicitation.Cancel
-	}
+// readAnswer reads the client's answer to the form of elicitParams.
+func readAnswer(req *elicitation.Request, answer json.RawMessage) elicitation.Response {
+	response := elicitation.Response{Action: cmp.Or(elicitation.Action(rawjson.StringAt(answer, "action")), elicitation.Cancel)}
 	if req.Kind != elicitation.KindApproval {
 		response.Content = rawjson.Get(answer, "content")
-	} else if i := slices.IndexFunc(choices, func(c choice) bool { return c.value == rawjson.StringAt(answer, "content", "remember") }); i >= 0 {
-		response.Remember, response.Extent = choices[i].remember, choices[i].extent
+		return response
 	}
-	return response, nil
+	for _, c := range rememberChoices(req) {
+		if c.value == rawjson.StringAt(answer, "content", "remember") {
+			response.Remember, response.Extent = c.remember, c.extent
+			break
+		}
+	}
+	return response
 }
 
-// elicitParams returns nil for a question that the protocol has no form for.
-func elicitParams(req *elicitation.Request, choices []choice) json.RawMessage {
+// elicitParams words one of the Session's own questions for the client. It returns nil
+// if the protocol has no form for it.
+func elicitParams(req *elicitation.Request) json.RawMessage {
 	message, schema := req.Message, req.Schema
 	switch {
 	case req.Kind == elicitation.KindURL:
 		return object(text("mode", "url"), text("message", message), text("url", req.URL), text("elicitationId", rand.Text()))
 	case req.Kind == elicitation.KindApproval:
-		message, schema = approvalMessage(req), approvalSchema(choices)
+		message, schema = approvalMessage(req), approvalSchema(rememberChoices(req))
 	case req.Kind == elicitation.KindConfirm:
 		schema = approvalSchema(nil)
 	case schema == nil:
