@@ -52,7 +52,7 @@ func (a *app) proxyOptions() (*proxy.Options, error) {
 		return nil, usagef("--idle-timeout is negative")
 	}
 	return &proxy.Options{
-		Version: version(), PlainNames: s.plainNames, Search: s.search, Advise: a.adviseClient,
+		Version: version(), PlainNames: s.plainNames || a.direct != nil, Search: s.search, Advise: a.adviseClient,
 		Token: token, Hosts: s.hosts, Origins: s.origins, IdleTimeout: s.idleTimeout,
 		Logger: slog.New(slog.NewTextHandler(a.stderr, nil)),
 	}, nil
@@ -76,7 +76,7 @@ func (a *app) serve(ctx context.Context, _ []string) error {
 	opts.Session = func(context.Context, *proxy.Caller) (*mcpruntime.SessionOptions, error) { return base.options, nil }
 	p, err := proxy.New(base.manager, opts)
 	if err != nil {
-		return err
+		return usageError{err} // It refuses only options that came from flags.
 	}
 	defer p.Close()
 	if a.serving.address != "" {
@@ -115,17 +115,26 @@ func (a *app) serveHTTP(ctx context.Context, p *proxy.Proxy, hasToken bool) erro
 	mux.Handle("/mcp", p)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	a.notef("serving at http://%s/mcp", listener.Addr())
+	a.notef("serving at http://%s/mcp", reachableAt(listener))
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
+// reachableAt names loopback for a listener on every address, since no Host may be 0.0.0.0.
+func reachableAt(listener *net.TCPListener) string {
+	address := listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		return fmt.Sprint("localhost:", address.Port)
+	}
+	return address.String()
+}
+
 // adviseClient tells the person behind a client what to run or change here.
 func (a *app) adviseClient(_ context.Context, r *proxy.Refusal) string {
 	if errors.Is(r.Err, mcpruntime.ErrDenied) {
-		if r.Server == "" {
+		if r.Server == "" || a.direct != nil {
 			return `This client cannot show a form. To allow the call, give "mcpmoor serve" the flag --yes.`
 		}
 		return fmt.Sprintf(`This client cannot show a form. To allow the tool, set approval_mode to "approve" under tools.%s of the server %q in mcpmoor's config, `+

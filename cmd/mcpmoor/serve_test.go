@@ -31,6 +31,19 @@ func serveOnStdio(l *lab, opts *mcp.ClientOptions, flags ...string) served {
 	return connectTo(l, &mcp.CommandTransport{Command: l.command(append([]string{"serve"}, flags...)...)}, opts)
 }
 
+// serveOnHTTP serves on loopback until the test ends, and returns the URL.
+func serveOnHTTP(l *lab, flags ...string) string {
+	l.Helper()
+	cmd := l.command(append([]string{"serve", "--http", "127.0.0.1:0"}, flags...)...)
+	stderr, err := cmd.StderrPipe()
+	must(l.T, err)
+	must(l.T, cmd.Start())
+	l.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
+	line, err := bufio.NewReader(stderr).ReadString('\n')
+	must(l.T, err)
+	return regexp.MustCompile(`http://\S+/mcp`).FindString(line)
+}
+
 func (s served) call(name string, arguments object) string {
 	s.t.Helper()
 	res, err := s.CallTool(s.t.Context(), &mcp.CallToolParams{Name: name, Arguments: arguments})
@@ -117,14 +130,7 @@ func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestServeOverHTTP(t *testing.T) {
 	l, _ := labWith(t, "plain", "required", true)
 	l.env = []string{"TOKEN=hush-0123456789"}
-	cmd := l.command("serve", "--http", "127.0.0.1:0", "--token-env", "TOKEN", "--search", "--yes")
-	stderr, err := cmd.StderrPipe()
-	must(t, err)
-	must(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
-	line, err := bufio.NewReader(stderr).ReadString('\n')
-	must(t, err)
-	url := regexp.MustCompile(`http://\S+/mcp`).FindString(line)
+	url := serveOnHTTP(l, "--token-env", "TOKEN", "--search", "--yes")
 
 	resp, err := (&http.Client{Transport: bearer("guess")}).Post(url, "application/json", nil)
 	must(t, err)
@@ -135,14 +141,42 @@ func TestServeOverHTTP(t *testing.T) {
 	lacks(t, s.call("call_tool", object{"name": "s__info"}), "hush")
 }
 
+func TestServeBridgesStdioAndHTTPWithNoConfig(t *testing.T) {
+	l := newLab(t, nil)
+	url := serveOnHTTP(l, direct(library(), "--yes")...)
+	s := serveOnStdio(l, nil, "--yes", "--url", url)
+	equal(t, s.tools(), []string{"borrow"})
+	equal(t, s.call("borrow", object{"title": "Emma"}), "lent Emma")
+	read, err := s.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "lib://hours"})
+	must(t, err)
+	equal(t, read.Contents[0].Text, "9 to 5")
+
+	refusal := serveOnStdio(l, nil, "--url", url).call("borrow", object{"title": "Emma"})
+	contains(t, refusal, "--yes")
+	lacks(t, refusal, "config")
+}
+
+func TestServeFitsSchemasToAProvider(t *testing.T) {
+	l := newLab(t, object{"s": library()})
+	for provider, strict := range map[string]bool{"anthropic": true, "gemini": false} {
+		s := serveOnStdio(l, nil, "--yes", "--provider", provider)
+		equal(t, s.call("s__borrow", object{"title": "Emma"}), "lent Emma")
+		listed, err := s.ListTools(t.Context(), nil)
+		must(t, err)
+		equal(t, strings.Contains(marshal(listed.Tools), "additionalProperties"), strict)
+	}
+}
+
 func TestServeRefusesBadFlags(t *testing.T) {
 	l, _ := labWith(t, "plain")
 	for want, flags := range map[string][]string{
-		"pass --token-env": {"--http", ":0"},
-		"HOST:PORT":        {"--http", "8080"},
-		"unset or empty":   {"--http", "127.0.0.1:0", "--token-env", "UNSET"},
-		"need --http":      {"--token-env", "PATH"},
-		"not both":         {"--search", "--code-mode"},
+		"pass --token-env":  {"--http", ":0"},
+		"HOST:PORT":         {"--http", "8080"},
+		"unset or empty":    {"--http", "127.0.0.1:0", "--token-env", "UNSET"},
+		"need --http":       {"--token-env", "PATH"},
+		"no scheme or port": {"--http", "127.0.0.1:0", "--allow-host", "mcp.example:443"},
+		"no path":           {"--http", "127.0.0.1:0", "--allow-origin", "https://app.example/"},
+		"not both":          {"--search", "--code-mode"},
 	} {
 		_, stderr := l.run(2, append([]string{"serve"}, flags...)...)
 		contains(t, stderr, want)
