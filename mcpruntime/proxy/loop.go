@@ -2,8 +2,9 @@ package proxy
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpmoor/mcpmoor/internal/digest"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
@@ -18,8 +19,8 @@ const (
 )
 
 // errLoop answers all but the handshake. A client whose handshake is refused may try
-// again with no capabilities, and so lose the list.
-var errLoop = errors.New("the proxy is among its own servers; remove that entry from its config")
+// again with no capabilities, and so lose the list. An internal error would be retried.
+var errLoop = newError(jsonrpc.CodeInvalidRequest, "the proxy is among its own servers; remove that entry from its config")
 
 // markAsRelayed adds the proxy to a client's capabilities, unless it is there
 // already. A proxy is known by its servers, so that it knows a copy of itself too.
