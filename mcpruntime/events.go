@@ -23,6 +23,9 @@ import (
 // call any method of the Session. It must not change what an event points to.
 // A sink that serves several Sessions, subagents included, is called by each
 // independently.
+//
+// To close another Session, use [Session.BeginClose]. Close would wait for that
+// Session's sink, and so for any lock that the two share and Emit is holding.
 type ExtensionSink interface {
 	Emit(Event)
 }
@@ -38,22 +41,19 @@ type EventKind string
 
 // A Session's events. Every start has exactly one end.
 const (
-	EventServerState     EventKind = "server_state"     // Status
-	EventStartupDone     EventKind = "startup_done"     // Startup; once after NewSession, and after each SetServers that starts a server
-	EventCatalogChanged  EventKind = "catalog_changed"  // CatalogVersion
-	EventLog             EventKind = "log"              // Log
-	EventResourceUpdated EventKind = "resource_updated" // URI, of a subscribed resource
-	EventCallStart       EventKind = "call_start"       // Call
-	EventCallProgress    EventKind = "call_progress"    // Call, Progress
-	EventCallEnd         EventKind = "call_end"         // Call, Duration, Err; Result unless the turn was stopped
-	EventQuestionStart   EventKind = "question_start"   // Question, now with a reviewer or the person
-	EventQuestionEnd     EventKind = "question_end"     // Question, Duration; Action, and Err if it was abandoned or paused, or asking failed
-	EventLoginEnd        EventKind = "login_end"        // Err
+	EventServerState       EventKind = "server_state"       // Status
+	EventStartupDone       EventKind = "startup_done"       // Startup; once after NewSession, and after each SetServers that starts a server
+	EventCatalogChanged    EventKind = "catalog_changed"    // CatalogVersion
+	EventLog               EventKind = "log"                // Log
+	EventResourceUpdated   EventKind = "resource_updated"   // URI, of a subscribed resource
+	EventCallStart         EventKind = "call_start"         // Call
+	EventCallProgress      EventKind = "call_progress"      // Call, Progress
+	EventCallEnd           EventKind = "call_end"           // Call, Duration, Err; Result unless the turn was stopped
+	EventQuestionStart     EventKind = "question_start"     // Question, now with a reviewer or the person
+	EventQuestionEnd       EventKind = "question_end"       // Question, Duration; Action, and Err if it was abandoned or paused, or asking failed
+	EventLoginEnd          EventKind = "login_end"          // Err
+	EventConnectionRefused EventKind = "connection_refused" // Refusal; the first time that a server's sandbox refuses it an address
 )
-
-// EventConnectionRefused is a Session's event: a server's sandbox has refused it
-// an address for the first time. Refusal is set.
-const EventConnectionRefused EventKind = "connection_refused"
 
 // A Manager's events.
 const (
@@ -73,15 +73,14 @@ type Event struct {
 	// Server is the server concerned, if there is one.
 	Server string
 
-	// Status, Startup, CatalogVersion, Log and URI are set for the kinds that
-	// name them: see [EventKind].
+	// Status, Startup, CatalogVersion, Log, URI and Refusal are set for the kinds
+	// that name them: see [EventKind].
 	Status         *ServerStatus
 	Startup        *StartupSummary
 	CatalogVersion uint64
 	Log            *LogMessage
 	URI            string
-	// Refusal is set in EventConnectionRefused.
-	Refusal *Refusal
+	Refusal        *Refusal
 
 	// Context has the values of a call's context, such as its trace, and never
 	// ends. It is set at the start and the end of a call.

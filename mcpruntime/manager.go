@@ -16,7 +16,6 @@ import (
 	"github.com/mcpmoor/mcpmoor/cache"
 	"github.com/mcpmoor/mcpmoor/internal/callback"
 	"github.com/mcpmoor/mcpmoor/internal/pool"
-	"github.com/mcpmoor/mcpmoor/internal/transport"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
 	"github.com/mcpmoor/mcpmoor/oauth"
 )
@@ -326,6 +325,8 @@ type Traffic struct {
 	// Text is as it passed, with secrets masked. It need not be JSON, or UTF-8,
 	// and is not escaped for a terminal.
 	Text string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // TrafficKind says what a [Traffic] is.
@@ -333,10 +334,10 @@ type TrafficKind string
 
 // The kinds of traffic.
 const (
-	TrafficSent     TrafficKind = transport.TapSent     // a message, as it is about to be sent
-	TrafficReceived TrafficKind = transport.TapReceived // a line, event or body, before it is parsed
-	TrafficStderr   TrafficKind = transport.TapStderr   // a line of a process's standard error
-	TrafficHTTP     TrafficKind = transport.TapHTTP     // an HTTP request's method, and its response's status and type; or the JSON-RPC error of a failed one
+	TrafficSent     TrafficKind = "sent"     // a message, as it is about to be sent
+	TrafficReceived TrafficKind = "received" // a line, event or body, before it is parsed
+	TrafficStderr   TrafficKind = "stderr"   // a line of a process's standard error
+	TrafficHTTP     TrafficKind = "http"     // an HTTP request's method, and its response's status and type; or the JSON-RPC error of a failed one
 )
 
 // tapForPool returns nil if the host has no tap, so that nothing is copied or masked.

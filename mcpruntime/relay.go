@@ -21,7 +21,8 @@ type Relay struct {
 	Capabilities json.RawMessage
 	// Ask returns the result of a server's request, or a *jsonrpc.Error for the
 	// server. It does not get the questions that policy declines, nor what the
-	// Session's own Sampler and Roots answer.
+	// Session's own Sampler and Roots answer. It takes servers' forms and links in
+	// place of the Prompter and the Reviewer, which then see only approvals.
 	Ask func(context.Context, *RelayMessage) (json.RawMessage, error)
 	// Notify gets progress, log messages, changes of lists and completions of links,
 	// each before any result that the server sent later. It must not block, and must
@@ -40,11 +41,9 @@ type RelayMessage struct {
 	// brought it. Tied says that there is one, and that it certainly did.
 	Causes []context.Context
 	Tied   bool
-	// Key is its key in a round of a 2026-07-28 server, or is empty.
-	Key string
-	// InRefusal marks a link that came in an older server's error -32042. If Ask
+	// FromError marks a link that came in an older server's error -32042. If Ask
 	// fails, that error is the request's outcome.
-	InRefusal bool
+	FromError bool
 }
 
 // The methods below do nothing for a nil Relay, except capabilitiesWith and ask.
@@ -78,9 +77,9 @@ func (r *Relay) takes(a *answerer) bool {
 	return !p.NeverAsk && !p.NoElicitation && !p.AutoDeny
 }
 
-func (r *Relay) ask(ctx context.Context, a *answerer, inRefusal bool) (json.RawMessage, error) {
+func (r *Relay) ask(ctx context.Context, a *answerer, fromError bool) (json.RawMessage, error) {
 	q := a.q
-	m := &RelayMessage{Server: a.server.Name, Method: q.Method, Params: q.Params, Tied: q.Tied != nil, Key: q.Key, InRefusal: inRefusal}
+	m := &RelayMessage{Server: a.server.Name, Method: q.Method, Params: q.Params, Tied: q.Tied != nil, FromError: fromError}
 	for _, x := range q.Waiting {
 		m.Causes = append(m.Causes, x.Context())
 	}

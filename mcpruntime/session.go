@@ -631,7 +631,8 @@ func (s *Session) Restore(checkpoint []byte) error {
 //
 // A sink, hook, reviewer or host tool of this Session, or of one of its
 // subagents, may call Close, which then does not wait for callbacks. That works
-// only on the callback's own goroutine; elsewhere use [Session.BeginClose].
+// only on the callback's own goroutine. Elsewhere, and while holding a lock that
+// the sink takes, use [Session.BeginClose].
 func (s *Session) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/internal/transport"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
@@ -40,4 +41,9 @@ func TestATapSeesACustomTransportAndMayPanic(t *testing.T) {
 	if !strings.HasPrefix(seen[mcpruntime.TrafficSent], "s {") || !strings.Contains(seen[mcpruntime.TrafficReceived], `"tapped"`) {
 		t.Errorf("the tap saw %q", seen)
 	}
+}
+
+func TestTrafficKindsAreThoseOfTheTransports(t *testing.T) {
+	kinds := []mcpruntime.TrafficKind{mcpruntime.TrafficSent, mcpruntime.TrafficReceived, mcpruntime.TrafficStderr, mcpruntime.TrafficHTTP}
+	sameList(t, "kinds", kinds, transport.TapSent, transport.TapReceived, transport.TapStderr, transport.TapHTTP)
 }

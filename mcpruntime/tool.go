@@ -109,7 +109,8 @@ type ScriptOptions struct {
 	// change them. Nil adds nothing.
 	Describe func(tools []Tool) string
 	// DescribeKey stands for all else that Describe depends on. Sessions that agree on
-	// it, and on their tools, share the result.
+	// it, and on their tools, share the result. So leave it empty only if Describe
+	// depends on nothing but the tools, or Sessions get each other's text.
 	DescribeKey string
 	// Exclusive leaves servers' tools out of [Catalog.Tools].
 	Exclusive bool

@@ -63,7 +63,7 @@ func withSandboxAdvice(c *conn, err error) error {
 		return err
 	}
 	lines := []string{"it ran in a sandbox: name what it must read or write in sandbox.filesystem.allowRead or sandbox.filesystem.allowWrite, " +
-		"and the hosts that it must reach in sandbox.network.allowedDomains"}
+		"and the hosts that it must reach in sandbox.network.allowedDomains; if it has sandbox.limits, raise them"}
 	if !c.key.global { // Every tenant sees this error.
 		for _, r := range c.refusals.all() {
 			lines = append(lines, r.String())

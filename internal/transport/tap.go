@@ -11,7 +11,7 @@ import (
 // A Tap is shown a connection's traffic, with its secrets still in it.
 type Tap func(kind, text string)
 
-// The kinds of traffic.
+// The kinds of traffic. The values are mcpruntime.TrafficKind's.
 const (
 	TapSent     = "sent"
 	TapReceived = "received"

@@ -30,7 +30,7 @@ var errNoRecipient = errors.New("the question cannot be tied to one call")
 
 // request is mcpruntime.Relay.Ask.
 func (y *relay) request(ctx context.Context, m *mcpruntime.RelayMessage) (json.RawMessage, error) {
-	if m.InRefusal && y.client.legacy() {
+	if m.FromError && y.client.legacy() {
 		return nil, errors.New("a legacy client gets the server's own error")
 	}
 	var causes []*call
