@@ -9,7 +9,10 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
+	"github.com/mcpmoor/mcpmoor/internal/termtext"
 	"github.com/mcpmoor/mcpmoor/internal/transport"
 	"github.com/mcpmoor/mcpmoor/internal/wait"
 )
@@ -208,6 +211,9 @@ func (h *handshake) offer(ctx context.Context, o offer) *Error {
 	}
 	g := decodeLeniently[openingResult](result)
 	version := g.ProtocolVersion
+	if version == "" {
+		return c.refusalInResult(result)
+	}
 	if !isSupported(version) || c.cfg.Pin != "" && version != c.cfg.Pin {
 		return versionError(c.cfg.Pin, []string{version})
 	}
@@ -228,4 +234,11 @@ func (h *handshake) offer(ctx context.Context, o offer) *Error {
 		return err
 	}
 	return nil
+}
+
+// refusalInResult takes an answer to initialize that names no version for the error
+// that the server should have sent, so that its words are read like any refusal's.
+func (c *Client) refusalInResult(result json.RawMessage) *Error {
+	said := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: termtext.Clip(c.cfg.redact(string(result)), 1<<10)}
+	return &Error{Kind: KindRPC, Sent: true, Err: fmt.Errorf("the server's answer to initialize names no protocol version: %w", said)}
 }

@@ -69,6 +69,8 @@ func TestARefusedOfferIsFollowedByAnOlderOne(t *testing.T) {
 		"version, in text":     {"2024-11-05", "", otherVersion, status(400, "text/plain", "I speak 2024-11-05"), 2},
 		"version, in data":     {"2025-03-26", "", otherVersion, status(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"no","data":{"wanted":"2025-03-26"}}}`), 2},
 		"version, listed":      {"2025-03-26", "", otherVersion, status(400, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"no","data":{"supported":["2025-03-26"]}}}`), 2},
+		"version, in a result": {"2025-03-26", "", otherVersion, status(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"result":{"error":"I speak 2025-03-26"}}`), 2},
+		"version, by {}":       {"2025-03-26", "", otherVersion, status(200, jsonType, `{"jsonrpc":"2.0","id":$ID,"result":{}}`), 4},
 		"version, unnamed":     {"2025-03-26", "", otherVersion, status(406, "text/plain", "Unsupported Version"), 3},
 		"version, by -32601":   {"2025-03-26", "", otherVersion, status(200, jsonType, rpcBody("$ID", -32601, "not supported")), 4},
 		"version, by 406":      {"2025-03-26", "", otherVersion, status(406, "text/plain", ""), 4},
@@ -123,6 +125,13 @@ func TestTheRefusalThatSaysMostIsReported(t *testing.T) {
 		return ts.Fail(-32602, "bad version", "")(r)
 	})}
 	dialFails(t, &Config{URL: s.Listen(t)}, KindRPC, "licence expired")
+}
+
+func TestARefusalInAResultIsQuotedWithoutSecrets(t *testing.T) {
+	t.Parallel()
+	s := &ts.Server{Handlers: on(methodInitialize, func(*ts.Request) (string, error) { return `{"error":"hunter2 has expired"}`, nil })}
+	mask := strings.NewReplacer("hunter2", "***").Replace
+	dialFails(t, &Config{URL: s.Listen(t), Redact: mask}, KindRPC, `names no protocol version: {"error":"*** has expired"}`)
 }
 
 func TestDeniedProbeIsNotABadKey(t *testing.T) {
