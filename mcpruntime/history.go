@@ -20,18 +20,42 @@ func enterTurn(s *Session, turnID string) string {
 	return turnID
 }
 
-// recordSource attributes a request that is about to be sent. What a subagent
-// takes in flows to its parent, so each ancestor records it in its own turn.
+// recordSource attributes a request that is about to be sent.
 func recordSource(s *Session, server *Server, tool, connectorID, turnID string) {
 	source := history.Source{
 		Server: server.Name, Tool: tool, ConnectorID: connectorID, PluginID: server.Source.PluginID,
 		TurnID: turnID, InternalContent: server.InternalContent,
 	}
 	s.history.RecordSource(source)
+	recordInAncestors(s, source)
+}
+
+// recordInAncestors records a subagent's source in each ancestor's own turn, since
+// what a subagent takes in flows to its parent.
+func recordInAncestors(s *Session, source history.Source) {
 	for p := s.parent; p != nil; p = p.parent {
 		source.TurnID = enterTurn(p, "")
 		p.history.RecordSource(source)
 	}
+}
+
+// restore is Session.Restore. What a subagent read before its checkpoint flows to
+// its ancestors as its later calls do, and so does a past that is unknown.
+func restore(s *Session, checkpoint []byte) error {
+	defer s.catalog.invalidate()
+	err := s.history.Restore(checkpoint)
+	restored, outside := s.history.Attribution(), s.history.HasOutsideContent()
+	for _, source := range restored.Sources {
+		source.InternalContent = !outside
+		recordInAncestors(s, source)
+	}
+	if restored.Status == history.StatusError {
+		unknown, _ := json.Marshal(history.Attribution{Status: restored.Status, ErrorReason: restored.ErrorReason}) // two strings
+		for p := s.parent; p != nil; p = p.parent {
+			_ = p.history.ImportAttribution(unknown) // Refusing it would put the attribution in error too.
+		}
+	}
+	return err
 }
 
 // serversRead returns the servers that a conversation has taken anything from. A

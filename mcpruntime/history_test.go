@@ -229,3 +229,30 @@ func afterTheRestart(t *testing.T, path string) {
 	rival.inTurn("t1", "", "status", "")
 	rival.wantSources("attribution_error status@t1")
 }
+
+func TestACheckpointRestoredIntoASubagentCountsInItsAncestors(t *testing.T) {
+	for _, internal := range []bool{false, true} {
+		past := history.NewRecorder("")
+		past.RecordSource(history.Source{Server: "web", Tool: "get", TurnID: "old", InternalContent: internal})
+		checkpoint, err := past.Checkpoint()
+		noError(t, err)
+
+		root := newRig(t, &testserver.Server{})
+		root.History().BeginTurn("now")
+		parent := root.subagent(&mcpruntime.SubagentOptions{})
+		noError(t, parent.subagent(&mcpruntime.SubagentOptions{}).Restore(checkpoint))
+		for _, ancestor := range []*rig{root, parent} {
+			ancestor.wantSources("complete get@now")
+			if got := ancestor.History().HasOutsideContent(); got == internal {
+				t.Errorf("outside content = %v, from a source with InternalContent = %v", got, internal)
+			}
+		}
+
+		if err := parent.subagent(&mcpruntime.SubagentOptions{}).Restore(nil); !errors.Is(err, history.ErrCheckpointMissing) {
+			t.Fatalf("error = %v", err)
+		}
+		if got := root.History().Attribution().ErrorReason; got != history.ReasonMissingCheckpoint {
+			t.Errorf("with a subagent whose past is unknown, the root's error is %q", got)
+		}
+	}
+}

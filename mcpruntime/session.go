@@ -617,10 +617,9 @@ func (s *Session) Checkpoint() ([]byte, error) { return s.history.Checkpoint() }
 // another tenant's is refused whole: the Session stays usable, and its
 // attribution records that its past is unknown. Pass nil for a resumed
 // conversation that has no checkpoint.
-func (s *Session) Restore(checkpoint []byte) error {
-	defer s.catalog.invalidate()
-	return s.history.Restore(checkpoint)
-}
+//
+// A subagent's ancestors gain its restored attribution, so restore them first.
+func (s *Session) Restore(checkpoint []byte) error { return restore(s, checkpoint) }
 
 // Closing.
 
