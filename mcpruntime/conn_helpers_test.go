@@ -21,11 +21,11 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/mcptest"
 )
 
-// testPatience bounds a wait that only a bug makes long.
-const testPatience = time.Minute
+// testTimeout bounds a wait that only a bug makes long.
+const testTimeout = time.Minute
 
 func soon(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), testPatience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -140,7 +140,7 @@ func timesSent(notes testserver.Notes, method string) int {
 // until polls for what happens in another process, or brings no event.
 func until(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(testPatience); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
@@ -155,11 +157,11 @@ func TestOneSessionCannotCancelAnothersStartup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, server := newManager(t, nil), slowToStart("srv", 5*time.Second)
 		server.Sharing = mcpruntime.PerTenant
-		impatient, patient := newSession(t, m, trusting(server)), newSession(t, m, trusting(server))
-		impatient.CancelStartup()
-		inState(t, impatient, "srv", mcpruntime.StateCancelled)
-		sameList(t, "tools", toolsOf(t, patient), "crash", "echo", "wait")
-		inState(t, impatient, "srv", mcpruntime.StateConnected)
+		cancelling, waiting := newSession(t, m, trusting(server)), newSession(t, m, trusting(server))
+		cancelling.CancelStartup()
+		inState(t, cancelling, "srv", mcpruntime.StateCancelled)
+		sameList(t, "tools", toolsOf(t, waiting), "crash", "echo", "wait")
+		inState(t, cancelling, "srv", mcpruntime.StateConnected)
 
 		server.Name = "second"
 		newSession(t, m, trusting(server)).CancelStartup()
@@ -168,7 +170,7 @@ func TestOneSessionCannotCancelAnothersStartup(t *testing.T) {
 	})
 }
 
-func TestImpatientCallerDoesNotStarveASlowStart(t *testing.T) {
+func TestACallersDeadlineDoesNotEndASlowStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := slowToStart("srv", 10*time.Second)
 		server.Lazy, server.CallTimeout = true, 2*time.Second
@@ -300,13 +302,43 @@ func TestInvalidDeclarations(t *testing.T) {
 	}
 }
 
-func TestAServerThatHangsOfTheProbeStartsWithoutItNextTime(t *testing.T) {
-	t.Parallel()
-	server, _ := child(t, "fault/hangs-of-discover")
-	server.StartupTimeout = 4 * time.Second
-	s := open(t, server)
-	if err := s.WaitForServer(t.Context(), "srv"); !errors.Is(err, mcpruntime.ErrTimeout) {
-		t.Fatalf("the first start: got %v, want a timeout", err)
+// hangsOnProbe is a connection whose server reads nothing from server/discover on.
+type hangsOnProbe struct {
+	mcp.Transport
+	mcp.Connection
+	hung atomic.Bool
+}
+
+func (h *hangsOnProbe) Connect(ctx context.Context) (_ mcp.Connection, err error) {
+	h.Connection, err = h.Transport.Connect(ctx)
+	return h, err
+}
+
+func (h *hangsOnProbe) Write(ctx context.Context, msg jsonrpc.Message) error {
+	if req, ok := msg.(*jsonrpc.Request); ok && req.Method == "server/discover" {
+		h.hung.Store(true)
 	}
-	echoes(t, s, "srv")
+	if h.hung.Load() {
+		return nil
+	}
+	return h.Connection.Write(ctx, msg)
+}
+
+func TestAServerThatHangsOnTheProbeStartsWithoutItNextTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, _ := inMemory()
+		server := backend.Declare("srv")
+		dial := server.Transport
+		server.Transport = func(ctx context.Context) (mcp.Transport, error) {
+			inner, err := dial(ctx)
+			return &hangsOnProbe{Transport: inner}, err
+		}
+		s := open(t, server)
+		if err := s.WaitForServer(t.Context(), "srv"); !errors.Is(err, mcpruntime.ErrTimeout) {
+			t.Fatalf("the first start: got %v, want a timeout", err)
+		}
+		began := time.Now()
+		noError(t, s.Reconnect(t.Context(), "srv"))
+		tookExactly(t, began, 0)
+	})
 }

@@ -50,14 +50,6 @@ func init() {
 		"fault/answers-twice":    {Frame: func(m string) string { return m + "\n" + m + "\n" + `{"jsonrpc":"2.0","id":999,"result":{}}` + "\n" }},
 		"fault/dies-at-launch":   {OnStart: func(*server) { fmt.Fprintln(os.Stderr, "\x1b[31mWEATHER_KEY is not set"); os.Exit(3) }},
 		"fault/ignores-discover": {Handlers: handlers{"server/discover": testserver.Hang}},
-		"fault/hangs-of-discover": {
-			Handlers: handlers{"server/discover": testserver.Hang},
-			OnMessage: func(r *testserver.Request) {
-				if r.Method == "server/discover" {
-					testserver.Linger()
-				}
-			},
-		},
 		"fault/dies-of-discover": {Handlers: handlers{"server/discover": testserver.Exit(1)}},
 		"fault/never-lists":      {Handlers: handlers{"tools/list": testserver.Hang}},
 		"fault/never-reads":      {OnStart: func(s *server) { writesToStderr("waiting for the database")(s); testserver.Linger() }},

@@ -153,9 +153,9 @@ func TestATaskOutlivesItsSession(t *testing.T) {
 	p = wantPaused(t, r.resume(p))
 
 	// Whoever stops waiting for it leaves it as it was.
-	impatient, stop := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	brief, stop := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer stop()
-	if _, err := r.Resume(impatient, resumption(p, false)); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := r.Resume(brief, resumption(p, false)); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("got %v", err)
 	}
 	server.status.Store("input_required")

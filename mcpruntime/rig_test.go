@@ -25,9 +25,6 @@ var (
 	sayAlways  = elicitation.Response{Action: elicitation.Accept, Remember: elicitation.RememberAlways}
 )
 
-// patience is how long a test waits for what must happen, before it fails.
-const patience = 20 * time.Second
-
 // A rig is a Session with one server, named "srv", and a record of its events.
 type rig struct {
 	*mcpruntime.Session
@@ -189,7 +186,7 @@ func arrival[T any](t *testing.T, ch <-chan T) (v T) {
 	t.Helper()
 	select {
 	case v = <-ch:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("it never happened")
 	}
 	return v

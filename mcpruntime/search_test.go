@@ -141,7 +141,7 @@ func TestFoundToolsAreAppended(t *testing.T) {
 	if found, err := r.Search(t.Context(), "mail", 1); err != nil || catalogNames(found) != "send_mail" {
 		t.Errorf("Search = %s, %v", catalogNames(found), err)
 	}
-	r.reload(func(s *mcpruntime.Server) { s.CallTimeout = patience })
+	r.reload(func(s *mcpruntime.Server) { s.CallTimeout = testTimeout })
 	if err := r.RefreshTools(t.Context(), "srv"); err != nil || r.catalog().Version() != version {
 		t.Errorf("the version moved (%v)", err)
 	}

@@ -23,7 +23,7 @@ const (
 )
 
 // attempt is one try to connect. It runs under the connection's life, so an
-// impatient caller cannot starve a slow start.
+// early deadline of one caller cannot end a slow start.
 type attempt struct {
 	reason startReason // guarded by reconnector.mu
 	cancel context.CancelCauseFunc

@@ -128,27 +128,27 @@ func (u *user) converse() {
 // nextCall makes its choices at once, so that they follow from the seed.
 func (u *user) nextCall(s *mcpruntime.Session) func() {
 	u.left--
-	o, patience := order{ID: fmt.Sprint(u.name, "-", u.left)}, hung
+	o, timeout := order{ID: fmt.Sprint(u.name, "-", u.left)}, hung
 	switch n := u.rand.IntN(1000); {
 	case n < 5:
 		o.Fault = die
 	case n < 7:
 		o.Fault = stall // until CallTimeout
 	case n < 15:
-		o.Fault, patience = stall, stallFor
+		o.Fault, timeout = stall, stallFor
 	case n < 20:
 		o.Fault = forget
 	case n < 25:
 		o.Fault = announce
 	case n < 70:
-		patience = time.Duration(u.rand.IntN(5000)) * time.Microsecond
+		timeout = time.Duration(u.rand.IntN(5000)) * time.Microsecond
 	}
 	arguments, _ := json.Marshal(o)
 	call := &mcpruntime.Call{ID: o.ID, Name: "mcp__" + u.anyServer() + "__act", Arguments: arguments}
 	bySubagent := u.rand.IntN(20) == 0
 
 	return func() {
-		ctx, cancel := context.WithTimeout(u.t.Context(), patience)
+		ctx, cancel := context.WithTimeout(u.t.Context(), timeout)
 		defer cancel()
 		caller := s
 		if bySubagent {
@@ -158,7 +158,7 @@ func (u *user) nextCall(s *mcpruntime.Session) func() {
 			}
 		}
 		res, err := caller.CallTool(ctx, call)
-		if err != nil && !errors.Is(err, mcpruntime.ErrClosed) && (patience == hung || !errors.Is(err, context.DeadlineExceeded)) {
+		if err != nil && !errors.Is(err, mcpruntime.ErrClosed) && (timeout == hung || !errors.Is(err, context.DeadlineExceeded)) {
 			u.t.Errorf("call %s stopped with %v", o.ID, err)
 		}
 		u.book.record(u.t, o.ID, res, err)
