@@ -70,7 +70,7 @@ func enforceTotals(spec *Spec, limit usage) {
 
 type usage struct{ bytes, threads int64 }
 
-// totalUsage adds up the program's processes, and its files in memory.
+// totalUsage adds up the program's processes, its files in memory and its System V segments.
 func totalUsage(scratch []string) (total usage, _ error) {
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
@@ -90,6 +90,26 @@ func totalUsage(scratch []string) (total usage, _ error) {
 		var stat unix.Statfs_t
 		if unix.Statfs(dir, &stat) == nil {
 			total.bytes += int64(stat.Blocks-stat.Bfree) * stat.Bsize
+		}
+	}
+	segments, err := segmentBytes()
+	total.bytes += segments
+	return total, err
+}
+
+// segmentBytes returns the memory of the sandbox's System V segments, which outlast
+// the processes that filled them.
+func segmentBytes() (total int64, _ error) {
+	const rssColumn = 14 // and then swap
+	table, err := os.ReadFile("/proc/sysvipc/shm")
+	if err != nil && !errors.Is(err, unix.ENOENT) { // A kernel may be built without them.
+		return 0, err
+	}
+	for line := range strings.Lines(string(table)) {
+		if columns := strings.Fields(line); len(columns) > rssColumn+1 {
+			rss, _ := strconv.ParseInt(columns[rssColumn], 10, 64)
+			swap, _ := strconv.ParseInt(columns[rssColumn+1], 10, 64)
+			total += rss + swap
 		}
 	}
 	return total, nil

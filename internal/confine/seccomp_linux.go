@@ -12,7 +12,7 @@ import (
 
 // serverFilter refuses the system calls that reach past namespaces, and those
 // that most attacks on the kernel begin with.
-func serverFilter(unixSockets bool) filter {
+func serverFilter(unixSockets, memoryCapped bool) filter {
 	f := newFilter()
 	// A filter cannot read the arguments of these. Programs fall back on older calls.
 	f.refuse(unix.ENOSYS, unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER)
@@ -20,6 +20,10 @@ func serverFilter(unixSockets bool) filter {
 		unix.SYS_SYSLOG, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_SETNS)
 	f.allowOnly(unix.SYS_CLONE, 0, unix.CLONE_NEWUSER, 0)
 	f.allowOnly(unix.SYS_UNSHARE, 0, unix.CLONE_NEWUSER, 0)
+	if memoryCapped {
+		// Such a file's memory cannot be measured. Programs fall back on /dev/shm, where it can.
+		f.refuse(unix.ENOSYS, unix.SYS_MEMFD_CREATE, unix.SYS_MEMFD_SECRET)
+	}
 
 	families := []uint32{unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}
 	if unixSockets {

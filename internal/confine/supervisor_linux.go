@@ -134,7 +134,7 @@ func startProgram(spec *Spec, landlock *ruleset) (int, error) {
 	if err := landlock.restrictThread(); err != nil {
 		return 0, err
 	}
-	if err := serverFilter(landlock.guardsUnixSockets()).install(); err != nil {
+	if err := serverFilter(landlock.guardsUnixSockets(), spec.MaxMemory > 0).install(); err != nil {
 		return 0, err
 	}
 	if spec.Path == "" {
