@@ -25,6 +25,8 @@ func TestRules(t *testing.T) {
 	const public = "203.0.113.7"
 	for _, c := range []struct{ allowed, denied, to, at, want string }{
 		{"", "", "a.test:443", public, `add "a.test:443" to sandbox.network.allowedDomains`},
+		{"", "", "localhost:80", "127.0.0.1", `add "localhost:80" and "127.0.0.1:80" to`},
+		{"localhost:80 127.0.0.1:80", "", "localhost:80", "127.0.0.1", ""},
 		{"a.test", "", "A.Test.:22", public, ""},
 		{"a.test", "", "b.a.test:443", public, "allowedDomains"},
 		{"a.test:443", "", "a.test:80", public, "allowedDomains"},

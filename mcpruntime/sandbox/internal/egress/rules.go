@@ -117,10 +117,12 @@ func (r *Rules) checkName(d destination) error {
 	switch {
 	case slices.ContainsFunc(r.denied, d.matches):
 		return &Refusal{d.String(), "to allow it, take it out of sandbox.network.deniedDomains"}
-	case !slices.ContainsFunc(r.allowed, d.matches):
-		return &Refusal{d.String(), fmt.Sprintf("to allow it, add %q to sandbox.network.allowedDomains", d)}
+	case slices.ContainsFunc(r.allowed, d.matches):
+		return nil
+	case d.host == "localhost": // The name alone would be refused again, for its address.
+		return &Refusal{d.String(), fmt.Sprintf("to allow it, add %q and %q to sandbox.network.allowedDomains", d, destination{"127.0.0.1", d.port})}
 	}
-	return nil
+	return &Refusal{d.String(), fmt.Sprintf("to allow it, add %q to sandbox.network.allowedDomains", d)}
 }
 
 // checkAddress decides on an address that an allowed name resolved to.
