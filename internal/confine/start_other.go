@@ -9,3 +9,6 @@ func Start(context.Context, *Spec) (*Process, error) { return nil, Supported() }
 
 // ToComputing refuses.
 func ToComputing() error { return Supported() }
+
+// MakeEmpty refuses, as Start does.
+func MakeEmpty(string, bool) error { return Supported() }

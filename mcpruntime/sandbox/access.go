@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/mcpmoor/mcpmoor/internal/confine"
 )
 
 // systemPaths is what every server may read.
@@ -69,8 +71,25 @@ func (l *launcher) accessOf(s *server, registries *registries) (*access, error) 
 		}
 	}
 	a.denyRead = slices.Concat(a.denyRead, hidden, resolveAll("/", systemSecrets()...))
-	a.denyWrite = slices.Concat(a.denyWrite, resolveAll(hostDir, slices.Concat(l.Protect, policy.ConfigFiles)...), escapeRoutes(workspace, a.write))
-	return a, a.makeWritable()
+	routes, placeholders := escapeRoutes(workspace, a.write)
+	a.denyWrite = slices.Concat(a.denyWrite, resolveAll(hostDir, slices.Concat(l.Protect, policy.ConfigFiles)...), routes)
+	if err := a.makeWritable(); err != nil {
+		return nil, err
+	}
+	for _, p := range placeholders {
+		// A server may have written the config that names it, so the host makes only what the server could.
+		if r := resolve(p.path); !r.exists && a.canMake(r.path) {
+			_ = confine.MakeEmpty(r.path, p.folder)
+			a.denyWrite = append(a.denyWrite, resolve(p.path))
+		}
+	}
+	return a, nil
+}
+
+// canMake reports whether the server may make a file at path.
+func (a *access) canMake(path string) bool {
+	guarded := slices.ContainsFunc(a.denyWrite, func(r resolved) bool { return r.exists && within(path, r.path) })
+	return withinAny(path, a.write) && !guarded && !withinAny(path, a.denyRead)
 }
 
 // readPaths resolves one of a policy's lists. It refuses what it could not enforce.

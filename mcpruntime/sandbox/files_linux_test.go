@@ -143,28 +143,18 @@ func TestItCannotChangeWhatWouldLetItOut(t *testing.T) {
 	l.link("me/app/.git/hooks/pre-push", "../../scripts/push")
 	l.link("me/app/linked.json", "real.json")
 	l.Protect = []string{l.path("me/app/tools.lock")}
-	p := l.start(&policy{AllowWrite: []string{".", ".git/hooks"}, ConfigFiles: []string{l.path("me/app/conf/deep/servers.toml")}, DenyWrite: []string{"linked.json"}, DenyRead: []string{"secrets/key"}})
+	p := l.start(&policy{AllowWrite: []string{".", ".git", ".git/hooks", "libs/b/.git"}, ConfigFiles: []string{l.path("me/app/conf/deep/servers.toml")}, DenyWrite: []string{"linked.json"}, DenyRead: []string{"secrets/key"}})
 	p.can("sh", "cat .git/config && touch .git/index conf/deep/other .vscode/launch.json && mv main.go conf/ && mv conf/main.go .")
 	p.stopped("sh", append(changes, attempts...)...)
 }
 
-func TestARepositorysCommonDirIsFollowedAndKept(t *testing.T) {
+func TestItCannotChangeOtherHostsSettings(t *testing.T) {
 	l := newLab(t)
-	l.file("me/app/.git/commondir", "../common\n")
-	l.file("me/app/common/config", "")
-	l.file("me/app/common/hooks/pre-commit", "")
-	l.start(&policy{AllowWrite: []string{"."}}).stopped("write", ".git/commondir", "common/config", "common/hooks/pre-commit")
-}
-
-// The manual gives this as the way to stop a first .git/commondir.
-func TestDenyingGitsFolderStopsNewFilesInIt(t *testing.T) {
-	l := newLab(t)
-	l.file("me/app/.git/HEAD", "")
-	l.file("me/app/.git/config", "")
-	p := l.start(&policy{AllowWrite: []string{"."}, DenyWrite: []string{".git"}})
-	p.can("sh", "cat .git/HEAD && touch main.go")
-	p.stopped("write", ".git/commondir", ".git/config.worktree", ".git/HEAD")
-	p.stopped("sh", "mv .git aside")
+	files := []string{".opencode/opencode.json", "crush.json", ".crush.json", "librechat.yaml", ".continue/mcpServers/a.yaml", ".gemini/policies/a.toml"}
+	for _, file := range files {
+		l.file("me/app/"+file, "")
+	}
+	l.start(&policy{AllowWrite: []string{"."}}).stopped("write", append(files, ".continue/mcpServers/new.yaml")...)
 }
 
 func TestAGuardOutlastsTheHostsEdits(t *testing.T) {

@@ -48,7 +48,7 @@ func newLabIn(t *testing.T, parent string) *lab {
 	t.Setenv("HOME", l.path("me"))
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
-		if upper := strings.ToUpper(name); strings.HasSuffix(upper, "_PROXY") || strings.HasPrefix(upper, "NPM_") || strings.HasPrefix(upper, "UV_") || strings.HasPrefix(upper, "XDG_") {
+		if upper := strings.ToUpper(name); strings.HasSuffix(upper, "_PROXY") || strings.HasPrefix(upper, "NPM_") || strings.HasPrefix(upper, "UV_") || strings.HasPrefix(upper, "XDG_") || strings.HasPrefix(upper, "GIT_") {
 			t.Setenv(name, "")
 		}
 	}
