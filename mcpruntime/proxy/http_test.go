@@ -132,6 +132,18 @@ func TestAClientThatVanishesLeavesNoProcess(t *testing.T) {
 	})
 }
 
+func TestAClientThatFallsBackToInitializeHasEachServerOnce(t *testing.T) {
+	t.Parallel()
+	server, _ := child(t, "s", "plain")
+	f := newFront(t, trusting(server), nil)
+	c := f.stdio(modern, `{}`)
+	contains(t, c.do("server/discover", `{}`), "supportedVersions")
+	c.send([]byte(`{"jsonrpc":"2.0","id":"old","method":"initialize"}`))
+	c.send([]byte(`{"jsonrpc":"2.0","id":"call","method":"tools/call","params":{"name":"s__act"}}`))
+	eventually(t, "the call's result", func() bool { return len(c.got("")) == 2 })
+	equal(t, "servers", f.manager.Stats().Connections, 1)
+}
+
 func TestSessionsAreCapped(t *testing.T) {
 	t.Parallel()
 	f := newFront(t, trusting(), &proxy.Options{Verify: tokenIsUser, MaxSessions: 2, MaxSessionsPerCaller: 1})

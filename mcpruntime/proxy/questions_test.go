@@ -261,3 +261,29 @@ func TestAServerThatAsksForRootsAsItStartsGetsThem(t *testing.T) {
 		equal(t, "questions", len(c.got("roots/list")), 1)
 	})
 }
+
+func TestWhatASharedServerSaysReachesOnlyItsCaller(t *testing.T) {
+	t.Parallel()
+	for _, era := range []string{legacy, modern} {
+		s := &testserver.Server{Version: era, Capabilities: offersAll, Act: func(r *testserver.Request) (string, error) {
+			r.Notify("notifications/message", `{"level":"error","data":`+string(r.Arguments)+`}`)
+			r.Progress(1, 0, string(r.Arguments))
+			return testserver.Text("done"), nil
+		}}
+		server := web(t, "s", s)
+		server.Sharing, server.ProtocolVersion = mcpruntime.Global, era
+		f := newFront(t, trusting(server), &proxy.Options{Verify: tokenIsUser})
+		clients := map[string]*client{"ann": f.http(legacy, `{}`, "ann"), "bob": f.http(legacy, `{}`, "bob")}
+		equal(t, "connections", f.manager.Stats().Connections, 1)
+		for range 2 {
+			for name, c := range clients {
+				contains(t, c.do("tools/call", `{"name":"s__act","arguments":{"by":"`+name+`"},"_meta":{"progressToken":1}}`), "done")
+			}
+		}
+		for name, other := range map[string]string{"ann": "bob", "bob": "ann"} {
+			heard := fmt.Sprint(clients[name].got("notifications/message"), clients[name].got("notifications/progress"))
+			contains(t, heard, name)
+			lacks(t, heard, other)
+		}
+	}
+}

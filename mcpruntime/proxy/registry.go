@@ -134,9 +134,9 @@ func (g *registry) remove(c *conversation) {
 	g.removeIf(func(e *registered) bool { return e.conversation == c })
 }
 
-// removeCaller closes a caller's conversations, and returns them.
-func (g *registry) removeCaller(of caller) []*conversation {
-	return g.removeIf(func(e *registered) bool { return e.client.caller == of })
+// removeClients closes the conversations of some clients, and returns them.
+func (g *registry) removeClients(match func(*downstream) bool) []*conversation {
+	return g.removeIf(func(e *registered) bool { return match(e.client) })
 }
 
 func (g *registry) close() {

@@ -52,10 +52,15 @@ func (s *stdioConn) serve(ctx context.Context, in io.Reader) error {
 	err := context.Cause(ctx)
 	s.stop(errCancelled)
 	own.refuseMore()
-	for _, c := range s.dispatcher.conversations.removeCaller(s.caller) {
+	s.closeConversations(func(*downstream) bool { return true })
+	return err
+}
+
+// closeConversations closes some of the client's, and waits for their servers to end.
+func (s *stdioConn) closeConversations(match func(*downstream) bool) {
+	for _, c := range s.dispatcher.conversations.removeClients(func(d *downstream) bool { return d.caller == s.caller && match(d) }) {
 		wait.Within(c.closed, closeTimeout)
 	}
-	return err
 }
 
 func (s *stdioConn) write(message []byte) error {
@@ -110,7 +115,7 @@ func (s *stdioConn) receive(ctx context.Context, line []byte) {
 	respond := func() {
 		responses := serve()
 		if ctx.Err() != nil { // It may have opened a conversation just as the client left.
-			s.dispatcher.conversations.removeCaller(s.caller)
+			s.closeConversations(func(*downstream) bool { return true })
 		}
 		out.close()
 		if len(responses) > 0 {
@@ -118,8 +123,10 @@ func (s *stdioConn) receive(ctx context.Context, line []byte) {
 		}
 	}
 	switch messages[0].method {
-	case methodInitialize: // What follows it needs its Session.
-		respond()
+	case methodInitialize:
+		// A client that has given up on server/discover must not have each server twice.
+		s.closeConversations(func(d *downstream) bool { return !d.legacy() })
+		respond() // What follows it needs its Session.
 	case methodListen:
 		s.dispatcher.spawn(respond)
 	default:
