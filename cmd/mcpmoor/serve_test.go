@@ -156,6 +156,16 @@ func TestServeBridgesStdioAndHTTPWithNoConfig(t *testing.T) {
 	lacks(t, refusal, "config")
 }
 
+func TestServeFindsAPlainNameOnceTheUserHasLoggedIn(t *testing.T) {
+	l := newLab(t, object{"web": object{"url": protectedServer(t), "required": true, "oauth": object{"client_id": "mine"}}})
+	s := serveOnStdio(l, nil, "--yes", "--plain-names")
+	contains(t, s.InitializeResult().Instructions, "mcpmoor login web")
+	contains(t, s.call("act", nil), "mcpmoor login web")
+	l.env = []string{"BROWSER=" + self()}
+	l.run(0, "login", "web")
+	equal(t, s.call("act", nil), "done")
+}
+
 func TestServeFitsSchemasToAProvider(t *testing.T) {
 	l := newLab(t, object{"s": library()})
 	for provider, strict := range map[string]bool{"anthropic": true, "gemini": false} {

@@ -93,8 +93,11 @@ func (t *tools) find(ctx context.Context, name string) (found *tool) {
 	}
 	if u.opts.PlainNames {
 		u.waitUntil(ctx, settled) // Each server has its own start-up timeout.
-		if found != nil && len(starting) > 0 {
-			// One that would win a clash gets a moment.
+		switch {
+		case found == nil: // A server that had failed, or needed a login, gets another try.
+			_, _ = u.session.Catalog(ctx)
+			settled()
+		case len(starting) > 0: // One that would win a clash gets a moment.
 			u.waitWhileYoung(ctx, maxHandshakeWait, func() bool { return settled() && (len(starting) == 0 || starting[0] > found.Server) })
 		}
 		return found
@@ -188,11 +191,11 @@ func (t *tools) resume(ctx context.Context, r *request) (json.RawMessage, error)
 	})
 }
 
-// unknown also names the servers whose tools are missing for want of a login.
+// unknown also says why any server that could have the tool has none.
 func (t *tools) unknown(ctx context.Context, name string, asResult bool) (json.RawMessage, error) {
 	err := invalidParams("there is no tool named %q", termtext.Clip(name, 256))
 	for _, s := range t.upstream.session.Status() {
-		if needsLogin(s) {
+		if needsLogin(s) || t.upstream.opts.PlainNames && s.State == mcpruntime.StateFailed && s.Err != nil {
 			err.wire.Message += "; " + t.upstream.explain(ctx, s.Name, "", s.Err)
 		}
 	}

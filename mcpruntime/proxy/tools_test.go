@@ -155,11 +155,12 @@ func TestPlainNames(t *testing.T) {
 	named := func(name string) mcpruntime.Server {
 		return web(t, name, &testserver.Server{Instructions: "Ask " + name, Act: testserver.Reply(testserver.Text("from " + name)), Tools: tools(testserver.Tool("act"), testserver.Tool("only."+name))})
 	}
-	c := newFront(t, trusting(named("b"), named("a")), &proxy.Options{PlainNames: true, Logger: log.logger()}).stdio(modern, `{}`)
+	gone := mcpruntime.Server{Name: "gone", Stdio: &mcpruntime.Stdio{Command: "no-such-program"}}
+	c := newFront(t, trusting(named("b"), named("a"), gone), &proxy.Options{PlainNames: true, Logger: log.logger()}).stdio(modern, `{}`)
 	equal(t, "tools", c.listed("tools/list", "tools", "name"), "act only.a only.b")
 	contains(t, c.call("act", `{}`), "from a")
 	contains(t, c.call("only.b", `{}`), "from b")
-	contains(t, c.call("b__act", `{}`), "there is no tool")
+	contains(t, c.call("b__act", `{}`), "there is no tool", "no-such-program")
 	contains(t, c.do("server/discover", `{}`), "Ask a", "Ask b")
 	contains(t, log.String(), "of b is left out, since a has one too")
 }
