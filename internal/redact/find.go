@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -11,6 +12,9 @@ import (
 // minUnnamed is the length below which a value under an innocent name, such as
 // "true" or "8080", is taken for a setting.
 const minUnnamed = 8
+
+// longSegment, with a digit in it, is the part of a path in which some hosted servers put a key.
+var longSegment = regexp.MustCompile(`^[\w=-]{20,}$`)
 
 // LooksSecret reports whether the name of a variable, flag or header suggests
 // that its value is a secret.
@@ -73,8 +77,16 @@ func (f *found) url(raw string) {
 	if err != nil || u.Host == "" {
 		return
 	}
-	password, _ := u.User.Password()
-	f.value("password", password)
+	if password, ok := u.User.Password(); ok {
+		f.value("password", password)
+	} else {
+		f.value("", u.User.Username()) // A token may stand there alone.
+	}
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		if longSegment.MatchString(segment) && strings.ContainsAny(segment, "0123456789") {
+			f.value("", segment)
+		}
+	}
 	for name, values := range u.Query() {
 		for _, v := range values {
 			f.value(name, v)

@@ -68,9 +68,10 @@ func (s *Set) Add(value string) {
 }
 
 // Text masks the Set's secrets.
-func (s *Set) Text(text string) string {
+func (s *Set) Text(text string) string { return Text(text, s.all()...) }
+
+func (s *Set) all() []string {
 	s.mu.Lock()
-	secrets := slices.Concat(s.fixed, s.rotating)
-	s.mu.Unlock()
-	return Text(text, secrets...)
+	defer s.mu.Unlock()
+	return slices.Concat(s.fixed, s.rotating)
 }

@@ -37,8 +37,9 @@ func TestWhatIsTakenForASecret(t *testing.T) {
 	got := slices.Concat(
 		InCommand([]string{"--port", "8080", "--token", "abcd", "--api-key=efgh", "Authorization: Bearer ijkl"}, map[string]string{"DEBUG": "true"}),
 		InRequest("https://me:mnop@example.com/?key=qrst&v=2", http.Header{"X-Auth": {"Token uvwx"}}),
+		InRequest("https://lone-token@example.com/model-context-protocol/v1/Zk8aP2xQ7vLm9RtY4bNc/mcp", nil),
 	)
-	if want := []string{"abcd", "efgh", "ijkl", "mnop", "qrst", "uvwx"}; !slices.Equal(got, want) {
+	if want := []string{"abcd", "efgh", "ijkl", "mnop", "qrst", "uvwx", "lone-token", "Zk8aP2xQ7vLm9RtY4bNc"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
