@@ -177,7 +177,7 @@ func (h *host) answer(ctx context.Context, req *request) (any, error) {
 	case "status":
 		states := statesJSON{Servers: []stateJSON{}}
 		for _, status := range h.Status() {
-			states.Servers = append(states.Servers, stateOf(status))
+			states.Servers = append(states.Servers, h.stateOf(status))
 		}
 		return states, nil
 	case "resume":

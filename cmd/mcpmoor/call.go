@@ -7,50 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
-
-// resultJSON is the answer to a call in the batch protocol.
-type resultJSON struct {
-	Text      string         `json:"text"`
-	Content   []mcp.Content  `json:"content"`
-	Questions []questionJSON `json:"questions"`
-	Error     *callErrorJSON `json:"error,omitempty"`
-	Paused    *pausedJSON    `json:"paused,omitempty"`
-}
-
-type questionJSON struct {
-	Kind    elicitation.Kind `json:"kind"`
-	Message string           `json:"message"`
-}
-
-func questionOf(req *elicitation.Request) questionJSON { return questionJSON{req.Kind, req.Message} }
-
-type errorJSON struct {
-	Kind    string `json:"kind"`
-	Message string `json:"message"`
-}
-
-// callErrorJSON adds the code and data of a server's JSON-RPC error.
-type callErrorJSON struct {
-	errorJSON
-	Code *int64          `json:"code,omitempty"`
-	Data json.RawMessage `json:"data,omitempty"`
-}
-
-func newCallErrorJSON(err error) *callErrorJSON {
-	e := &callErrorJSON{errorJSON: errorJSON{mcpruntime.ErrorKind(err), err.Error()}}
-	if rpc, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		e.Code, e.Data = &rpc.Code, rpc.Data
-	}
-	return e
-}
 
 // callTool runs one call, whose questions go to answerer.
 func (h *host) callTool(ctx context.Context, call *mcpruntime.Call, answerer elicitation.Reviewer) (*mcpruntime.Result, resultJSON, error) {
@@ -63,32 +23,20 @@ func (h *host) callTool(ctx context.Context, call *mcpruntime.Call, answerer eli
 	return result, resultOf(result, asked), nil
 }
 
-func resultOf(result *mcpruntime.Result, asked []questionJSON) resultJSON {
-	answer := resultJSON{Text: result.Text(), Content: orEmpty(result.Content), Questions: orEmpty(asked), Paused: pausedOf(result.Paused)}
-	if result.Err != nil {
-		answer.Error = newCallErrorJSON(result.Err)
-	}
-	return answer
-}
-
 func (a *app) call(ctx context.Context, operands []string) error {
 	arguments, err := a.arguments(ctx, operands[1:])
 	if err != nil {
 		return err
 	}
-	call := &mcpruntime.Call{Arguments: bytes.TrimPrefix(arguments, []byte(byteOrderMark))}
-	var h *host
-	if a.server != "" {
-		call.Server, call.Tool = a.server, operands[0]
-		h, err = a.openOne(ctx, a.server)
-	} else {
-		call.Name = operands[0]
-		h, err = a.openAll(ctx)
-	}
+	h, err := a.openNamed(ctx, a.server)
 	if err != nil {
 		return err
 	}
 	defer h.close()
+	call := &mcpruntime.Call{Name: operands[0], Arguments: bytes.TrimPrefix(arguments, []byte(byteOrderMark))}
+	if a.server != "" {
+		call.Name, call.Server, call.Tool = "", a.server, operands[0]
+	}
 	if err := a.completeCall(ctx, h, call, operands[0], operands[1:]); err != nil {
 		return err
 	}
@@ -96,7 +44,7 @@ func (a *app) call(ctx context.Context, operands []string) error {
 		return a.printDryRun(ctx, h, call)
 	}
 
-	if a.stderrTTY {
+	if a.stderrTTY && !a.showWire && !a.showStderr { // Their lines would run into the bar.
 		h.progress.start()
 	}
 	result, answer, err := h.callTool(ctx, call, a.person())
@@ -117,21 +65,54 @@ func (a *app) call(ctx context.Context, operands []string) error {
 		a.printResult(result)
 		return fmt.Errorf("%s: %w", operands[0], mcpruntime.ErrTool)
 	}
-	a.notef("%s", explain(result.Err))
+	a.notef("%s", a.explain(result.Err))
 	if errors.Is(result.Err, mcpruntime.ErrNotFound) {
-		a.notef("%s", h.nameHint(ctx, operands[0]))
+		if catalog, err := h.Catalog(ctx); err == nil {
+			a.notef("%s", a.nameHint(catalog, operands[0]))
+		}
 	}
 	return errReported
 }
 
-// nameHint helps with a name that was not found, such as a catalog name given with --server.
-func (h *host) nameHint(ctx context.Context, name string) string {
-	if catalog, err := h.Catalog(ctx); err == nil {
-		if tool, ok := catalog.Lookup(name); ok {
-			return fmt.Sprintf("with --server, the name is %s", tool.Tool)
-		}
+// completeCall does what needs the catalog: it types pairs by the tool's schema,
+// and lets a direct server be called by its own names.
+func (a *app) completeCall(ctx context.Context, h *host, call *mcpruntime.Call, name string, operands []string) error {
+	if !arePairs(operands) && a.direct == nil {
+		return nil
 	}
-	return `"mcpmoor tools" lists the names, and the servers that failed`
+	tool, err := h.liveTool(ctx, a.server, name)
+	if err != nil {
+		return err
+	}
+	if a.direct != nil && a.server == "" && tool.Name != name {
+		call.Name, call.Server, call.Tool = "", directName, name
+	}
+	if !arePairs(operands) {
+		return nil
+	}
+	if call.Name == "" {
+		tool.InputSchema = definitionOf(tool).InputSchema
+	}
+	call.Arguments, err = typedArguments(tool.InputSchema, operands)
+	return err
+}
+
+// liveTool finds a tool as its server lists it now: a cached list may have an old
+// schema for it, or none. It is zero if there is none, which the call will report.
+func (h *host) liveTool(ctx context.Context, server, name string) (mcpruntime.Tool, error) {
+	catalog, err := h.Catalog(ctx)
+	if err != nil {
+		return mcpruntime.Tool{}, err
+	}
+	tool, found := findTool(catalog, server, name)
+	h.connect(ctx, func(s mcpruntime.Server) bool {
+		return s.Name == tool.Server || !found && (!s.Lazy || s.Name == server)
+	})
+	if catalog, err = h.Catalog(ctx); err != nil {
+		return mcpruntime.Tool{}, err
+	}
+	tool, _ = findTool(catalog, server, name)
+	return tool, nil
 }
 
 // arguments returns the JSON operand, if there is one. The Session judges it.
@@ -140,10 +121,9 @@ func (a *app) arguments(ctx context.Context, operands []string) (json.RawMessage
 	case len(operands) == 0:
 		return nil, nil
 	case arePairs(operands): // They are read once the schema is known.
-		if slices.ContainsFunc(operands, func(pair string) bool { return !arePairs([]string{pair}) }) {
-			return nil, usagef("too many arguments for call: it takes one JSON object, or KEY=VALUE pairs")
-		}
 		return nil, nil
+	case len(operands) > 1:
+		return nil, usagef("too many arguments for call: it takes one JSON object, or KEY=VALUE pairs")
 	case operands[0] != "-":
 		return json.RawMessage(operands[0]), nil
 	}
@@ -152,43 +132,4 @@ func (a *app) arguments(ctx context.Context, operands []string) (json.RawMessage
 		return nil, errInputTooLong
 	}
 	return data, err
-}
-
-// printResult writes the whole result, since a person has no way to page through
-// the rest. With --provider it writes what that model would get.
-func (a *app) printResult(result *mcpruntime.Result) {
-	if a.dialect != nil {
-		a.printContent(result.Content)
-		return
-	}
-	a.printContent(result.Full)
-}
-
-// printContent writes text as it is, and a line about each other block.
-func (a *app) printContent(blocks []mcp.Content) {
-	for _, block := range blocks {
-		switch b := block.(type) {
-		case *mcp.TextContent:
-			a.printText(b.Text)
-		case *mcp.ImageContent:
-			a.printf("[image: %s, %d bytes]", b.MIMEType, len(b.Data))
-		case *mcp.AudioContent:
-			a.printf("[audio: %s, %d bytes]", b.MIMEType, len(b.Data))
-		case *mcp.ResourceLink:
-			a.printf("[link: %s]", b.URI)
-		case *mcp.EmbeddedResource:
-			if b.Resource != nil {
-				a.printResource(b.Resource)
-			}
-		default:
-			a.printf("[other content; --json shows it]")
-		}
-	}
-}
-
-func (a *app) printResource(r *mcp.ResourceContents) {
-	if len(r.Blob) > 0 {
-		a.printf("[resource %s: %s, %d bytes]", r.URI, r.MIMEType, len(r.Blob))
-	}
-	a.printText(r.Text)
 }

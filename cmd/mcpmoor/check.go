@@ -5,50 +5,35 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v5"
-
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/resources"
 )
 
-// bytesPerToken is a rule of thumb: each model counts in its own way.
-const bytesPerToken = 4
+const (
+	// bytesPerToken is a rule of thumb: each model counts in its own way.
+	bytesPerToken = 4
+	// maxChatTools is the most that OpenAI's Chat Completions takes in one request.
+	maxChatTools = 128
+)
+
+// portableName matches the tool names that every provider takes.
+var portableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,63}$`)
 
 type checkFlags struct {
 	strict    bool
 	maxTokens int
 }
 
-func (f *flags) forCheck(set *flag.FlagSet) {
+func (f *checkFlags) forCheck(set *flag.FlagSet) {
 	set.BoolVar(&f.strict, "strict", false, "Fail on warnings too")
 	set.IntVar(&f.maxTokens, "max-tokens", 0, "Fail if the tools and instructions take more than about `N` tokens")
-}
-
-type checkJSON struct {
-	Errors   []string   `json:"errors"`
-	Warnings []string   `json:"warnings"`
-	Sizes    []sizeJSON `json:"sizes"`
-	Tokens   int        `json:"tokens"`
-}
-
-type sizeJSON struct {
-	Name   string `json:"name"`
-	Bytes  int    `json:"bytes"`
-	Tokens int    `json:"tokens"`
-}
-
-func (r *checkJSON) addSize(name string, size int) {
-	tokens := (size + bytesPerToken - 1) / bytesPerToken
-	r.Sizes, r.Tokens = append(r.Sizes, sizeJSON{name, size, tokens}), r.Tokens+tokens
 }
 
 // checkServer lists what a server offers, and calls none of its tools.
@@ -56,18 +41,19 @@ func (a *app) checkServer(ctx context.Context, operands []string) error {
 	if a.maxTokens < 0 {
 		return usagef("--max-tokens cannot be negative")
 	}
-	name, slips := operands[0], &slipFinder{pending: map[string]string{}}
-	a.observe = slips.observe
+	name, protocol := operands[0], newProtocolChecker()
+	a.observe, a.uncached = protocol.observe, true // What is remembered of a server would spare it part of the handshake.
+	a.dialect = nil                                // One that could not take a tool would leave it out.
 	h, err := a.openOne(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer h.close()
-	report := &checkJSON{Errors: []string{}, Warnings: []string{}, Sizes: []sizeJSON{}}
-	if err := report.examine(ctx, h, name); err != nil {
-		report.Errors = append(report.Errors, explain(err))
+	report := &checkJSON{Errors: []string{}, Warnings: []string{}, Notes: []string{}, Sizes: []sizeJSON{}}
+	if err := report.examine(ctx, h, name, a.provider); err != nil {
+		report.Errors = append(report.Errors, a.explain(err))
 	}
-	report.Errors = append(report.Errors, slices.Sorted(slices.Values(slips.found()))...)
+	report.Errors = append(report.Errors, protocol.violations()...)
 	if a.maxTokens > 0 && report.Tokens > a.maxTokens {
 		report.Errors = append(report.Errors, fmt.Sprintf("about %d tokens is more than --max-tokens %d", report.Tokens, a.maxTokens))
 	}
@@ -84,7 +70,47 @@ func (a *app) checkServer(ctx context.Context, operands []string) error {
 	return outcome
 }
 
-func (r *checkJSON) examine(ctx context.Context, h *host, server string) error {
+// printCheck puts the gravest last, where a terminal or a log shows it.
+func (a *app) printCheck(report *checkJSON) {
+	var rows [][]string
+	for _, size := range report.Sizes {
+		rows = append(rows, []string{size.Name, fmt.Sprint(size.Bytes), fmt.Sprint(size.Tokens)})
+	}
+	if len(rows) > 0 {
+		a.printTable("tools", []string{"TOOL", "BYTES", "TOKENS"}, rows)
+		fmt.Fprintln(a.stdout)
+	}
+	printAll := func(label string, findings []string) {
+		for _, text := range findings {
+			fmt.Fprintln(a.stdout, label, hanging(text))
+		}
+	}
+	printAll("note:", report.Notes)
+	printAll("warning:", report.Warnings)
+	printAll("error:", report.Errors)
+	a.printf("Errors: %d. Warnings: %d. About %d tokens of the model's context.", len(report.Errors), len(report.Warnings), report.Tokens)
+}
+
+type checkJSON struct {
+	Errors   []string   `json:"errors"`
+	Warnings []string   `json:"warnings"`
+	Notes    []string   `json:"notes"`
+	Sizes    []sizeJSON `json:"sizes"`
+	Tokens   int        `json:"tokens"`
+}
+
+type sizeJSON struct {
+	Name   string `json:"name"`
+	Bytes  int    `json:"bytes"`
+	Tokens int    `json:"tokens"`
+}
+
+func (r *checkJSON) addSize(name string, size int) {
+	tokens := (size + bytesPerToken - 1) / bytesPerToken
+	r.Sizes, r.Tokens = append(r.Sizes, sizeJSON{name, size, tokens}), r.Tokens+tokens
+}
+
+func (r *checkJSON) examine(ctx context.Context, h *host, server, provider string) error {
 	if err := h.WaitForServer(ctx, server); err != nil {
 		return err
 	}
@@ -92,144 +118,92 @@ func (r *checkJSON) examine(ctx context.Context, h *host, server string) error {
 	if err != nil {
 		return err
 	}
-	for _, problem := range catalog.Problems() {
-		r.Errors = append(r.Errors, explain(problem.Err))
+	tools := slices.DeleteFunc(catalog.All(), func(t mcpruntime.Tool) bool { return t.Server != server })
+	for _, tool := range tools {
+		r.examineTool(tool)
+		r.examineRewrites(tool, provider)
 	}
-	for _, tool := range catalog.All() {
-		if tool.Server == server {
-			r.examineTool(catalog, tool)
-		}
+	if len(tools) > maxChatTools {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("it has %d tools, and OpenAI's Chat Completions takes %d", len(tools), maxChatTools))
 	}
 	if instructions := h.Status()[0].Instructions; instructions != "" {
 		r.addSize("(instructions)", len(instructions))
 	}
-	client, opts := resources.NewClient(h.Session, nil), &resources.ListOptions{Server: server}
-	note := func(method string, err error) {
-		if err != nil {
-			r.Errors = append(r.Errors, method+": "+explain(err))
-		}
-	}
+
 	_, err = h.Request(ctx, &mcpruntime.Request{Server: server, Method: "ping"})
-	note("ping", err)
-	_, err = client.Prompts(ctx, opts)
-	note("prompts/list", err)
-	_, err = client.Resources(ctx, opts)
-	note("resources/list", err)
-	_, err = client.Templates(ctx, opts)
-	note("resources/templates/list", err)
+	problems := catalog.Problems()
+	if err != nil {
+		problems = append(problems, mcpruntime.Problem{Err: fmt.Errorf("ping: %w", err)})
+	}
+	problems = slices.Concat(problems,
+		listingProblems(ctx, server, "prompts/list", h.resources.Prompts),
+		listingProblems(ctx, server, "resources/list", h.resources.Resources),
+		listingProblems(ctx, server, "resources/templates/list", h.resources.Templates))
+	for _, problem := range problems {
+		r.Errors = append(r.Errors, h.explain(problem.Err))
+	}
 	return nil
 }
 
-var portableName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+func listingProblems[T any](ctx context.Context, server, method string,
+	list func(context.Context, *resources.ListOptions) (*resources.Listing[T], error),
+) []mcpruntime.Problem {
+	listing, err := list(ctx, &resources.ListOptions{Server: server})
+	if err != nil {
+		return []mcpruntime.Problem{{Err: fmt.Errorf("%s: %w", method, err)}}
+	}
+	return listing.Problems
+}
 
-func (r *checkJSON) examineTool(catalog *mcpruntime.Catalog, tool mcpruntime.Tool) {
-	add := func(list *[]string, text string) { *list = append(*list, fmt.Sprintf("tool %q: %s", tool.Tool, text)) }
+func addFinding(list *[]string, tool mcpruntime.Tool, text string) {
+	*list = append(*list, fmt.Sprintf("tool %q: %s", tool.Tool, text))
+}
+
+func (r *checkJSON) examineTool(tool mcpruntime.Tool) {
 	var compact bytes.Buffer
 	_ = json.Compact(&compact, tool.InputSchema) // the catalog holds only JSON
 	r.addSize(tool.Tool, len(tool.Name)+len(tool.Description)+compact.Len())
 
 	d := definitionOf(tool)
-	for _, refusal := range refusals(d.InputSchema) {
-		add(&r.Errors, refusal)
+	if input := decoded[schema](d.InputSchema); input != nil { // The protocol's checker names one that is no object.
+		for _, refusal := range refusals(d.InputSchema) {
+			addFinding(&r.Errors, tool, refusal)
+		}
+		if input["properties"] == nil { // MCP itself suggests this form, so it is no error.
+			addFinding(&r.Warnings, tool, `OpenAI refuses an input schema without "properties"; give it an empty one`)
+		}
 	}
 	if err := compileSchema(d.OutputSchema); err != nil {
-		add(&r.Errors, "its output schema is not valid: "+err.Error())
+		addFinding(&r.Errors, tool, "its output schema is not valid: "+err.Error())
 	}
 	if !portableName.MatchString(tool.Tool) {
-		add(&r.Warnings, "hosts must rename it: OpenAI takes up to 64 letters, digits, _ and -")
+		addFinding(&r.Warnings, tool, `hosts must rename it: every provider takes up to 64 letters, digits, "_" and "-", with a letter or "_" first`)
 	}
 	if d.Description == "" {
-		add(&r.Warnings, "it has no description")
+		addFinding(&r.Warnings, tool, "it has no description")
 	}
-	losers := map[string][]string{}
-	for _, rewrite := range rewrites(catalog, tool) {
+}
+
+// examineRewrites reports what each provider's rewrite loses. Hardly a schema
+// suits them all, so a loss is a warning only for a provider that was named.
+func (r *checkJSON) examineRewrites(tool mcpruntime.Tool, provider string) {
+	providersOf := map[string][]string{}
+	for _, rewrite := range rewrites(tool) {
+		if provider != "" && rewrite.Provider != provider {
+			continue
+		}
 		if rewrite.Error != "" {
-			add(&r.Errors, rewrite.Provider+" cannot take it, even rewritten: "+rewrite.Error)
+			addFinding(&r.Errors, tool, rewrite.Provider+" cannot take it, even rewritten: "+rewrite.Error)
 		}
-		for _, note := range rewrite.Notes {
-			losers[note] = append(losers[note], rewrite.Provider)
-		}
-	}
-	for _, note := range slices.Sorted(maps.Keys(losers)) {
-		add(&r.Warnings, fmt.Sprintf("%s (%s)", note, strings.Join(losers[note], ", ")))
-	}
-}
-
-// refusals says why providers refuse an input schema from a host that does not rewrite it.
-func refusals(inputSchema json.RawMessage) (reasons []string) {
-	root := parseSchema(inputSchema)
-	if string(root.Type) != `"object"` {
-		reasons = append(reasons, `MCP and the providers need "type": "object" at the top of its input schema`)
-	}
-	if len(root.AnyOf)+len(root.OneOf)+len(root.AllOf) > 0 {
-		reasons = append(reasons, "Anthropic and OpenAI refuse anyOf, oneOf and allOf at the top of its input schema")
-	}
-	for _, path := range root.bareArrays("") {
-		reasons = append(reasons, fmt.Sprintf(`OpenAI and Gemini refuse the array %s, which has no "items"`, strings.TrimPrefix(path, ".")))
-	}
-	if err := compileSchema(inputSchema); err != nil {
-		reasons = append(reasons, "its input schema is not valid: "+err.Error())
-	}
-	return reasons
-}
-
-// bareArrays returns the paths of the arrays that do not say what they hold.
-func (s schema) bareArrays(path string) (paths []string) {
-	if s.Items != nil {
-		paths = s.Items.bareArrays(path + "[]")
-	} else if slices.Contains(s.ownTypes(), "array") {
-		paths = []string{path}
-	}
-	for _, branch := range slices.Concat(s.AnyOf, s.OneOf, s.AllOf) {
-		paths = append(paths, branch.bareArrays(path)...)
-	}
-	for _, named := range []map[string]schema{s.Properties, s.Defs, s.Definitions} {
-		for _, name := range slices.Sorted(maps.Keys(named)) {
-			paths = append(paths, named[name].bareArrays(path+"."+name)...)
+		for _, loss := range rewrite.Notes {
+			providersOf[loss] = append(providersOf[loss], rewrite.Provider)
 		}
 	}
-	return paths
-}
-
-// compileSchema judges a schema, if there is one, by its draft. It loads nothing.
-func compileSchema(raw json.RawMessage) error {
-	if raw == nil {
-		return nil
+	list := &r.Notes
+	if provider != "" {
+		list = &r.Warnings
 	}
-	const name = "mcp://tool/schema"
-	compiler := jsonschema.NewCompiler()
-	compiler.LoadURL = func(url string) (io.ReadCloser, error) {
-		return nil, fmt.Errorf("it refers to %s, which hosts do not load", url)
+	for _, loss := range slices.Sorted(maps.Keys(providersOf)) {
+		addFinding(list, tool, fmt.Sprintf("%s (%s)", loss, strings.Join(providersOf[loss], ", ")))
 	}
-	err := compiler.AddResource(name, bytes.NewReader(raw))
-	if err == nil {
-		_, err = compiler.Compile(name)
-	}
-	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
-		for len(invalid.Causes) > 0 {
-			invalid = invalid.Causes[0]
-		}
-		if strings.HasSuffix(invalid.Message, "is not valid 'regex'") { // Go's patterns are not JavaScript's.
-			return nil
-		}
-		return fmt.Errorf("at %s: %s", invalid.InstanceLocation, invalid.Message)
-	}
-	return err
-}
-
-func (a *app) printCheck(report *checkJSON) {
-	for _, text := range report.Errors {
-		fmt.Fprintln(a.stdout, "error:", hanging(text))
-	}
-	for _, text := range report.Warnings {
-		fmt.Fprintln(a.stdout, "warning:", hanging(text))
-	}
-	var rows [][]string
-	for _, size := range report.Sizes {
-		rows = append(rows, []string{size.Name, fmt.Sprint(size.Bytes), fmt.Sprint(size.Tokens)})
-	}
-	if len(rows) > 0 {
-		a.printTable("tools", []string{"TOOL", "BYTES", "TOKENS"}, rows)
-	}
-	a.printf("Errors: %d. Warnings: %d. About %d tokens of the model's context.", len(report.Errors), len(report.Warnings), report.Tokens)
 }

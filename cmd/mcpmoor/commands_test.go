@@ -20,6 +20,15 @@ func TestBadUsage(t *testing.T) {
 		"tools --yes=maybe":              "true or false",
 		"login s --timeout 30":           "such as 30s",
 		"add s https://x.example/?hush":  "after --url",
+		"ping s -- cmd":                  "leave out SERVER",
+		"prompt --url http://x":          "prompt needs NAME",
+		"tools -- A=hush cmd":            "--env NAME=VALUE",
+		"tools --env A=hush":             "go with -- COMMAND",
+		"tools --timeout -1s":            "cannot be negative",
+		"tools --code-timeout 1s":        "needs --code-mode",
+		"login --url http://x --cwd d":   "--cwd is a flag of status",
+		"logout s --timeout 1s":          "--timeout is a flag of status",
+		"call t a=1 hush":                "one JSON object, or KEY=VALUE pairs",
 		"tools extra":                    "too many arguments",
 		"tools --config":                 "--config needs a value",
 		"tools --home=":                  "--home needs a value",
@@ -56,6 +65,10 @@ func TestHelp(t *testing.T) {
 	contains(t, out, "Usage: mcpmoor login SERVER", "--no-browser")
 	again, _ := l.run(0, "help", "login")
 	equal(t, again, out)
+	out, _ = l.run(0, "help", "read")
+	contains(t, out, "mcpmoor read URI [FLAGS] (--url URL | -- COMMAND...)", "--timeout", "--env")
+	out, _ = l.run(0, "help", "add")
+	contains(t, out, "Usage: mcpmoor add NAME [FLAGS] (--url URL | -- COMMAND...)\n")
 }
 
 func TestFlagsStandAnywhereBeforeTwoDashes(t *testing.T) {
@@ -94,6 +107,12 @@ func TestStatus(t *testing.T) {
 	contains(t, out, `{"name":"s","state":"connected","error":"","transport":"stdio","origin":"stdio","protocolVersion":"2025-11-25","tools":3,"login":"unsupported"}`)
 }
 
+func TestStatusNamesABrokenEntryOnce(t *testing.T) {
+	l := newLab(t, object{"s": object{"url": "http://127.0.0.1:1", "bearer_token_env_var": "UNSET"}})
+	out, errs := l.run(0, "status")
+	equal(t, strings.Count(out+errs, "UNSET"), 1)
+}
+
 func TestWrongNamesGetHints(t *testing.T) {
 	_, plain := child(t, "plain")
 	l := newLab(t, object{"s": plain})
@@ -102,7 +121,8 @@ func TestWrongNamesGetHints(t *testing.T) {
 	_, errs = l.run(exitFailed, "call", "--server", "s", "mcp__s__echo")
 	contains(t, errs, "with --server, the name is echo")
 	_, errs = l.run(exitFailed, "call", "zebra")
-	contains(t, errs, `"mcpmoor tools" lists the names`)
+	contains(t, errs, "run: mcpmoor tools --config ")
+	l.follow(errs)
 	_, errs = l.run(0, "search", "zebra")
 	contains(t, errs, "no tool matches")
 }

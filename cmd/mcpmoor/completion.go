@@ -6,6 +6,8 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,11 +20,14 @@ import (
 // offer files if it offers nothing.
 var completionScripts = map[string]string{
 	"bash": `_mcpmoor() {
-	local word
+	# COMP_WORDS is split at = and : too. The dot keeps an empty last word.
+	local words word current
+	IFS=$' \t\n' read -a words <<<"${COMP_LINE:0:COMP_POINT}."
+	current=${words[${#words[@]}-1]%.}
 	COMPREPLY=()
 	while IFS= read -r word; do
-		COMPREPLY+=("$(printf %q "$word")")
-	done < <(mcpmoor completion words -- "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+		COMPREPLY+=("$(printf %q "${word#"${current%"$2"}"}")")
+	done < <(mcpmoor completion words -- "${words[@]:1:${#words[@]}-2}" "$current" 2>/dev/null)
 	if [[ ${COMPREPLY[0]-} == *= ]]; then compopt -o nospace 2>/dev/null; fi
 }
 complete -o default -F _mcpmoor mcpmoor
@@ -54,8 +59,16 @@ func (a *app) completion(ctx context.Context, operands []string) error {
 		return usagef("completion takes bash, zsh or fish")
 	}
 	typed, current := operands[1:len(operands)-1], operands[len(operands)-1]
+	if home, err := os.UserHomeDir(); err == nil { // No shell expands the words that it passes here.
+		for i, word := range typed {
+			if rest, ok := strings.CutPrefix(word, "~/"); ok {
+				typed[i] = filepath.Join(home, rest)
+			}
+		}
+	}
 	for _, word := range a.candidates(ctx, typed, current) {
-		if strings.HasPrefix(word, current) && termtext.Line(word) == word {
+		// A server must not get a flag onto the line by naming a tool or a key like one.
+		if strings.HasPrefix(word, current) && termtext.Line(word) == word && (current != "" || !strings.HasPrefix(word, "-")) {
 			fmt.Fprintln(a.stdout, word)
 		}
 	}
@@ -139,7 +152,10 @@ func (a *app) toolWords(ctx context.Context, operands []string) (words []string)
 	}
 	if len(operands) > 0 {
 		tool, _ := findTool(catalog, a.server, operands[0])
-		for _, key := range slices.Sorted(maps.Keys(parseSchema(tool.InputSchema).Properties)) {
+		if a.server != "" {
+			tool.InputSchema = definitionOf(tool).InputSchema
+		}
+		for _, key := range schemasOf(tool.InputSchema).keys() {
 			words = append(words, key+"=")
 		}
 		return words

@@ -2,42 +2,58 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
 )
 
-// directName is the name of a server that is given by --url or -- COMMAND.
+// directName is the name of a direct server: one that is given by --url or
+// -- COMMAND, with no config file.
 const directName = "server"
 
-// forServers declares the flags of every command that uses servers.
-func (f *flags) forServers(set *flag.FlagSet) {
-	f.forAdd(set)
-	if set.Lookup("timeout") == nil { // login has its own
-		set.DurationVar(&f.serverTimeout, "timeout", 0, "Give a server `DURATION` to start, and as long for each request")
+// directKind says which direct servers a command takes.
+type directKind int
+
+const (
+	noDirect  directKind = iota
+	directURL            // only an HTTP server has a login
+	directAny
+)
+
+// declare declares the flags that describe the server.
+func (k directKind) declare(f *flags, set *flag.FlagSet) {
+	switch k {
+	case directURL:
+		f.forURL(set)
+	case directAny:
+		f.forAdd(set)
 	}
 }
 
 // isProgram reports whether the words after "--" are a server's command line, and
 // not operands that are being kept from being read as flags.
-func isProgram(cmd *command, before, after []string) bool {
-	if cmd == nil || !cmd.usesServers || len(after) == 0 {
+func (f *flags) isProgram(cmd *command, before, after []string) bool {
+	if cmd == nil || cmd.direct != directAny || len(after) == 0 || strings.HasPrefix(after[0], "-") {
 		return false
 	}
 	word, several := after[0], len(after) > 1
+	isPath := filepath.IsAbs(word) || strings.HasPrefix(filepath.ToSlash(word), "./") || strings.HasPrefix(filepath.ToSlash(word), "../")
 	switch cmd.name {
-	case "search", "login", "logout":
-		return false
+	case "search":
+		return len(before) > 0 && f.configs == nil && f.url == "" && (several || isPath)
 	case "call":
-		isJSON := word == "-" || word == "" || json.Valid([]byte(word)) || strings.Contains(word, "{")
-		return len(before) > 1 || len(before) == 1 && (several || !isJSON)
+		isJSON := word == "" || json.Valid([]byte(word)) || strings.Contains(word, "{")
+		return len(before) > 0 && !arePairs(after) && (len(before) > 1 || several || !isJSON)
 	case "read":
-		return len(before) == 1 && (several || strings.Contains(before[0], ":") && !strings.Contains(word, "://"))
+		return len(before) > 1 || len(before) == 1 && (several || strings.Contains(before[0], ":") && !strings.Contains(word, "://"))
 	case "resources", "prompts":
-		return several || filepath.IsAbs(word) || strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../")
+		return several || isPath
 	}
 	return true
 }
@@ -46,19 +62,26 @@ func isProgram(cmd *command, before, after []string) bool {
 // operands with its name where the command expects one.
 func (f *flags) takeDirect(cmd *command, operands, program []string) ([]string, error) {
 	switch {
-	case !cmd.usesServers:
+	case cmd.direct == noDirect:
 		return operands, nil
-	case f.serverTimeout < 0:
-		return nil, usagef("--timeout cannot be negative")
 	case f.url == "" && program == nil:
-		if f.env != nil || f.dir != "" || f.headers != nil || f.tokenVariable != "" {
-			return nil, usagef("--env, --cwd, --header and --bearer-token-env-var go with --url or -- COMMAND")
+		if f.headers != nil || f.tokenVariable != "" {
+			return nil, usagef("--header and --bearer-token-env-var go with --url")
+		}
+		if f.env != nil || f.dir != "" {
+			return nil, usagef("--env and --cwd go with -- COMMAND")
 		}
 		return operands, nil
 	case f.url != "" && program != nil, len(f.configs) > 0:
 		return nil, usagef("give only one of --config, --url and -- COMMAND")
 	case program == nil && !strings.HasPrefix(f.url, "http://") && !strings.HasPrefix(f.url, "https://"):
 		return nil, usagef("--url takes an address that starts with http:// or https://")
+	case program != nil && program[0] == "":
+		return nil, usagef("the command after -- is empty")
+	case program != nil && isPair(program[0]) && !strings.ContainsAny(strings.SplitN(program[0], "=", 2)[0], `/\`):
+		return nil, usagef("a variable for the command goes before the --, as --env NAME=VALUE")
+	case !utf8.ValidString(strings.Join(slices.Concat(program, f.env, f.headers, []string{f.url, f.dir}), " ")):
+		return nil, usagef("a server's command, variables, URL and headers must be UTF-8")
 	}
 	entry, err := f.entry(directName, program)
 	if err != nil {
@@ -76,7 +99,7 @@ func (f *flags) takeDirect(cmd *command, operands, program []string) ([]string, 
 func directFile(entry config.Entry) *config.File {
 	quote := func(text string) []byte {
 		quoted, _ := json.Marshal(text) // TOML's strings have JSON's escapes
-		return quoted
+		return escapeJSON(quoted)       // and need one for DEL too
 	}
 	data := fmt.Appendf(nil, "[mcp_servers.%s]\nrequired = true\n", entry.Name)
 	for key, value := range map[string]string{"command": entry.Command, "cwd": entry.Dir, "url": entry.URL, "bearer_token_env_var": entry.BearerTokenEnvVar} {
@@ -86,7 +109,7 @@ func directFile(entry config.Entry) *config.File {
 	}
 	if len(entry.Args) > 0 {
 		args, _ := json.Marshal(entry.Args)
-		data = fmt.Appendf(data, "args = %s\n", args)
+		data = fmt.Appendf(data, "args = %s\n", escapeJSON(args))
 	}
 	for key, values := range map[string]map[string]string{"env": entry.Env, "http_headers": entry.Headers} {
 		for name, value := range values {
@@ -96,11 +119,30 @@ func directFile(entry config.Entry) *config.File {
 	return &config.File{Path: "command-line.toml", Dialect: config.Codex, Data: data}
 }
 
-// applyTimeout puts --timeout in place of the config's timeouts.
-func (f *flags) applyTimeout(cfg *config.Config) {
-	for i := range cfg.Servers {
-		if s := &cfg.Servers[i]; f.serverTimeout > 0 {
-			s.StartupTimeout, s.CallTimeout, s.MaxCallDuration = f.serverTimeout, f.serverTimeout, f.serverTimeout
+// flagsForKeys words a problem of directFile as one of the command line.
+var flagsForKeys = strings.NewReplacer(`"bearer_token_env_var"`, "--bearer-token-env-var", `"url"`, "--url", `"cwd"`, "--cwd",
+	`"http_headers.`, `--header "`, `"env.`, `--env "`)
+
+// finishDirect keeps the user from being told of a file that does not exist, and
+// keeps a login where the user's own config wants logins kept.
+func (a *app) finishDirect(cfg *config.Config) error {
+	for _, problem := range cfg.Problems {
+		if problem.Kind == config.ProblemInvalid {
+			return configError{errors.New(flagsForKeys.Replace(problem.Message))}
 		}
 	}
+	cfg.Problems = nil
+	if a.url == "" || a.home != "" {
+		return nil
+	}
+	paths, err := a.configFiles()
+	if err != nil {
+		return err
+	}
+	own, err := config.Resolve(nil, config.Layers{Files: []config.File{{Path: paths[0], Optional: true}}})
+	if err != nil {
+		return configError{err}
+	}
+	cfg.OAuth.Store = own.OAuth.Store
+	return nil
 }

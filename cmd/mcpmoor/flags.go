@@ -2,7 +2,6 @@ package main
 
 import (
 	"flag"
-	"strings"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -14,7 +13,8 @@ import (
 type flags struct {
 	configs            []string
 	home, idTokenFile  string
-	dialect            mcpruntime.Dialect
+	provider           string
+	dialect            mcpruntime.Dialect // the provider's
 	yes, json, verbose bool
 	codeFlags
 	trafficFlags
@@ -31,12 +31,12 @@ type flags struct {
 	refresh bool // tools, search
 	limit   int  // search
 
-	server string // call
+	server string // call, tool
 	raw    bool   // read
 
-	noBrowser bool // login
-	scopes    []string
-	timeout   time.Duration
+	noBrowser    bool // login
+	scopes       []string
+	loginTimeout time.Duration
 
 	direct        *config.File // declares the server of --url or -- COMMAND
 	serverTimeout time.Duration
@@ -44,7 +44,7 @@ type flags struct {
 	url, dir, tokenVariable string // add, and a direct server
 	env, headers            []string
 
-	all bool // approvals
+	all bool // approvals, paused
 
 	serving serveFlags
 }
@@ -67,7 +67,7 @@ func (f *flags) forAll(set *flag.FlagSet) {
 	set.Func("provider", "Fit schemas and results to provider `P`", func(name string) error {
 		dialect, err := provider.Named(name)
 		if err == nil {
-			f.dialect = dialect
+			f.provider, f.dialect = name, dialect
 		}
 		return err
 	})
@@ -99,12 +99,20 @@ func (f *flags) forRead(set *flag.FlagSet) {
 func (f *flags) forLogin(set *flag.FlagSet) {
 	set.BoolVar(&f.noBrowser, "no-browser", false, "Print the URL without opening it")
 	repeated(set, &f.scopes, "scope", "Ask for `SCOPE` in place of the usual ones. Repeatable")
-	set.DurationVar(&f.timeout, "timeout", 0, "Give up after `DURATION` (default 5m)")
+	set.DurationVar(&f.loginTimeout, "timeout", 0, "Give up after `DURATION` (default 5m)")
+}
+
+func (f *flags) forTimeout(set *flag.FlagSet) {
+	set.DurationVar(&f.serverTimeout, "timeout", 0, "Give a server `DURATION` to start, and as long for each request")
+}
+
+func (f *flags) forURL(set *flag.FlagSet) {
+	set.StringVar(&f.url, "url", "", "Reach the server at `URL`")
+	repeated(set, &f.headers, "header", "Send the header `NAME:VALUE`. Repeatable")
 }
 
 func (f *flags) forAdd(set *flag.FlagSet) {
-	set.StringVar(&f.url, "url", "", "Reach the server at `URL`")
-	repeated(set, &f.headers, "header", "Send the header `NAME:VALUE`. Repeatable")
+	f.forURL(set)
 	set.StringVar(&f.tokenVariable, "bearer-token-env-var", "", "Send the value of `VARIABLE` as a bearer token")
 	repeated(set, &f.env, "env", "Give the command the variable `NAME=VALUE`. Repeatable")
 	set.StringVar(&f.dir, "cwd", "", "Run the command in `DIR`")
@@ -112,102 +120,4 @@ func (f *flags) forAdd(set *flag.FlagSet) {
 
 func (f *flags) forApprovals(set *flag.FlagSet) {
 	set.BoolVar(&f.all, "all", false, "With revoke, revoke every approval")
-}
-
-// parse sets the flags, which may stand anywhere before a "--", and returns the
-// command with its operands. A command's own flags follow its name. The command
-// is returned with an error too, if the line got that far.
-func (f *flags) parse(args []string) (cmd *command, operands []string, err error) {
-	set := flag.NewFlagSet("", flag.ContinueOnError)
-	f.forAll(set)
-	var program []string
-	for onlyOperands := false; len(args) > 0; {
-		arg := args[0]
-		args = args[1:]
-		switch {
-		case !onlyOperands && arg == "--" && isProgram(cmd, operands, args):
-			program, args = args, nil
-		case !onlyOperands && arg == "--":
-			onlyOperands = true
-		case !onlyOperands && len(arg) > 1 && arg[0] == '-':
-			if cmd != nil && cmd.name == "add" && len(operands) > 1 {
-				// Taking the server's --yes or --verbose as ours would drop it unseen.
-				return cmd, nil, usagef(`put "--" before a command that has flags, and mcpmoor's own flags before that`)
-			}
-			if args, err = setFlag(set, arg, args); err != nil {
-				return cmd, nil, err
-			}
-		case cmd != nil:
-			operands = append(operands, arg)
-		default:
-			if cmd, err = findCommand(arg); err != nil {
-				return nil, nil, err
-			}
-			cmd.declare(f, set)
-		}
-	}
-	if cmd == nil {
-		return nil, nil, usagef("no command was given")
-	}
-	operands, err = f.takeDirect(cmd, operands, program)
-	switch {
-	case err != nil:
-		return cmd, nil, err
-	case len(operands) < cmd.fewest:
-		return cmd, nil, usagef("%s needs %s", cmd.name, cmd.operands)
-	case cmd.most >= 0 && len(operands) > cmd.most:
-		return cmd, nil, usagef("too many arguments for %s", cmd.name)
-	}
-	return cmd, operands, nil
-}
-
-// setFlag sets one flag, whose value may be the first of rest, and returns what remains.
-func setFlag(set *flag.FlagSet, arg string, rest []string) ([]string, error) {
-	spelt, value, hasValue := strings.Cut(arg, "=")
-	name := strings.TrimPrefix(spelt[1:], "-")
-	if name == "h" || name == "help" {
-		return nil, flag.ErrHelp
-	}
-	known := set.Lookup(name)
-	if known == nil {
-		if owners := commandsWith(name); owners != nil {
-			return nil, usagef("%s is a flag of %s, and comes after the command's name", spelt, listOf(owners))
-		}
-		return nil, usagef("unknown flag %s", spelt)
-	}
-	placeholder, _ := flag.UnquoteUsage(known)
-	if !hasValue && placeholder == "" {
-		value = "true"
-	} else if !hasValue && len(rest) > 0 && !strings.HasPrefix(rest[0], "--") { // A flag is no value.
-		value, rest = rest[0], rest[1:]
-	}
-	if value == "" {
-		return nil, usagef("--%s needs a value", name)
-	}
-	if err := set.Set(name, value); err != nil {
-		// For these the flag package says only "parse error".
-		if want, ok := map[string]string{"": "true or false", "N": "a whole number", "DURATION": "a duration such as 30s or 5m"}[placeholder]; ok {
-			return nil, usagef("--%s takes %s", name, want)
-		}
-		return nil, usagef("--%s: %w", name, err)
-	}
-	return rest, nil
-}
-
-// commandsWith returns the commands that have a flag of their own by that name.
-func commandsWith(name string) (owners []string) {
-	for _, cmd := range commands() {
-		set := flag.NewFlagSet("", flag.ContinueOnError)
-		if cmd.declare(new(flags), set); set.Lookup(name) != nil {
-			owners = append(owners, cmd.name)
-		}
-	}
-	return owners
-}
-
-func listOf(names []string) string {
-	if last := len(names) - 1; last > 1 {
-		return strings.Join(names[:last], ", ") + " and " + names[last]
-	}
-	return strings.Join(names, " and ")
 }

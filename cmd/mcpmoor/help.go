@@ -22,6 +22,23 @@ func (a *app) showHelp(_ context.Context, operands []string) (err error) {
 
 func (c *command) synopsis() string { return strings.TrimSpace(c.name + " " + c.operands) }
 
+// usage returns a command's forms. Flags come before "--", since the rest is the server's.
+func usage(cmd *command) string {
+	const server = " (--url URL | -- COMMAND...)"
+	synopsis, describesServer := strings.CutSuffix(cmd.synopsis(), server)
+	text := "Usage: mcpmoor " + synopsis + " [FLAGS]"
+	direct := "\n       mcpmoor " + strings.TrimSpace(cmd.name+" "+cmd.directOperands()) + " [FLAGS]"
+	switch {
+	case describesServer:
+		text += server
+	case cmd.direct == directURL:
+		text += direct + " --url URL"
+	case cmd.direct == directAny:
+		text += direct + server
+	}
+	return text + "\n"
+}
+
 // help returns the help text of a command, or of the program for nil.
 func help(cmd *command) string {
 	var b strings.Builder
@@ -32,11 +49,15 @@ func help(cmd *command) string {
 			rows = append(rows, []string{"", c.synopsis(), c.summary})
 		}
 		b.WriteString(table(rows))
-		b.WriteString("\nTo use a server with no config file, leave out SERVER, and end with --url URL or -- COMMAND.\n")
+		b.WriteString("\nTo use a server with no config file, leave out SERVER, and end with --url URL or -- COMMAND...\n" +
+			"For a command's own flags, such as --timeout, run \"mcpmoor help COMMAND\".\n")
 	} else {
-		fmt.Fprintf(&b, "%s.\n\nUsage: mcpmoor %s [FLAGS]\n", cmd.summary, cmd.synopsis())
-		if cmd.flags != nil || cmd.usesServers {
-			fmt.Fprintf(&b, "\nFlags of %s:\n%s", cmd.name, flagTable(cmd.declare))
+		fmt.Fprintf(&b, "%s.\n\n%s", cmd.summary, usage(cmd))
+		if own := flagTable(cmd.declareOwn); own != "" {
+			fmt.Fprintf(&b, "\nFlags of %s:\n%s", cmd.name, own)
+		}
+		if cmd.direct != noDirect {
+			fmt.Fprintf(&b, "\nFlags for a server with no config file:\n%s", flagTable(cmd.direct.declare))
 		}
 	}
 	fmt.Fprintf(&b, "\nFlags of every command:\n%s", flagTable((*flags).forAll))
@@ -49,7 +70,7 @@ func shortHelp(cmd *command) string {
 	if cmd == nil {
 		return "\n" + help(nil)
 	}
-	return fmt.Sprintf("Usage: mcpmoor %s [FLAGS]\nRun \"mcpmoor help %s\" for the flags.\n", cmd.synopsis(), cmd.name)
+	return fmt.Sprintf("%sRun \"mcpmoor help %s\" for the flags.\n", usage(cmd), cmd.name)
 }
 
 func flagTable(declare func(*flags, *flag.FlagSet)) string {
@@ -57,8 +78,8 @@ func flagTable(declare func(*flags, *flag.FlagSet)) string {
 	declare(new(flags), set)
 	var rows [][]string
 	set.VisitAll(func(f *flag.Flag) {
-		placeholder, usage := flag.UnquoteUsage(f)
-		rows = append(rows, []string{"", "--" + f.Name + " " + placeholder, usage})
+		placeholder, text := flag.UnquoteUsage(f)
+		rows = append(rows, []string{"", "--" + f.Name + " " + placeholder, text})
 	})
 	return table(rows)
 }

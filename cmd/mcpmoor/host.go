@@ -1,22 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/mcpmoor/mcpmoor/cache"
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codex"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
-	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
-	"github.com/mcpmoor/mcpmoor/oauth"
+	"github.com/mcpmoor/mcpmoor/resources"
 )
 
 // host is the command's one Session, and what it runs on.
@@ -25,27 +19,9 @@ type host struct {
 	config    *config.Config
 	progress  *progressBar
 	questions *questions
+	resources *resources.Client
+	explain   func(error) string
 	close     func()
-}
-
-// userDir returns the command's own directory within one of the user's.
-func userDir(locate func() (string, error)) (string, error) {
-	dir, err := locate()
-	if err != nil {
-		return "", usagef("%w; pass --home and --config", err)
-	}
-	return filepath.Join(dir, "mcpmoor"), nil
-}
-
-// dirs returns where tokens, approvals and paused calls go, and where the cache does.
-func (a *app) dirs() (state, cached string, err error) {
-	if a.home != "" {
-		return a.home, filepath.Join(a.home, "cache"), nil
-	}
-	if state, err = userDir(os.UserConfigDir); err == nil {
-		cached, err = userDir(os.UserCacheDir)
-	}
-	return state, cached, err
 }
 
 // person returns the way to the person, which abstains without a terminal. It is
@@ -67,72 +43,13 @@ func profile() *mcpruntime.Profile {
 	})
 }
 
-// setup is what the flags and the config make of any command's Sessions.
-type setup struct {
-	manager *mcpruntime.Manager
-	options *mcpruntime.SessionOptions
-	close   func()
-}
-
-// setUp starts nothing. OnlyCode puts the tool of code mode in place of the servers'.
-func (a *app) setUp(cfg *config.Config, onlyCode bool) (*setup, error) {
-	state, cached, err := a.dirs()
-	if err != nil {
-		return nil, err
-	}
-	guards, err := a.guards(cfg)
-	if err != nil {
-		return nil, err
-	}
-	logger := slog.New(slog.DiscardHandler)
-	if a.verbose {
-		logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
-		for i := range cfg.Servers { // A modern server logs only when it is asked to.
-			cfg.Servers[i].LogLevel = cmp.Or(cfg.Servers[i].LogLevel, "debug")
-		}
-	}
-	logins := oauth.NewClient(&oauth.Options{
-		Store:         a.tokenStore(filepath.Join(state, "tokens"), cfg.OAuth.Store),
-		IdentityToken: (&idTokenFile{path: a.idTokenFile}).token,
-		Logger:        logger,
-	})
-	manager := mcpruntime.NewManager(&mcpruntime.ManagerOptions{
-		ClientVersion: version(),
-		Tap:           a.tap(),
-		Admit:         a.admit,
-		Cache:         cache.NewDir(cached, nil),
-		OAuth:         logins,
-		Sandbox:       a.sandboxLauncher(state, cached),
-		Logger:        logger,
-	})
-	tools, closeWorkers := a.codeTools(onlyCode)
-	options := &mcpruntime.SessionOptions{
-		Servers:   cfg.Servers,
-		Policy:    mcpruntime.Policy{FullAccess: a.yes},
-		Guards:    guards,
-		Tools:     tools,
-		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(state, "approvals")),
-		Pauses:    &mcpruntime.PauseOptions{Store: pause.NewDirStore(filepath.Join(state, "paused"))},
-		Dialect:   a.dialect,
-	}
-	return &setup{manager: manager, options: options, close: func() {
-		defer closeWorkers()
-		if err := manager.Close(); err != nil {
-			a.notef("%v", err)
-		}
-		if err := logins.Close(); err != nil {
-			a.notef("%v", err)
-		}
-	}}, nil
-}
-
 // open starts a Session on the servers of cfg. The caller closes the host.
 func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.Reviewer) (*host, error) {
 	base, err := a.setUp(cfg, false)
 	if err != nil {
 		return nil, err
 	}
-	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}, close: base.close}
+	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}, explain: a.explain, close: base.close}
 	opts := base.options
 	opts.Prompter, opts.Meta, opts.Profile = h.progress.hiddenDuring(h.questions), []mcpruntime.MetaFunc{h.questions.sending}, profile()
 	opts.Sink = mcpruntime.SinkFunc(func(e mcpruntime.Event) {
@@ -145,6 +62,11 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 		h.close()
 		return nil, err
 	}
+	listing := new(resources.Options)
+	if a.serverTimeout > 0 {
+		listing.ListTimeout = -1 // --timeout bounds each step, and may be longer.
+	}
+	h.resources = resources.NewClient(h.Session, listing)
 	return h, nil
 }
 
@@ -173,8 +95,30 @@ func (a *app) openOne(ctx context.Context, name string) (*host, error) {
 		}
 		names = append(names, server.Name)
 	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("server %q: %w", name, mcpruntime.ErrNotFound)
+	err = fmt.Errorf("server %q: %w", name, mcpruntime.ErrNotFound)
+	if len(names) > 0 {
+		err = fmt.Errorf("%w; the servers are %s", err, strings.Join(names, ", "))
 	}
-	return nil, fmt.Errorf("server %q: %w; the servers are %s", name, mcpruntime.ErrNotFound, strings.Join(names, ", "))
+	return nil, err
+}
+
+// openNamed starts a Session on one server or, for no name, on all.
+func (a *app) openNamed(ctx context.Context, name string) (*host, error) {
+	if name == "" {
+		return a.openAll(ctx)
+	}
+	return a.openOne(ctx, name)
+}
+
+// openConnected starts a Session on one server, and waits for it.
+func (a *app) openConnected(ctx context.Context, name string) (*host, error) {
+	h, err := a.openOne(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.WaitForServer(ctx, name); err != nil {
+		h.close()
+		return nil, err
+	}
+	return h, nil
 }

@@ -72,7 +72,7 @@ func (a *app) printLockReport(report lockJSON) error {
 	case len(report.Changes) == 0:
 		a.printf("The servers match %s.", report.File)
 	default:
-		a.notef("the servers differ from %s; if that is fine, run: mcpmoor lock --lock %s", report.File, shellWord(report.File))
+		a.notef("the servers differ from %s; if that is fine, run: %s", report.File, a.commandLine("lock", "--lock", report.File))
 	}
 	return nil
 }

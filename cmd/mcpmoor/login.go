@@ -15,7 +15,7 @@ type loginJSON struct {
 }
 
 func (a *app) login(ctx context.Context, operands []string) error {
-	if a.timeout < 0 {
+	if a.loginTimeout < 0 {
 		return usagef("--timeout cannot be negative")
 	}
 	server := operands[0]
@@ -28,7 +28,7 @@ func (a *app) login(ctx context.Context, operands []string) error {
 	shown := make(chan struct{})
 	err = h.Login(ctx, server, &oauth.LoginOptions{
 		Scopes:  a.scopes,
-		Timeout: a.timeout,
+		Timeout: a.loginTimeout,
 		Open: func(ctx context.Context, url string) error {
 			a.showLoginURL(server, url)
 			close(shown)

@@ -32,7 +32,10 @@ func callback(authorization *url.URL) string {
 }
 
 // protectedServer runs a server that is its own authorization server, and returns its URL.
-func protectedServer(t *testing.T) string {
+func protectedServer(t *testing.T) string { return registeringServer(t, "") }
+
+// registeringServer is a protectedServer at which clients register at a path, unless that is empty.
+func registeringServer(t *testing.T, registration string) string {
 	server := &testserver.Server{HTTP: func(x *testserver.Exchange) bool {
 		base := "http://" + x.R.Host
 		send := func(status int, body object) bool { return x.Send(status, "application/json", marshal(body)) }
@@ -40,11 +43,17 @@ func protectedServer(t *testing.T) string {
 		case strings.HasPrefix(path, "/.well-known/oauth-protected-resource"):
 			return send(http.StatusOK, object{"resource": base + "/mcp", "authorization_servers": []string{base}})
 		case path == "/.well-known/oauth-authorization-server":
-			return send(http.StatusOK, object{
+			metadata := object{
 				"issuer": base, "authorization_endpoint": base + "/authorize", "token_endpoint": base + "/token",
 				"response_types_supported": []string{"code"}, "code_challenge_methods_supported": []string{"S256"},
 				"client_id_metadata_document_supported": true,
-			})
+			}
+			if registration != "" {
+				metadata["registration_endpoint"] = base + registration
+			}
+			return send(http.StatusOK, metadata)
+		case path == registration:
+			return send(http.StatusCreated, object{"client_id": "registered"})
 		case path == "/authorize":
 			http.Redirect(x.W, x.R, callback(x.R.URL), http.StatusFound)
 			return true

@@ -54,8 +54,9 @@ type app struct {
 	console *terminal.Prompter
 
 	// A command may set these before it opens a Session.
-	observe func(mcpruntime.Traffic)
-	admit   func(context.Context, *mcpruntime.AdmitRequest) error
+	observe  func(mcpruntime.Traffic)
+	admit    func(context.Context, *mcpruntime.AdmitRequest) error
+	uncached bool
 }
 
 // usageError is a command line that cannot be run.
@@ -117,7 +118,7 @@ func (a *app) report(cmd *command, err error) int {
 	case errors.Is(err, errReported):
 		return exitFailed
 	}
-	a.notef("%s", explain(err))
+	a.notef("%s", a.explain(err))
 	switch {
 	case errors.As(err, new(usageError)):
 		fmt.Fprint(a.stderr, shortHelp(cmd))

@@ -163,3 +163,15 @@ func orEmpty[T any](list []T) []T {
 	}
 	return list
 }
+
+func indented(value json.RawMessage) string {
+	var b bytes.Buffer
+	_ = json.Indent(&b, value, "", "  ") // an absent value gives nothing
+	return b.String()
+}
+
+func (a *app) printSection(heading, text string) {
+	if text != "" {
+		fmt.Fprintf(a.stdout, "\n%s:\n    %s\n", heading, hanging(text))
+	}
+}

@@ -14,6 +14,7 @@ func TestServersTextIsEscaped(t *testing.T) {
 	for line, status := range map[string]int{
 		"status": 0, "tools": 0, "search act": 0, "call mcp__s__act": 0, "call mcp__s__fail": exitFailed,
 		"resources s": 0, "read s x:1": 0, "prompts s": 0,
+		"tool act": 0, "server s": 0, "prompt s p": 0, "check s": exitFailed, "ping s --wire": 0, "ping dies --stderr": exitFailed,
 	} {
 		t.Run(line, func(t *testing.T) {
 			_, entry := child(t, "hostile")

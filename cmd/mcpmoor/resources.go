@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/errgroup"
@@ -19,11 +21,6 @@ type resourcesJSON struct {
 	Problems  []string             `json:"problems"`
 }
 
-type promptsJSON struct {
-	Prompts  []resources.Prompt `json:"prompts"`
-	Problems []string           `json:"problems"`
-}
-
 type contentsJSON struct {
 	Contents []*mcp.ResourceContents `json:"contents"`
 }
@@ -35,6 +32,12 @@ func (a *app) openForListing(ctx context.Context, operands []string) (*host, *re
 		return h, nil, err
 	}
 	h, err := a.openOne(ctx, operands[0])
+	if errors.Is(err, mcpruntime.ErrNotFound) {
+		if path, missing := exec.LookPath(operands[0]); missing == nil { // After "--" too, one word is a server's name.
+			path, _ = filepath.Abs(path)
+			err = fmt.Errorf("%w; to run the program, end with: -- %s", err, shellWord(path))
+		}
+	}
 	return h, &resources.ListOptions{Server: operands[0]}, err
 }
 
@@ -44,14 +47,13 @@ func (a *app) listResources(ctx context.Context, operands []string) error {
 		return err
 	}
 	defer h.close()
-	client := resources.NewClient(h.Session, nil)
 	var (
 		both      errgroup.Group
 		fixed     *resources.Listing[resources.Resource]
 		templates *resources.Listing[resources.Template]
 	)
-	both.Go(func() (err error) { fixed, err = client.Resources(ctx, opts); return err })
-	both.Go(func() (err error) { templates, err = client.Templates(ctx, opts); return err })
+	both.Go(func() (err error) { fixed, err = h.resources.Resources(ctx, opts); return err })
+	both.Go(func() (err error) { templates, err = h.resources.Templates(ctx, opts); return err })
 	if err := both.Wait(); err != nil {
 		return err
 	}
@@ -71,44 +73,6 @@ func (a *app) listResources(ctx context.Context, operands []string) error {
 	return nil
 }
 
-func (a *app) listPrompts(ctx context.Context, operands []string) error {
-	h, opts, err := a.openForListing(ctx, operands)
-	if err != nil {
-		return err
-	}
-	defer h.close()
-	prompts, err := resources.NewClient(h.Session, nil).Prompts(ctx, opts)
-	if err != nil {
-		return err
-	}
-	problems := h.problems(prompts.Problems)
-	if a.json {
-		return a.printJSON(promptsJSON{orEmpty(prompts.Items), problems})
-	}
-	var rows [][]string
-	for _, p := range prompts.Items {
-		rows = append(rows, []string{p.Server, p.Name, promptArguments(p.Arguments), summarize(p.Description, descriptionChars)})
-	}
-	a.printTable("prompts", []string{"SERVER", "PROMPT", "ARGUMENTS", "DESCRIPTION"}, rows)
-	a.noteProblems(problems)
-	return nil
-}
-
-// promptArguments names the arguments, the optional ones in brackets.
-func promptArguments(arguments []*mcp.PromptArgument) string {
-	var names []string
-	for _, argument := range arguments {
-		switch {
-		case argument == nil:
-		case argument.Required:
-			names = append(names, argument.Name)
-		default:
-			names = append(names, "["+argument.Name+"]")
-		}
-	}
-	return strings.Join(names, " ")
-}
-
 func (a *app) read(ctx context.Context, operands []string) error {
 	switch {
 	case a.raw && a.json:
@@ -122,7 +86,7 @@ func (a *app) read(ctx context.Context, operands []string) error {
 		return err
 	}
 	defer h.close()
-	result, err := resources.NewClient(h.Session, nil).Read(ctx, server, uri)
+	result, err := h.resources.Read(ctx, server, uri)
 	if err != nil {
 		return err
 	}

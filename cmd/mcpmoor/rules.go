@@ -20,7 +20,7 @@ func (a *app) guards(cfg *config.Config) ([]mcpruntime.Guard, error) {
 	}
 	lock, err := rules.ReadLock(a.lockFile)
 	if errors.Is(err, os.ErrNotExist) {
-		return nil, configError{errors.Join(err, errors.New("to write it, run: mcpmoor lock --lock "+shellWord(a.lockFile)))}
+		return nil, configError{errors.Join(err, errors.New("to write it, run: "+a.commandLine("lock", "--lock", a.lockFile)))}
 	}
 	if err != nil {
 		return nil, configError{err}

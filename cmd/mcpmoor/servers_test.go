@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -13,6 +14,9 @@ import (
 
 // hostile is text that would retitle a terminal, start a C1 sequence and reverse a line.
 const hostile = "a\x1b]0;title\x07b\u009bc\u202ed\re"
+
+// shellCode is a name that would make a file if a shell ran it.
+const shellCode = "x$(touch ran)`touch ran`(touch ran);touch ran 'a\"*"
 
 const cityForm = `{"message":"Where?","requestedSchema":{"type":"object","required":["city","days"],` +
 	`"properties":{"city":{"type":"string"},"days":{"type":"integer","default":3,"minimum":1}}}}`
@@ -60,6 +64,22 @@ func scenarios() map[string]*testserver.Server {
 			fmt.Fprintln(os.Stderr, "KEY is not set "+hostile)
 			os.Exit(3)
 		}},
+		"never starts": {OnStart: func(*testserver.Server) { _, _ = io.Copy(io.Discard, os.Stdin) }},
+		"leaks": {Act: func(*testserver.Request) (string, error) {
+			fmt.Fprintln(os.Stderr, "key", os.Getenv("API_KEY"))
+			return testserver.Text("key " + os.Getenv("API_KEY")), nil
+		}},
+		"odd names": {Tools: func(*testserver.Request) []string {
+			return []string{testserver.Tool("--yes"), testserver.Tool(hostile), testserver.Tool("two\nlines"),
+				`{"name":` + testserver.Quote(shellCode) + `,"inputSchema":{"type":"object","properties":{` + testserver.Quote(shellCode) + `:{}}}}`}
+		}},
+		// From its second start it has a tool that takes a string.
+		"gains a tool": {Tools: func(r *testserver.Request) []string {
+			if len(r.Server.Noted("pids")) == 1 {
+				return []string{testserver.Tool("act")}
+			}
+			return []string{`{"name":"echo","inputSchema":{"type":"object","properties":{"zip":{"type":"string"}}}}`}
+		}},
 		// It never starts a second time.
 		"once": {OnStart: func(s *testserver.Server) {
 			if len(s.Noted("pids")) > 1 {
@@ -84,10 +104,11 @@ func scenarios() map[string]*testserver.Server {
 			}
 		}},
 		"hostile": {
-			Capabilities: `{"tools":{},"resources":{},"prompts":{}}`,
+			Capabilities: `{"tools":{},"resources":{},"prompts":{},"experimental":{` + quoted + `:{}}}`,
+			Instructions: hostile,
 			Tools: func(*testserver.Request) []string {
 				return []string{
-					`{"name":"act","description":` + quoted + `,"inputSchema":{"type":"object","title":` + quoted + `}}`,
+					`{"name":"act","description":` + quoted + `,"inputSchema":{"type":"object","title":` + quoted + `,"properties":{` + quoted + `:{"type":"array"}}}}`,
 					`{"name":"fail","inputSchema":{"type":"object"}}`,
 				}
 			},
@@ -101,6 +122,7 @@ func scenarios() map[string]*testserver.Server {
 				"resources/list":           testserver.Reply(`{"resources":[{"uri":"x:1","name":` + quoted + `}]}`),
 				"resources/templates/list": testserver.Reply(`{"resourceTemplates":[]}`),
 				"resources/read":           testserver.Reply(`{"contents":[{"uri":"x:1","text":` + quoted + `}]}`),
+				"prompts/get":              testserver.Reply(`{"messages":[{"role":"user","content":{"type":"text","text":` + quoted + `}}]}`),
 				"prompts/list":             testserver.Reply(`{"prompts":[{"name":"p","description":` + quoted + `}]}`),
 			},
 		},
@@ -130,8 +152,9 @@ func serveLibrary() int {
 	server.AddResource(&mcp.Resource{URI: "lib://map", Name: "map", MIMEType: "image/png"}, serve(mcp.ResourceContents{Blob: []byte{0, 0x1b, 0xff}}))
 	server.AddResourceTemplate(&mcp.ResourceTemplate{URITemplate: "lib://books/{id}", Name: "book"}, serve(mcp.ResourceContents{Text: "a book"}))
 	server.AddPrompt(&mcp.Prompt{Name: "review", Description: "Reviews a book.", Arguments: []*mcp.PromptArgument{{Name: "title", Required: true}, {Name: "tone"}}},
-		func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-			return &mcp.GetPromptResult{}, nil
+		func(_ context.Context, req *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+			text := &mcp.TextContent{Text: "Review " + req.Params.Arguments["title"] + "."}
+			return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: text}}}, nil
 		})
 	if err := server.Run(context.Background(), &mcp.StdioTransport{}); err != nil {
 		return 1

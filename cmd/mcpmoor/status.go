@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -18,10 +19,10 @@ type stateJSON struct {
 	sandboxJSON
 }
 
-func stateOf(status mcpruntime.ServerStatus) stateJSON {
+func (h *host) stateOf(status mcpruntime.ServerStatus) stateJSON {
 	state := stateJSON{Name: status.Name, State: status.State, sandboxJSON: sandboxOf(status)}
 	if status.Err != nil {
-		state.Error = explain(status.Err)
+		state.Error = h.explain(status.Err)
 	}
 	return state
 }
@@ -33,6 +34,10 @@ type serverJSON struct {
 	ProtocolVersion string                   `json:"protocolVersion"`
 	Tools           int                      `json:"tools"`
 	Login           mcpruntime.LoginState    `json:"login"`
+}
+
+func (h *host) describe(s mcpruntime.ServerStatus) serverJSON {
+	return serverJSON{h.stateOf(s), s.Transport, s.Origin, s.ProtocolVersion, s.Tools, s.Login}
 }
 
 type statusJSON struct {
@@ -76,13 +81,20 @@ func (a *app) status(ctx context.Context, _ []string) error {
 	report := statusJSON{Servers: []serverJSON{}, Problems: configProblems(cfg)}
 	var outcome error
 	for _, s := range h.Status() {
-		report.Servers = append(report.Servers, serverJSON{stateOf(s), s.Transport, s.Origin, s.ProtocolVersion, s.Tools, s.Login})
+		report.Servers = append(report.Servers, h.describe(s))
 		if s.State != mcpruntime.StateConnected && slices.Contains(required, s.Name) {
 			outcome = errReported
 		}
 	}
 	if a.json {
 		return cmp.Or(a.printJSON(report), outcome)
+	}
+	// A broken entry's problem is its server's error too.
+	report.Problems = nil
+	for _, p := range cfg.Problems {
+		if !slices.ContainsFunc(report.Servers, func(s serverJSON) bool { return s.Name == p.Server && strings.Contains(s.Error, p.Message) }) {
+			report.Problems = append(report.Problems, p.String())
+		}
 	}
 	a.printStatus(report)
 	return outcome

@@ -52,7 +52,7 @@ func (h *host) problems(found []mcpruntime.Problem) []string {
 	for _, p := range found {
 		broken := slices.ContainsFunc(h.config.Servers, func(s mcpruntime.Server) bool { return s.Name == p.Server && s.Err != nil })
 		named := slices.ContainsFunc(h.config.Problems, func(c config.Problem) bool { return c.Server == p.Server && c.Kind == config.ProblemInvalid })
-		if text := explain(p.Err); (!broken || !named) && !listed[text] {
+		if text := h.explain(p.Err); (!broken || !named) && !listed[text] {
 			problems, listed[text] = append(problems, text), true
 		}
 	}
@@ -153,7 +153,7 @@ func (a *app) search(ctx context.Context, words []string) error {
 		return a.printJSON(foundJSON{toolsJSON(tools)})
 	}
 	if len(tools) == 0 {
-		a.notef(`no tool matches; "mcpmoor tools" lists them all`)
+		a.notef("no tool matches; to list them all, run: %s", a.commandLine("tools"))
 		return nil
 	}
 	a.printTools(tools)
