@@ -20,7 +20,11 @@ func (h *host) callTool(ctx context.Context, call *mcpruntime.Call, answerer eli
 	if err != nil {
 		return nil, resultJSON{}, err
 	}
-	return result, resultOf(result, asked), nil
+	answer := resultOf(result, asked)
+	if answer.Error != nil {
+		answer.Error.Message = h.flags.reword(answer.Error.Message)
+	}
+	return result, answer, nil
 }
 
 func (a *app) call(ctx context.Context, operands []string) error {

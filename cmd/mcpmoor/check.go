@@ -140,7 +140,7 @@ func (r *checkJSON) examine(ctx context.Context, h *host, server, provider strin
 		listingProblems(ctx, server, "resources/list", h.resources.Resources),
 		listingProblems(ctx, server, "resources/templates/list", h.resources.Templates))
 	for _, problem := range problems {
-		r.Errors = append(r.Errors, h.explain(problem.Err))
+		r.Errors = append(r.Errors, h.flags.explain(problem.Err))
 	}
 	return nil
 }

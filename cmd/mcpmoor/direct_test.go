@@ -111,6 +111,20 @@ func TestAdviceCanBeFollowed(t *testing.T) {
 	l.run(0, "call", "mcp__s__echo", "--yes", "--lock", "tools.lock")
 }
 
+func TestAdviceRepeatsTheServerWithoutItsSecrets(t *testing.T) {
+	for line, want := range map[string]string{
+		"--url https://a-rather-long-host-name.example/mcp --bearer-token-env-var T": "--url https://a-rather-long-host-name.example/mcp --bearer-token-env-var T",
+		"--url https://x.example/Zk8aP2xQ7vLm9RtY4bNc/mcp":                           "--url URL",
+		"--url https://me:hush@x.example":                                            "--url URL",
+		"--env KEY=hush -- srv --token hush":                                         "--env KEY=VALUE -- COMMAND",
+	} {
+		var f flags
+		_, _, err := f.parse(strings.Fields("ping " + line))
+		must(t, err)
+		equal(t, f.commandLine("tools"), "mcpmoor tools "+want)
+	}
+}
+
 func TestLoginWithNoConfig(t *testing.T) {
 	l, address := newLab(t, nil), registeringServer(t, "/register")
 	l.env = []string{"BROWSER=" + self()}

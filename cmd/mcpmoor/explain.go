@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/mcpmoor/mcpmoor/internal/redact"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/oauth"
 	"github.com/mcpmoor/mcpmoor/oauth/keyring"
@@ -18,6 +17,8 @@ var (
 	timeoutSetting = regexp.MustCompile(`(?:StartupTimeout|CallTimeout|MaxCallDuration|start-up time) \([^()]*_timeout_sec[^()]*\)`)
 	// fileSetting is their advice to set what has no flag.
 	fileSetting = regexp.MustCompile(`(?:set|check) client_(?:id|secret)|raise sandbox\.`)
+	// secretInURL finds where a key could be: a query, a user, or a long part of the path.
+	secretInURL = regexp.MustCompile(`[?#@]|[^/]/[^/]{20}`)
 )
 
 // explain returns an error's text, followed by what the command's user can do
@@ -33,14 +34,19 @@ func (f *flags) explain(err error) string {
 		}
 		return strings.Join(lines, "\n")
 	}
-	text := err.Error()
-	if f.direct != nil || f.serverTimeout > 0 { // No config's key would help.
-		text = timeoutSetting.ReplaceAllString(text, "--timeout")
-	}
+	text := f.reword(err.Error())
 	if advice := f.advise(err); advice != "" {
 		return fmt.Sprintf("%s (%s)", text, advice)
 	}
 	return text
+}
+
+// reword names --timeout in an error's text, if no config's key would help.
+func (f *flags) reword(text string) string {
+	if f.direct == nil && f.serverTimeout == 0 {
+		return text
+	}
+	return timeoutSetting.ReplaceAllString(text, "--timeout")
 }
 
 // advise is the advice for a command line that names no file and no server.
@@ -94,11 +100,21 @@ func (f *flags) commandLine(words ...string) string {
 	case f.direct == nil:
 		return line
 	case f.url == "":
+		if f.dir != "" {
+			addPath("--cwd", f.dir)
+		}
+		for _, variable := range f.env {
+			name, _, _ := strings.Cut(variable, "=")
+			line += " --env " + shellWord(name+"=VALUE")
+		}
 		return line + " -- COMMAND"
-	case strings.ContainsAny(f.url, "?#@") || len(redact.InRequest(f.url, nil)) > 0:
+	case secretInURL.MatchString(f.url):
 		line += " --url URL"
 	default:
 		line += " --url " + shellWord(f.url)
+	}
+	if f.tokenVariable != "" {
+		line += " --bearer-token-env-var " + shellWord(f.tokenVariable)
 	}
 	for _, header := range f.headers {
 		name, _, _ := strings.Cut(header, ":")

@@ -20,7 +20,7 @@ type host struct {
 	progress  *progressBar
 	questions *questions
 	resources *resources.Client
-	explain   func(error) string
+	flags     *flags
 	close     func()
 }
 
@@ -49,7 +49,7 @@ func (a *app) open(ctx context.Context, cfg *config.Config, person elicitation.R
 	if err != nil {
 		return nil, err
 	}
-	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}, explain: a.explain, close: base.close}
+	h := &host{config: cfg, progress: &progressBar{out: a.stderr}, questions: &questions{others: person}, flags: &a.flags, close: base.close}
 	opts := base.options
 	opts.Prompter, opts.Meta, opts.Profile = h.progress.hiddenDuring(h.questions), []mcpruntime.MetaFunc{h.questions.sending}, profile()
 	opts.Sink = mcpruntime.SinkFunc(func(e mcpruntime.Event) {

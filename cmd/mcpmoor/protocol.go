@@ -11,12 +11,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpmoor/mcpmoor/internal/redact"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
-// maxViolations bounds what is kept of a server that never stops.
-const maxViolations = 100
+const (
+	// maxViolations bounds what is kept of a server that never stops.
+	maxViolations = 100
+	// mask stands in the traffic where a secret was.
+	mask = "[redacted]"
+)
 
 // protocolChecker reads one server's traffic for what the protocol forbids. The
 // traffic is masked, so it gives the benefit of the doubt to what a mask hides.
@@ -54,7 +57,7 @@ func (c *protocolChecker) addf(format string, args ...any) {
 	}
 }
 
-func isMasked(text string) bool { return strings.Contains(text, redact.Mask) }
+func isMasked(text string) bool { return strings.Contains(text, mask) }
 
 func (c *protocolChecker) observe(t mcpruntime.Traffic) {
 	c.mu.Lock()
@@ -217,7 +220,7 @@ func (c *protocolChecker) expect(subject string, m members, want shape) {
 		switch value := m[name]; {
 		case value == nil && !optional && !hidesName:
 			c.addf("%s lacks %q", subject, name)
-		case value != nil && m.typeOf(name) != kind && decoded[string](value) != redact.Mask:
+		case value != nil && m.typeOf(name) != kind && decoded[string](value) != mask:
 			c.addf("%s: %q must be of type %s", subject, name, kind)
 		}
 	}

@@ -22,7 +22,7 @@ type stateJSON struct {
 func (h *host) stateOf(status mcpruntime.ServerStatus) stateJSON {
 	state := stateJSON{Name: status.Name, State: status.State, sandboxJSON: sandboxOf(status)}
 	if status.Err != nil {
-		state.Error = h.explain(status.Err)
+		state.Error = h.flags.explain(status.Err)
 	}
 	return state
 }

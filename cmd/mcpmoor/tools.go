@@ -52,7 +52,7 @@ func (h *host) problems(found []mcpruntime.Problem) []string {
 	for _, p := range found {
 		broken := slices.ContainsFunc(h.config.Servers, func(s mcpruntime.Server) bool { return s.Name == p.Server && s.Err != nil })
 		named := slices.ContainsFunc(h.config.Problems, func(c config.Problem) bool { return c.Server == p.Server && c.Kind == config.ProblemInvalid })
-		if text := h.explain(p.Err); (!broken || !named) && !listed[text] {
+		if text := h.flags.explain(p.Err); (!broken || !named) && !listed[text] {
 			problems, listed[text] = append(problems, text), true
 		}
 	}

@@ -24,8 +24,11 @@ func TestWireAndTimeoutOverHTTP(t *testing.T) {
 	_, errs := l.run(0, "call", "who", "--yes", "--wire", "--url", web.URL, "--header", "X-Key: s3cr&t-value")
 	contains(t, errs, "server -> {", `"tools/call"`, "http: POST 200 OK", "you are [redacted]")
 	lacks(t, errs, "t-value")
-	_, errs = l.run(1, "call", "who", "hang=true", "--yes", "--timeout", "500ms", "--url", web.URL)
-	contains(t, errs, "500ms")
+	out, errs := l.run(1, "call", "who", "hang=true", "--yes", "--json", "--timeout", "500ms", "--url", web.URL)
+	if out != "" { // else it was the start that ran out of time
+		errs = decode[reply](t, out).Error.Message
+	}
+	contains(t, errs, "500ms", "--timeout")
 }
 
 func TestStderrAndStrayOutput(t *testing.T) {
