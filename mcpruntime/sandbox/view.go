@@ -121,9 +121,17 @@ func (v *view) mountList() []confine.Mount {
 
 func (v *view) guardList() (list []confine.Guard) {
 	for _, path := range slices.Sorted(maps.Keys(v.guards)) {
-		list = append(list, confine.Guard{Kind: v.guards[path], Path: path})
+		if kind := v.guards[path]; kind == confine.Hidden || !v.inProtectedFolder(path) {
+			list = append(list, confine.Guard{Kind: kind, Path: path})
+		}
 	}
 	return list
+}
+
+// inProtectedFolder reports whether a guard above path already keeps it as it is.
+func (v *view) inProtectedFolder(path string) bool {
+	dir := filepath.Dir(path)
+	return dir != path && (v.guards[dir] >= confine.Protected || v.inProtectedFolder(dir))
 }
 
 // tempDir returns /tmp, unless the policy has put the host's there.
