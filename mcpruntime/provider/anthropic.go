@@ -185,7 +185,8 @@ func (w anthropicWire) parseBlock(block json.RawMessage) *node {
 	case "tool_use":
 		return n.asCall(callPaths{id: []string{"id"}, name: []string{"name"}, arguments: []string{"input"}})
 	case "tool_result":
-		n.kind, n.id, n.failed = kindResult, rawjson.StringAt(block, "tool_use_id"), rawjson.BoolAt(block, "is_error")
+		n.as(kindResult, "tool_use_id")
+		n.failed = rawjson.BoolAt(block, "is_error")
 		return w.parseContent(n)
 	case "tool_reference":
 		n.kind, n.name = kindReference, rawjson.StringAt(block, "tool_name")

@@ -150,7 +150,8 @@ func (w bedrockWire) parseBlock(block json.RawMessage) *node {
 				return n.asCall(callPaths{id: []string{key, "toolUseId"}, name: []string{key, "name"}, arguments: []string{key, "input"}})
 			}
 		case "toolResult":
-			n.kind, n.id, n.failed = kindResult, rawjson.StringAt(value, "toolUseId"), rawjson.StringAt(value, "status") == "error"
+			n.as(kindResult, key, "toolUseId")
+			n.failed = rawjson.StringAt(value, "status") == "error"
 			return n.holdingAt(w.parseBlock, key, "content")
 		}
 	}

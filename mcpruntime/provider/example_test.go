@@ -3,14 +3,18 @@ package provider_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"slices"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/mcptest"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
 	"github.com/mcpmoor/mcpmoor/resources"
 )
@@ -107,4 +111,62 @@ func ExampleDialect_Prompt() {
 	// Output:
 	// [{"content":"[Resource note:plan]\nShip it.","role":"user"} {"content":"Review this.","role":"user"}]
 	// A good plan. <nil>
+}
+
+// A turn stops where a call needs approval, and goes on once the person has answered.
+func ExampleLoop_Resume() {
+	ctx := context.Background()
+	publish := mcpruntime.HostTool{Name: "publish", Executor: mcpruntime.ToolExecutorFunc(func(context.Context, *mcpruntime.Call) (*mcpruntime.Result, error) {
+		return mcpruntime.TextResult("Published."), nil
+	})}
+	askModel := func(_ context.Context, req *provider.Request) ([]byte, error) {
+		if len(req.Messages) == 1 {
+			return []byte(`{"stop_reason":"tool_use","content":[{"type":"tool_use","id":"c1","name":"publish","input":{}}]}`), nil
+		}
+		return []byte(`{"stop_reason":"end_turn","content":[{"type":"text","text":"It is out."}]}`), nil
+	}
+	manager, dialect := mcpruntime.NewManager(nil), provider.Anthropic(nil)
+	defer manager.Close()
+	session := must(manager.NewSession(ctx, &mcpruntime.SessionOptions{
+		ID: "chat-1", Tools: []mcpruntime.HostTool{publish}, Dialect: dialect, Pauses: &mcpruntime.PauseOptions{Store: pause.NewMemoryStore()},
+	}))
+
+	loop := &provider.Loop{Session: session, Ask: askModel, CallOptions: &mcpruntime.CallOptions{Pause: true}}
+	_, err := loop.Run(ctx, dialect.User("Publish it.")...)
+	paused, ok := errors.AsType[*provider.PausedError](err)
+	if !ok {
+		log.Fatal(err)
+	}
+	fmt.Println(paused)
+
+	// Later, in any process that has loop.Messages and the calls' ids:
+	var calls []*mcpruntime.Resumption
+	for _, call := range paused.Calls {
+		answers := map[string]elicitation.Response{}
+		for _, question := range call.Questions {
+			answers[question.ID] = elicitation.Response{Action: elicitation.Accept}
+		}
+		calls = append(calls, &mcpruntime.Resumption{ID: call.ID, Answers: answers})
+	}
+	reply, err := loop.Resume(ctx, calls...)
+	fmt.Println(reply.Text, err)
+	// Output:
+	// one of the model's calls is paused
+	// It is out. <nil>
+}
+
+// An unattended run bounds its requests, and does not wait long for a slow server.
+func ExampleLoop() {
+	ctx := context.Background()
+	askModel := func(context.Context, *provider.Request) ([]byte, error) { // This model never finishes.
+		return []byte(`{"stop_reason":"tool_use","content":[{"type":"tool_use","id":"c1","name":"mcp__shop__list","input":{}}]}`), nil
+	}
+	manager, dialect := mcpruntime.NewManager(nil), provider.Anthropic(nil)
+	defer manager.Close()
+	session := must(manager.NewSession(ctx, &mcpruntime.SessionOptions{Servers: []mcpruntime.Server{shop("", tool("list", `{"type":"object"}`))}, Dialect: dialect}))
+
+	loop := &provider.Loop{Session: session, Ask: askModel, MaxSteps: 3, MaxWait: 5 * time.Second, TurnID: "turn-1", Model: mcpruntime.Model{Name: "small"}}
+	_, err := loop.Run(ctx, dialect.User("List them all.")...)
+	fmt.Println(errors.Is(err, provider.ErrTooManySteps), len(loop.Messages))
+	// Output: true 7
 }

@@ -16,20 +16,7 @@ import (
 // [Loop.MaxSteps] requests. Another Run goes on from there.
 var ErrTooManySteps = errors.New("the model was still calling tools at the last step")
 
-// PausedError means that calls of a reply have paused: see [mcpruntime.CallOptions.Pause].
-// The transcript has the results of the others. Resume these in order, each to its
-// end, and give [Dialect.Results] of them all, in that order, to the next Run. It
-// matches [mcpruntime.ErrPaused].
-type PausedError struct {
-	Calls []*mcpruntime.PausedCall
-}
-
-func (e *PausedError) Error() string {
-	return fmt.Sprintf("%d of the model's calls are paused", len(e.Calls))
-}
-
-// Is matches mcpruntime.ErrPaused.
-func (e *PausedError) Is(target error) bool { return target == mcpruntime.ErrPaused }
+var errNoDialect = errors.New("provider: the Session of a Loop needs a Dialect of this package, in SessionOptions.Dialect")
 
 // maxIncomplete is how many replies in a row may have their calls refused before
 // the turn ends: a model that has too few tokens for a call tries it for ever.
@@ -38,21 +25,23 @@ const maxIncomplete = 3
 // A Loop runs a conversation between a model and a Session's tools. Only one
 // goroutine may use it at a time.
 type Loop struct {
-	// Session runs the calls. Its Dialect must be one of this package's.
+	// Session runs the calls. It is required, and its Dialect must be one of this package's.
 	Session *mcpruntime.Session
-	// Ask sends a request to the model, and returns the body of the reply. If a
-	// stream breaks, it may return what it has accumulated beside the error: the
-	// text is then kept, and no call runs.
+	// Ask sends a request to the model, and returns the body of the reply. It is
+	// required. If a stream breaks, it may return what it has accumulated beside the
+	// error: the text is then kept, and no call runs.
 	Ask func(context.Context, *Request) ([]byte, error)
 	// Messages is the transcript, in the provider's JSON. However Run ends, each
-	// call in it has its result, unless it has paused. Store it, and set it to resume the conversation.
+	// call in it has its result, unless it has paused. Store it, and set it to resume
+	// the conversation. Nil begins a new one.
 	Messages []json.RawMessage
 	// MaxSteps is the most requests in one Run. Zero means 100.
 	MaxSteps int
 	// MaxWait is how long a request waits for servers that are still starting.
 	// Zero means until they have started or failed.
 	MaxWait time.Duration
-	// TurnID and Model are given to each [mcpruntime.Call]. Both may be zero.
+	// TurnID and Model are given to each [mcpruntime.Call]. An empty TurnID means the
+	// Session's latest turn, and a zero Model tells servers nothing.
 	TurnID string
 	Model  mcpruntime.Model
 	// CallOptions is for the calls of each reply. Nil means the defaults.
@@ -69,24 +58,23 @@ type Request struct {
 }
 
 // Run appends messages to the transcript, then asks the model and runs its calls
-// until it has finished, and returns its last reply.
+// until it has finished, and returns its last reply. With no messages it goes on
+// from the transcript's end, and tells a model that had finished to go on.
 //
 // An error ends the turn and not the conversation, so Run may be called again. It
 // is Ask's, a [*ReplyError], a [*PausedError], [ErrTooManySteps], or that of
 // [mcpruntime.Session.CallTools].
 func (l *Loop) Run(ctx context.Context, messages ...json.RawMessage) (*Reply, error) {
-	if l.Session == nil || l.Ask == nil {
-		return nil, errors.New("provider: a Loop needs a Session and an Ask function")
+	d, err := l.dialect()
+	if err != nil {
+		return nil, err
 	}
-	if d, ok := l.Session.Dialect().(*Dialect); ok {
-		if _, err := d.parse(messages); err != nil { // It would stop every later Run too.
-			return nil, fmt.Errorf("provider: nothing was added to the conversation: %w", err)
-		}
+	if _, err := d.parse(messages); err != nil { // It would stop every later Run too.
+		return nil, fmt.Errorf("provider: nothing was added to the conversation: %w", err)
 	}
 	l.Messages = append(slices.Clip(l.Messages), messages...)
 	reply, incomplete := &Reply{}, 0
 	for range cmp.Or(l.MaxSteps, 100) {
-		var err error
 		if reply, err = l.step(ctx, reply.paused); err != nil {
 			return nil, err
 		}
@@ -102,6 +90,47 @@ func (l *Loop) Run(ctx context.Context, messages ...json.RawMessage) (*Reply, er
 	return nil, ErrTooManySteps
 }
 
+// Resume goes on with a turn that stopped with a [*PausedError], in any process that
+// has the Messages of that moment. Give it a Resumption for each of the error's
+// Calls, in order, with the answers that there are so far. It ends the calls in that
+// order, and then goes on as Run does. A call that has ended already, or was
+// cancelled, is not run again: the model gets the result that it had.
+//
+// It stops at the first call that has to wait, or could not be sent, with a
+// PausedError whose Calls take the place of the last one's. For an unknown or expired
+// ID it changes nothing and returns [mcpruntime.ErrNotFound]. Leave that ID out, and
+// the model is told that the call's result was lost.
+func (l *Loop) Resume(ctx context.Context, calls ...*mcpruntime.Resumption) (*Reply, error) {
+	d, err := l.dialect()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := d.parse(l.Messages); err != nil {
+		return nil, fmt.Errorf("provider: %w", err)
+	}
+	if len(l.Messages) == 0 {
+		return nil, errors.New("provider: to resume a turn, set Loop.Messages to the transcript that paused")
+	}
+	results, err := resumeInOrder(ctx, l.Session, calls, orDefault(l.CallOptions).Pause)
+	l.Messages = append(slices.Clip(l.Messages), d.Results(l.Session.PeekCatalog(), results...)...)
+	if err != nil {
+		return nil, err
+	}
+	return l.Run(ctx)
+}
+
+// dialect checks the fields that are required, and returns the Session's Dialect.
+func (l *Loop) dialect() (*Dialect, error) {
+	if l.Session == nil || l.Ask == nil {
+		return nil, errors.New("provider: a Loop needs a Session and an Ask function")
+	}
+	d, ok := l.Session.Dialect().(*Dialect)
+	if !ok {
+		return nil, errNoDialect
+	}
+	return d, nil
+}
+
 // step makes one request, and runs the calls of its reply.
 func (l *Loop) step(ctx context.Context, paused bool) (*Reply, error) {
 	catalog, err := l.catalog(ctx)
@@ -110,7 +139,7 @@ func (l *Loop) step(ctx context.Context, paused bool) (*Reply, error) {
 	}
 	d, ok := catalog.Dialect().(*Dialect)
 	if !ok {
-		return nil, errors.New("provider: the Session of a Loop needs a Dialect of this package")
+		return nil, errNoDialect
 	}
 	tools := d.Tools(catalog)
 	repaired, err := d.repair(catalog, tools, l.Messages)

@@ -51,6 +51,7 @@ type node struct {
 	notePath []string          // where text goes, if the children may only be media
 
 	id, name, namespace string
+	idPath              []string        // where id is in raw, if the API wants each call to have its own
 	arguments           json.RawMessage // a call's, as the model gave them
 	unfinished          bool            // a call that says that it is not whole
 	foreign             bool            // a call of a tool that the host declared itself
@@ -93,6 +94,13 @@ func (n *node) holdingAt(parse func(json.RawMessage) *node, path ...string) *nod
 	return n.holding(elementsAt(n.raw, path...), parse, path...)
 }
 
+// as makes the node a call or a result, with the id at a path.
+func (n *node) as(k kind, idPath ...string) {
+	n.kind, n.id, n.idPath = k, rawjson.StringAt(n.raw, idPath...), idPath
+}
+
+func (n *node) setID(id string) { n.id, n.raw = id, setAt(n.raw, rawjson.Quote(id), n.idPath...) }
+
 // callPaths says where the members of a call are.
 type callPaths struct {
 	id, name, arguments []string
@@ -104,7 +112,8 @@ var notInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 // asCall reads a call. A model can write one that its own API refuses in the
 // next request, so the JSON gets an id, a legal name and an object of arguments.
 func (n *node) asCall(at callPaths) *node {
-	n.kind, n.id, n.name = kindCall, rawjson.StringAt(n.raw, at.id...), rawjson.StringAt(n.raw, at.name...)
+	n.as(kindCall, at.id...)
+	n.name = rawjson.StringAt(n.raw, at.name...)
 	n.arguments = rawjson.Get(n.raw, at.arguments...)
 	empty := json.RawMessage(`{}`)
 	if at.quoted {
@@ -114,8 +123,7 @@ func (n *node) asCall(at callPaths) *node {
 		n.raw = setAt(n.raw, empty, at.arguments...)
 	}
 	if n.id == "" {
-		n.id = "call_" + rand.Text()
-		n.raw = setAt(n.raw, rawjson.Quote(n.id), at.id...)
+		n.setID("call_" + rand.Text())
 	}
 	if n.name == "" || notInName.MatchString(n.name) {
 		legal := cmp.Or(notInName.ReplaceAllString(n.name, "_"), "_")

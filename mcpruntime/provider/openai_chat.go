@@ -112,7 +112,7 @@ func (w chatWire) parse(message json.RawMessage) *node {
 	switch {
 	case n == nil:
 	case from == "tool":
-		n.kind, n.id = kindResult, rawjson.StringAt(message, "tool_call_id")
+		n.as(kindResult, "tool_call_id")
 	case from == "assistant":
 		n = (&node{raw: message, kind: kindModel, text: n.allText()}).holdingAt(w.parseCall, "tool_calls")
 		if len(n.children) == 0 && rawjson.Get(message, "tool_calls") != nil { // An empty list is refused.
@@ -125,7 +125,8 @@ func (w chatWire) parse(message json.RawMessage) *node {
 func (chatWire) parseCall(call json.RawMessage) *node {
 	n := &node{raw: call}
 	if rawjson.StringAt(call, "type") == "custom" || rawjson.Get(call, "function") == nil {
-		n.kind, n.id, n.foreign = kindCall, rawjson.StringAt(call, "id"), true
+		n.as(kindCall, "id")
+		n.foreign = true
 		return n
 	}
 	return n.asCall(callPaths{id: []string{"id"}, name: []string{"function", "name"}, arguments: []string{"function", "arguments"}, quoted: true})

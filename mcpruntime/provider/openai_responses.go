@@ -185,7 +185,7 @@ func (responsesWire) reply(body json.RawMessage) ([]json.RawMessage, ending, boo
 }
 
 func (w responsesWire) parse(item json.RawMessage) *node {
-	n := &node{raw: item, id: rawjson.StringAt(item, "call_id")}
+	n := &node{raw: item}
 	status := rawjson.StringAt(item, "status")
 	n.unfinished = status == "incomplete" || status == "in_progress"
 	switch kind, from := rawjson.StringAt(item, "type"), rawjson.StringAt(item, "role"); {
@@ -201,12 +201,15 @@ func (w responsesWire) parse(item json.RawMessage) *node {
 		n.namespace = rawjson.StringAt(item, "namespace")
 		return n.asCall(callPaths{id: []string{"call_id"}, name: []string{"name"}, arguments: []string{"arguments"}, quoted: true})
 	case kind == "function_call_output":
-		n.kind, n.text = kindResult, rawjson.StringAt(item, "output")
+		n.as(kindResult, "call_id")
+		n.text = rawjson.StringAt(item, "output")
 		return n.holdingAt(w.parseBlock, "output")
 	case kind == "tool_search_call" && rawjson.StringAt(item, "execution") == "client":
-		n.kind, n.name, n.search, n.arguments = kindCall, mcpruntime.SearchToolName, true, unquoted(rawjson.Get(item, "arguments"))
+		n.as(kindCall, "call_id")
+		n.name, n.search, n.arguments = mcpruntime.SearchToolName, true, unquoted(rawjson.Get(item, "arguments"))
 	case kind == "tool_search_output" && rawjson.StringAt(item, "execution") == "client":
-		n.kind, n.search = kindResult, true
+		n.as(kindResult, "call_id")
+		n.search = true
 	}
 	return n
 }

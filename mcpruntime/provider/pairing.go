@@ -1,7 +1,9 @@
 package provider
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -44,9 +46,28 @@ func fillPending(messages []*node) {
 	}
 }
 
-// pairCalls gives each call exactly one result, directly after the model's turn.
+// callIDs counts the calls that came with each id.
+type callIDs map[string]int
+
+// distinguish gives a call a new id if an earlier one has its own, and reports
+// whether it did. The same transcript always gets the same ids, so that a prompt
+// cache survives in a host that repairs it anew for each request.
+func (used callIDs) distinguish(call *node) (renamed bool) {
+	if call.idPath == nil {
+		return false
+	}
+	for used[call.id]++; used[call.id] > 1; used[call.id]++ {
+		call.setID(fmt.Sprintf("call_%.12x", sha256.Sum256(fmt.Append(nil, call.id, "/", used[call.id]))))
+		renamed = true
+	}
+	return renamed
+}
+
+// pairCalls gives each call an id of its own and exactly one result, directly
+// after the model's turn.
 func pairCalls(w wire, catalog *mcpruntime.Catalog, nodes []*node) []*node {
 	var paired []*node
+	used := callIDs{}
 	for len(nodes) > 0 {
 		var turn, calls []*node
 		for len(nodes) > 0 && nodes[0].byModel() {
@@ -66,14 +87,14 @@ func pairCalls(w wire, catalog *mcpruntime.Catalog, nodes []*node) []*node {
 		if end < 0 {
 			end = len(nodes)
 		}
-		paired = append(append(paired, turn...), answer(w, catalog, calls, nodes[:end])...)
+		paired = append(append(paired, turn...), answer(w, catalog, used, calls, nodes[:end])...)
 		nodes = nodes[end:]
 	}
 	return paired
 }
 
 // answer returns the user's turn with the results of calls at its start.
-func answer(w wire, catalog *mcpruntime.Catalog, calls, turn []*node) []*node {
+func answer(w wire, catalog *mcpruntime.Catalog, used callIDs, calls, turn []*node) []*node {
 	var given []*node
 	for _, n := range turn {
 		given = append(given, n.all(kindResult)...)
@@ -85,6 +106,9 @@ func answer(w wire, catalog *mcpruntime.Catalog, calls, turn []*node) []*node {
 			given = slices.Delete(given, at, at+1)
 		} else {
 			results[i] = lostResult(w, catalog, call)
+		}
+		if used.distinguish(call) {
+			results[i].setID(call.id)
 		}
 	}
 	if len(given) == 0 && beginsWith(w.layout(), turn, results) {

@@ -3,6 +3,7 @@ package provider_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,15 +83,95 @@ func TestResultsOfCallsWithoutIDsKeepTheirPlacesOverAPause(t *testing.T) {
 	if !ok {
 		t.Fatalf("got %v", err)
 	}
-	var late []*mcpruntime.Result
-	for _, call := range paused.Calls {
-		late = append(late, must(s.Resume(ctx, &mcpruntime.Resumption{ID: call.ID})))
-	}
 	catalog := must(s.Catalog(ctx))
-	if _, err := loop.Run(ctx, dialect.Results(catalog, late...)...); err != nil {
+	if _, err := loop.Resume(ctx, answering(paused, 0)...); err != nil {
 		t.Fatal(err)
 	}
 	if got, want := join(loop.Messages[2:len(loop.Messages)-1]), join(dialect.Results(catalog, want...)); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
+}
+
+// answering accepts the questions of the first n calls.
+func answering(paused *provider.PausedError, n int) (list []*mcpruntime.Resumption) {
+	for i, call := range paused.Calls {
+		r := &mcpruntime.Resumption{ID: call.ID, Answers: map[string]elicitation.Response{}}
+		if i < n {
+			r.Answers[call.Questions[0].ID] = elicitation.Response{Action: elicitation.Accept}
+		}
+		list = append(list, r)
+	}
+	return list
+}
+
+func TestResumeEndsAReplysCallsInOrderAndOnce(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api modelapi.API, dialect *provider.Dialect) {
+		var ran []string
+		write := mcpruntime.HostTool{Name: "write", Executor: mcpruntime.ToolExecutorFunc(func(_ context.Context, call *mcpruntime.Call) (*mcpruntime.Result, error) {
+			if call.ID == "c2" && call.Resumed() == nil {
+				return call.Suspend(&mcpruntime.Suspension{Questions: []*elicitation.Request{{ID: "sure", Kind: elicitation.KindConfirm}}}), nil
+			}
+			ran = append(ran, call.ID)
+			return mcpruntime.TextResult("wrote " + call.ID), nil
+		})}
+		ctx, m := t.Context(), mcpruntime.NewManager(nil)
+		defer m.Close()
+		s := must(m.NewSession(ctx, &mcpruntime.SessionOptions{Dialect: dialect, Tools: []mcpruntime.HostTool{write}, Pauses: &mcpruntime.PauseOptions{Store: pause.NewMemoryStore()}}))
+		loop := provider.Loop{Session: s, CallOptions: &mcpruntime.CallOptions{Pause: true}, Ask: func(_ context.Context, req *provider.Request) ([]byte, error) {
+			if len(req.Messages) > 1 {
+				return modelapi.Reply{Text: "Done."}.Body(api), modelapi.Check(api, modelapi.Body(api, req.Tools, req.Messages))
+			}
+			var reply modelapi.Reply
+			for _, id := range []string{"c1", "c2", "c3"} {
+				reply.Calls = append(reply.Calls, modelapi.Call{ID: id, Name: "write", Arguments: `{}`})
+			}
+			return reply.Body(api), nil
+		}}
+		waits := func(n int, err error, want ...string) *provider.PausedError {
+			t.Helper()
+			paused, ok := errors.AsType[*provider.PausedError](err)
+			if !ok || len(paused.Calls) != n || !slices.Equal(ran, want) {
+				t.Fatalf("got %v after running %q, want %d paused after %q", err, ran, n, want)
+			}
+			return paused
+		}
+		_, err := loop.Run(ctx, dialect.User("Hi")...)
+		first, stored := waits(3, err), loop.Messages
+
+		_, err = loop.Resume(ctx, append(answering(first, 3), &mcpruntime.Resumption{ID: "unknown"})...)
+		if !errors.Is(err, mcpruntime.ErrNotFound) || ran != nil {
+			t.Fatalf("with an unknown id: %v, after running %q", err, ran)
+		}
+		_, err = loop.Resume(ctx, answering(first, 0)...)
+		if got := waits(3, err).Calls[0].ID; got != first.Calls[0].ID {
+			t.Errorf("a call that got no answer moved to %s", got)
+		}
+		if err := s.SetTools(nil); err != nil {
+			t.Fatal(err)
+		}
+		_, err = loop.Resume(ctx, answering(first, 3)...)
+		if waits(3, err); !errors.Is(err, mcpruntime.ErrNotFound) {
+			t.Errorf("%v does not say why the call could not be sent", err)
+		}
+		if err := s.SetTools([]mcpruntime.HostTool{write}); err != nil {
+			t.Fatal(err)
+		}
+		_, err = loop.Resume(ctx, answering(first, 3)...)
+		waits(2, err, "c1")
+
+		loop.Messages = stored // The process died before it had stored anything.
+		_, err = loop.Resume(ctx, answering(first, 3)...)
+		second := waits(2, err, "c1")
+		if err := s.CancelPaused(ctx, second.Calls[1].ID); err != nil {
+			t.Fatal(err)
+		}
+		reply, err := loop.Resume(ctx, answering(second, 1)...)
+		if err != nil || reply.Text != "Done." || !slices.Equal(ran, []string{"c1", "c2"}) {
+			t.Fatalf("got %+v, %v after running %q", reply, err, ran)
+		}
+		got := join(loop.Messages)
+		if strings.Count(got, "wrote c") != 2 || strings.Contains(got, "not the user") || strings.Contains(got, "may or may not") {
+			t.Errorf("a result is lost, stray or repeated in %s", got)
+		}
+	})
 }

@@ -29,9 +29,9 @@ type layout struct {
 
 // Repair returns a whole transcript, perhaps a stored one, as the provider takes
 // it in a request whose tools are [Dialect.Tools] of this catalog. It answers
-// open calls, turns results without a call and references to missing tools into
-// text, moves and scales media, drops the oldest media once a request can hold no
-// more, and removes what is empty.
+// open calls, replaces a call's id if an earlier call has it, turns results without
+// a call and references to missing tools into text, moves and scales media, drops
+// the oldest media once a request can hold no more, and removes what is empty.
 //
 // A message that needs nothing keeps its bytes, so the provider's prompt cache
 // survives up to the first change. Keep what Repair returns. It never changes its

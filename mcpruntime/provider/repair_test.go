@@ -80,6 +80,36 @@ func TestRepairPairsCallsAndResults(t *testing.T) {
 	})
 }
 
+func TestRepeatedCallIDsAreReplaced(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api modelapi.API, d *provider.Dialect) {
+		if api == modelapi.Gemini {
+			return // It pairs calls and results by their order.
+		}
+		_, catalog := open(t, d, shop("", tool("a", sizeSchema)))
+		says := func(id, text string) *mcpruntime.Result { return result(id, &mcp.TextContent{Text: text}) }
+		calls, one := exchange(api, d, catalog, says("1", "one"))
+		stored := slices.Concat(d.User("Hi"), calls, one, calls, d.Results(catalog, says("1", "two")), calls)
+		got := repaired(t, api, catalog, stored, "")
+		if !strings.HasPrefix(got, strings.TrimSuffix(join(stored[:3]), "]")) || !strings.Contains(got, "two") || strings.Contains(got, "not the user") {
+			t.Errorf("the first call was changed, or a later one lost its result: %s", got)
+		}
+		if again := join(must(d.Repair(catalog, stored))); again != got {
+			t.Errorf("the same transcript became\n%s\nand\n%s", got, again)
+		}
+
+		twice := modelapi.Reply{Calls: slices.Repeat([]modelapi.Call{{ID: "1", Name: "mcp__shop__a", Arguments: "{}"}}, 2)}.Body(api)
+		reply := must(d.Read(catalog, twice))
+		turn := slices.Concat(reply.Messages, d.Results(catalog, says(reply.Calls[0].ID, "one"), says(reply.Calls[1].ID, "two")))
+		if err := refusal(api, d, catalog, slices.Concat(d.User("Hi"), turn)); err != nil {
+			t.Error(err)
+		}
+		repaired(t, api, catalog, slices.Concat(d.User("Hi"), turn, turn), "not unique")
+		if own := must(d.Calls(catalog, twice)); own[1].ID != "1" {
+			t.Errorf("a host that keeps the model's message got the id %q", own[1].ID)
+		}
+	})
+}
+
 func TestRepairOfWhatOtherCodeStored(t *testing.T) {
 	const (
 		use     = `{"role":"user","content":"Hi"},{"role":"assistant","content":[{"type":"tool_use","id":"c","name":"a","input":{}}]}`

@@ -19,14 +19,14 @@ import (
 type Reply struct {
 	// Messages is the model's own message, to append to the conversation before
 	// the results. What the API would refuse in it, such as half a call's
-	// arguments, is mended. It is empty if the model said nothing.
+	// arguments or a repeated id, is mended. It is empty if the model said nothing.
 	Messages []json.RawMessage
 	// Calls are the calls to run. None means that the model has finished.
 	Calls []*mcpruntime.Call
-	// Text is what the model said, without its reasoning.
+	// Text is what the model said, without its reasoning. It may be empty.
 	Text string
 	// Incomplete is the provider's reason if the reply did not end normally, such
-	// as "max_tokens". Each of its calls then has that as its own Incomplete.
+	// as "max_tokens", and else empty. Each of its calls has that as its own Incomplete.
 	Incomplete string
 
 	paused bool // the provider wants the same conversation again, to go on with it
@@ -42,6 +42,8 @@ type ReplyError struct {
 	Reason string
 	// Message is the provider's explanation. It may be empty.
 	Message string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 func (e *ReplyError) Error() string {
@@ -55,6 +57,11 @@ func (e *ReplyError) Error() string {
 // a result, but marked so that a Session refuses to run them. The error is a
 // [*ReplyError] for a failed reply with no calls, and for the body of an API's error.
 func (d *Dialect) Read(catalog *mcpruntime.Catalog, body []byte) (*Reply, error) {
+	return d.read(catalog, body, true)
+}
+
+// read leaves a repeated id as it is, unless the caller takes the Reply's Messages.
+func (d *Dialect) read(catalog *mcpruntime.Catalog, body []byte, takesMessages bool) (*Reply, error) {
 	if err := rawjson.Check(body, 0); err != nil {
 		return nil, fmt.Errorf("reading the %s reply: %w", d.info.Name, err)
 	}
@@ -64,9 +71,17 @@ func (d *Dialect) Read(catalog *mcpruntime.Catalog, body []byte) (*Reply, error)
 	}
 	nodes, err := d.parse(messages)
 	if !ok || err != nil {
-		return nil, errors.New("the JSON is not the body of a successful " + d.info.Name + " reply")
+		return nil, errors.New("the JSON is not the body of a successful " + d.info.Name + " reply; pass the whole body, from the API that the Dialect is for")
 	}
 	nodes = tidy(d.wire, nodes)
+	if takesMessages {
+		used := callIDs{}
+		for _, n := range nodes {
+			for _, call := range n.all(kindCall) {
+				used.distinguish(call)
+			}
+		}
+	}
 	reply := &Reply{Messages: encodeNodes(nodes), Incomplete: when(end.abnormal(), end.reason), paused: end.kind == paused}
 	for _, n := range nodes {
 		if n.kind == kindModel {
@@ -99,9 +114,9 @@ func apiError(body json.RawMessage) *ReplyError {
 }
 
 // Calls returns the Calls of [Dialect.Read], for a host that takes the model's
-// message from its SDK.
+// message from its SDK. Two calls that the model gave one id keep it.
 func (d *Dialect) Calls(catalog *mcpruntime.Catalog, reply []byte) ([]*mcpruntime.Call, error) {
-	read, err := d.Read(catalog, reply)
+	read, err := d.read(catalog, reply, false)
 	if err != nil {
 		return nil, err
 	}

@@ -58,6 +58,7 @@ func (c *checker) chat(req *chatRequest) {
 		for _, call := range m.ToolCalls {
 			c.name(call.Function.Name, 64)
 			c.object("arguments", []byte(call.Function.Arguments)) // as compatible servers demand
+			c.unique("tool_call_id", call.ID)
 			open = append(open, call.ID)
 		}
 	}
@@ -127,6 +128,7 @@ func (c *checker) responses(req *responsesRequest) {
 				"reasoning was provided without its required following item")
 		case "function_call":
 			c.name(item.Name, 128)
+			c.unique("call_id", item.CallID)
 			calls = append(calls, "function "+item.CallID)
 		case "tool_search_call":
 			calls = append(calls, "search "+item.CallID)
