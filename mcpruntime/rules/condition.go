@@ -17,6 +17,7 @@ import (
 
 // A Condition is a test of one argument. Its key is a dotted path, such as
 // "edits.path", which passes through lists. An absent argument matches nothing.
+// Get one from [Under], [Glob], [Host], [Regex] or [Equals]: [New] refuses the zero value.
 type Condition struct {
 	key, matcher, operand string
 }

@@ -17,6 +17,8 @@ type Change struct {
 	// Locked and Live are the two as JSON, with invisible characters escaped.
 	// Locked is empty for what is new, and Live for what is gone.
 	Locked, Live string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Diff returns how live differs from l, by server and tool. It is empty if they are the same.
@@ -35,7 +37,7 @@ func (s lockedServer) diff(server string, live lockedServer) []Change {
 	}
 	for _, tool := range keysOfBoth(s.tools, live.tools) {
 		if s.tools[tool] != live.tools[tool] {
-			changes = append(changes, Change{server, tool, s.tools[tool], live.tools[tool]})
+			changes = append(changes, Change{Server: server, Tool: tool, Locked: s.tools[tool], Live: live.tools[tool]})
 		}
 	}
 	return changes

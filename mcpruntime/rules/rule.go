@@ -30,13 +30,14 @@ type Rule struct {
 	Server string
 	// Tool is a pattern for the server's own name for a tool. Empty means any.
 	Tool string
-	// Arguments must all hold. A denial with none, and with no After, takes its
-	// tools out of the catalog.
+	// Arguments must all hold. None means any arguments, and a denial with none and
+	// with no After takes its tools out of the catalog.
 	Arguments []Condition
 	// After holds patterns for servers. The rule applies once the conversation has
 	// sent one of them a call, or read a resource or a prompt from it. Empty means always.
 	After []string
-	// Reason is what the model, or the person who is asked, is told.
+	// Reason is what the model, or the person who is asked, is told. Empty means a
+	// sentence that names the arguments and servers that the rule looks at.
 	Reason string
 	// Name names the rule to them. Empty means "rule N", by its place in the list.
 	Name string

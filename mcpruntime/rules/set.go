@@ -91,26 +91,24 @@ func newJudge(rules []*rule, place toolargs.Place) judge {
 	return func(c *mcpruntime.ProposedCall) mcpruntime.Ruling { return indexed().decide(c, place) }
 }
 
-// Tightens reports whether s can take the place of old and let no call through
-// more easily: it has each of old's restrictions, and allows nothing new. A nil
-// old stands for no rules. A reload needs no consent for such a change.
-func (s *Set) Tightens(old mcpruntime.Guard) bool {
-	before, ok := old.(*Set)
-	if old == nil {
-		before = &Set{}
-	} else if !ok {
-		return false
-	}
-	return s.hasAll(before, Deny, Ask) && before.hasAll(s, Allow)
+// Tightens reports whether s can take the place of old and let no call of a server's
+// tools through more easily: it has each of old's restrictions on that server, and
+// allows nothing new. Such a change needs nobody's consent. The server "" stands for
+// the host's own tools, and a nil old for no rules.
+func (s *Set) Tightens(old *Set, server string) bool {
+	old = cmp.Or(old, &Set{})
+	return s.hasAll(old, server, Deny, Ask) && old.hasAll(s, server, Allow)
 }
 
-// hasAll reports whether s has each of other's rules with the given decisions.
-func (s *Set) hasAll(other *Set, decisions ...mcpruntime.Decision) bool {
+// hasAll reports whether s has each of other's rules about a server with the given decisions.
+func (s *Set) hasAll(other *Set, server string, decisions ...mcpruntime.Decision) bool {
 	has := map[digest.Sum]bool{}
 	for _, r := range s.rules {
 		has[r.meaning()] = true
 	}
-	return !slices.ContainsFunc(other.rules, func(r *rule) bool { return slices.Contains(decisions, r.ruling.Decision) && !has[r.meaning()] })
+	return !slices.ContainsFunc(other.rules, func(r *rule) bool {
+		return r.reaches(server) && slices.Contains(decisions, r.ruling.Decision) && !has[r.meaning()]
+	})
 }
 
 // Problems reports each rule that can never match, because there is no such

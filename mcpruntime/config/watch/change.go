@@ -59,15 +59,48 @@ func (c Change) String() string {
 // Target returns New's whole command line or URL, on one printable line. Unlike
 // String it masks nothing: show it to the person who consents, and do not log it.
 //
-// What else decides which code runs follows in brackets: the names of variables
-// that differ from Old's, another directory, or that there is a header helper.
+// What else the person consents to follows in brackets: the names of variables that
+// differ from Old's, another directory, a header helper, or restrictions that are lifted.
 func (c Change) Target() string {
+	if c.New == nil {
+		return ""
+	}
+	target := c.launch()
+	if lifted := c.lifted(); lifted != nil {
+		target += " (with " + strings.Join(lifted, ", ") + ")"
+	}
+	return termtext.Line(target)
+}
+
+// lifted names the kinds of restriction that are looser in New than in Old.
+func (c Change) lifted() (kinds []string) {
+	if c.Old == nil || c.Old.Disabled || c.Old.Err != nil {
+		return nil
+	}
+	both, next := restricted(c.Old, c.New), c.New
+	if !sameGuards(both.Guards, next.Guards) {
+		kinds = append(kinds, "looser rules")
+	}
+	if !slices.Equal(both.BlockTools, next.BlockTools) || !reflect.DeepEqual(both.AllowTools, next.AllowTools) {
+		kinds = append(kinds, "more of its tools")
+	}
+	if both.Approval != next.Approval || slices.ContainsFunc(slices.Collect(maps.Keys(both.Tools)), func(name string) bool { return modeOf(both, name) != modeOf(next, name) }) {
+		kinds = append(kinds, "less need for approval")
+	}
+	if both.Stdio != nil && next.Stdio != nil && !reflect.DeepEqual(both.Stdio.Sandbox, next.Stdio.Sandbox) {
+		kinds = append(kinds, "less confinement")
+	}
+	return kinds
+}
+
+// launch returns New's command line or URL, with what else decides which code runs.
+func (c Change) launch() string {
 	switch {
-	case c.New != nil && c.New.HTTP != nil && c.New.HTTP.HeaderFunc != nil:
-		return termtext.Line(c.New.HTTP.URL + " (and run its header helper, a shell command in " + c.Description.Source + ")")
-	case c.New != nil && c.New.HTTP != nil:
-		return termtext.Line(c.New.HTTP.URL)
-	case c.New == nil || c.New.Stdio == nil:
+	case c.New.HTTP != nil && c.New.HTTP.HeaderFunc != nil:
+		return c.New.HTTP.URL + " (and run its header helper, a shell command in " + c.Description.Source + ")"
+	case c.New.HTTP != nil:
+		return c.New.HTTP.URL
+	case c.New.Stdio == nil:
 		return ""
 	}
 	words := append([]string{c.New.Stdio.Command}, c.New.Stdio.Args...)
@@ -80,7 +113,7 @@ func (c Change) Target() string {
 	if c.Old != nil && c.Old.Stdio != nil {
 		old = c.Old.Stdio
 	}
-	return termtext.Line(strings.Join(append(words, launchChanges(old, c.New.Stdio)...), " "))
+	return strings.Join(append(words, launchChanges(old, c.New.Stdio)...), " ")
 }
 
 // launchChanges names variables without their values, which are often secrets.
@@ -177,7 +210,7 @@ func restricted(old, next *mcpruntime.Server) *mcpruntime.Server {
 		s.AllowTools = without(next.AllowTools, without(next.AllowTools, old.AllowTools))
 	}
 
-	s.Guards = stricterGuards(old.Guards, next.Guards)
+	s.Guards = stricterGuards(old.Name, old.Guards, next.Guards)
 
 	s.Approval, s.Tools = stricter(old.Approval, next.Approval), nil
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(old.Tools)), slices.Collect(maps.Keys(next.Tools))) {

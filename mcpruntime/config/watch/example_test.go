@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/config"
@@ -43,7 +44,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	session, err := manager.NewSession(ctx, &mcpruntime.SessionOptions{Servers: w.Config().Servers})
+	session, err := manager.NewSession(ctx, &mcpruntime.SessionOptions{Servers: w.Config().Servers, Guards: w.Config().HostGuards})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -59,4 +60,21 @@ func Example() {
 	// Output:
 	// Start notes-server --all? No.
 	// notes added declined: true
+}
+
+// A host adds a server of its own to each reading, and gives slow writers longer.
+func ExampleLoad() {
+	builtIn := config.Contributor{ID: "my-agent", Contribute: func(context.Context) (config.Contribution, error) {
+		return config.Contribution{Set: []mcpruntime.Server{{Name: "docs", HTTP: &mcpruntime.HTTP{URL: "https://docs.example.com/mcp"}}}}, nil
+	}}
+	w, err := watch.Load(context.Background(), &watch.Options{
+		Layers:       config.Layers{Files: []config.File{{Path: "mcp.json", Optional: true}}},
+		Contributors: []config.Contributor{builtIn},
+		Settle:       time.Second,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(w.Config().Servers[0].Name)
+	// Output: docs
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
 
 func sameGuards(a, b []mcpruntime.Guard) bool {
@@ -12,19 +13,24 @@ func sameGuards(a, b []mcpruntime.Guard) bool {
 }
 
 // tightens takes nil for no guard. All of package config's guards can tell.
-func tightens(next, old mcpruntime.Guard) bool {
+func tightens(server string, next, old mcpruntime.Guard) bool {
+	if set, ok := next.(*rules.Set); ok {
+		before, ok := old.(*rules.Set)
+		return (ok || old == nil) && set.Tightens(before, server)
+	}
 	g, ok := next.(interface{ Tightens(mcpruntime.Guard) bool })
 	return ok && g.Tightens(old)
 }
 
-// stricterGuards returns next if it loosens nothing. Otherwise it returns old,
-// with whatever next denies or asks about.
-func stricterGuards(old, next []mcpruntime.Guard) []mcpruntime.Guard {
+// stricterGuards returns next if it loosens nothing for the server. Otherwise it
+// returns old, with whatever next denies or asks about.
+func stricterGuards(server string, old, next []mcpruntime.Guard) []mcpruntime.Guard {
+	noRules, _ := rules.New() // It cannot fail.
 	dropped := slices.ContainsFunc(old, func(o mcpruntime.Guard) bool {
-		return !slices.ContainsFunc(next, func(n mcpruntime.Guard) bool { return tightens(n, o) })
+		return !tightens(server, noRules, o) && !slices.ContainsFunc(next, func(n mcpruntime.Guard) bool { return tightens(server, n, o) })
 	})
 	widened := slices.ContainsFunc(next, func(n mcpruntime.Guard) bool {
-		return !tightens(n, nil) && !slices.ContainsFunc(old, func(o mcpruntime.Guard) bool { return tightens(n, o) })
+		return !tightens(server, n, nil) && !slices.ContainsFunc(old, func(o mcpruntime.Guard) bool { return tightens(server, n, o) })
 	})
 	if !dropped && !widened {
 		return next

@@ -28,12 +28,15 @@ type Options struct {
 	// Config adjusts reading. Nil means the zero [config.Options]. An input that
 	// was answered is not asked for again.
 	Config *config.Options
-	// Layers holds the files and plugins. The files' [config.RestrictionFiles] are read too.
+	// Layers holds the files and plugins. The files' [config.RestrictionFiles] are read
+	// too. The zero value names none.
 	Layers config.Layers
 	// Find also reads what [config.Find] returns, now or later. Layers' files beat those.
+	// False reads only Layers.
 	Find bool
 	// Contributors adjust each result. What they do needs no consent, and is no Change.
-	// Their servers follow the files' rules as they are now, looser ones included.
+	// Their servers follow the files' rules as they are now, looser ones included. Nil
+	// leaves the result as the files have it.
 	Contributors []config.Contributor
 
 	// Consent is asked before a server starts that is new, switched on or changed
@@ -41,7 +44,8 @@ type Options struct {
 	// again only if the entry changes again; after an error, at the next reload.
 	// Nil declines.
 	Consent func(context.Context, *Change) (bool, error)
-	// OnReload is told of each reload that differs from the one before. It may be nil.
+	// OnReload is told of each reload that differs from the one before. Nil tells
+	// nobody, so errors in the files go unseen.
 	OnReload func(*Reload)
 
 	// Settle is how long the files must keep still before they are read. It is ten
@@ -51,18 +55,19 @@ type Options struct {
 
 // Reload is the outcome of reading the files again.
 type Reload struct {
-	// Config is what is now in force. Its Problems are those of the files.
+	// Config is what is now in force. Its Problems are those of the files. Its
+	// HostGuards are too, looser ones included, and the Watcher does not apply them.
 	Config *config.Config
 	// Changes may be empty: a problem or a top-level setting can change alone.
 	Changes []Change
-	// Err says what went wrong. After a file that cannot be read, such as a
-	// [*config.SyntaxError], nothing has changed.
+	// Err says what went wrong, or is nil. After a file that cannot be read, such as
+	// a [*config.SyntaxError], nothing has changed.
 	Err error
 }
 
-// Target is what a Watcher keeps in step: a [*mcpruntime.Session], or a type of
+// A ServerSetter is what a Watcher keeps in step: a [*mcpruntime.Session], or a type of
 // the host's that passes the servers on to several.
-type Target interface {
+type ServerSetter interface {
 	SetServers([]mcpruntime.Server) error
 }
 
@@ -138,7 +143,7 @@ func (w *Watcher) Config() *config.Config { return w.current.Load() }
 // since Load. It returns nil when ctx ends, and an error if the system cannot
 // watch files or target refuses the servers, as a closed Session does. Only one
 // Run may be under way.
-func (w *Watcher) Run(ctx context.Context, target Target) error {
+func (w *Watcher) Run(ctx context.Context, target ServerSetter) error {
 	if w.running.Swap(true) {
 		return errors.New("the Watcher is already running")
 	}
@@ -233,12 +238,12 @@ func (w *Watcher) absolute(files []config.File) (paths []string) {
 	return paths
 }
 
-// refusal is an error of the Target's, which ends Run.
+// refusal is an error of the ServerSetter's, which ends Run.
 type refusal struct{ error }
 
 // reload puts a new reading in force. What needs no consent goes first, so that
 // a restriction does not wait for an answer about something else.
-func (w *Watcher) reload(ctx context.Context, target Target, cfg *config.Config, files snapshot) error {
+func (w *Watcher) reload(ctx context.Context, target ServerSetter, cfg *config.Config, files snapshot) error {
 	r := &Reload{Changes: diff(w.seen, w.applied, cfg)}
 	differs := len(r.Changes) > 0 || !sameSettings(settingsOf(w.declared), settingsOf(cfg)) ||
 		!restrictAlike(ctx, w.declared, cfg, w.Config().Servers)
@@ -279,7 +284,7 @@ func (w *Watcher) reload(ctx context.Context, target Target, cfg *config.Config,
 }
 
 // ask applies one change, and clears its Declined, if it gets consent.
-func (w *Watcher) ask(ctx context.Context, target Target, c *Change) error {
+func (w *Watcher) ask(ctx context.Context, target ServerSetter, c *Change) error {
 	if w.opts.Consent != nil {
 		question := *c
 		question.Declined = false
@@ -301,7 +306,7 @@ func (w *Watcher) ask(ctx context.Context, target Target, c *Change) error {
 }
 
 // apply gives target the servers, with declared's other settings.
-func (w *Watcher) apply(ctx context.Context, target Target, declared *config.Config, next servers) error {
+func (w *Watcher) apply(ctx context.Context, target ServerSetter, declared *config.Config, next servers) error {
 	cfg, err := declared.WithServers(next.sorted(), w.Config()).With(ctx, w.opts.Contributors...)
 	if err != nil {
 		return err

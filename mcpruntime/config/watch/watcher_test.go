@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// lab is a home directory with a project in it, and a Target that remembers its servers.
+// lab is a home directory with a project in it, and a ServerSetter that remembers its servers.
 type lab struct {
 	*testing.T
 	home    string
@@ -57,7 +57,7 @@ func newLab(t *testing.T, files ...string) *lab {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			l.asked = append(l.asked, c.Target())
-			return c.Target() != "bad", nil
+			return !strings.HasPrefix(c.Target(), "bad"), nil
 		},
 		OnReload: func(r *watch.Reload) { l.reloads <- r },
 		Settle:   5 * time.Millisecond,
@@ -106,7 +106,7 @@ func (l *lab) load() {
 	l.servers = l.watcher.Config().Servers
 }
 
-func (l *lab) run(target watch.Target) {
+func (l *lab) run(target watch.ServerSetter) {
 	done := make(chan error)
 	go func() { done <- l.watcher.Run(l.Context(), target) }()
 	l.Cleanup(func() { l.must(<-done) })
@@ -230,7 +230,7 @@ func TestACutThatStillParsesLiftsNoRestriction(t *testing.T) {
 	l.save("config.toml", head+"disabled_tools = ['rm']\n")
 	l.start()
 	l.must(os.Truncate(l.path("config.toml"), int64(len(head))))
-	l.want("[bad] [a changed declined] [a=bad-rm]")
+	l.want("[bad (with more of its tools)] [a changed declined] [a=bad-rm]")
 	l.must(config.Remove(t.Context(), l.path("config.toml"), "a"))
 	l.want("[] [a removed] []")
 }
