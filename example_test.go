@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 
 	"github.com/mcpmoor/mcpmoor/cache"
 	"github.com/mcpmoor/mcpmoor/elicitation/terminal"
@@ -48,6 +49,7 @@ func Example() {
 	session, err := manager.NewSession(ctx, &mcpruntime.SessionOptions{
 		Servers:   cfg.Servers,
 		Tools:     resources.Tools(nil),
+		Guards:    cfg.HostGuards, // The files' rules, for those tools too.
 		Dialect:   dialect,
 		Prompter:  prompter,
 		Approvals: mcpruntime.NewDirApprovalStore(filepath.Join(home, "approvals")),
@@ -62,6 +64,9 @@ func Example() {
 		line, err := prompter.ReadLine(ctx, "> ")
 		if err != nil {
 			return
+		}
+		if strings.TrimSpace(line) == "" {
+			continue
 		}
 		turn, stop := signal.NotifyContext(ctx, os.Interrupt) // Ctrl-C ends only the turn.
 		reply, err := loop.Run(turn, dialect.User(line)...)

@@ -41,7 +41,7 @@ type Change struct {
 	// Caller and ID name the conversation.
 	Caller string
 	ID     ID
-	// Record is added to its log.
+	// Record is added to its log. It is never empty.
 	Record []byte
 	// Summary replaces its summary. Nil keeps the one that it has.
 	Summary []byte

@@ -29,7 +29,7 @@ type Store interface {
 
 // An Entry is one paused call. A Store may keep it and hand it out again: nobody changes it.
 type Entry struct {
-	// Tenant and ID name it.
+	// Tenant and ID name it. An empty Tenant is a tenant like any other.
 	Tenant, ID string
 	// Revision counts its writes, from 1.
 	Revision int64
@@ -37,8 +37,9 @@ type Entry struct {
 	// so keep it as you would a secret.
 	Data []byte
 	// Ended says that it is kept only to tell how the call ended. That is never undone.
+	// False means that it is listed, and counts toward the limit.
 	Ended bool
-	// Expires is when it goes. A Store may round that to a millisecond.
+	// Expires is when it goes, and is never zero. A Store may round that to a millisecond.
 	Expires time.Time
 }
 

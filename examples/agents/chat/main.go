@@ -59,7 +59,8 @@ func chat(ctx context.Context) error {
 	manager := mcpruntime.NewManager(nil)
 	defer manager.Close()
 	session, err := manager.NewSession(ctx, &mcpruntime.SessionOptions{
-		Servers: watcher.Config().Servers, Dialect: dialect, Prompter: term, Sink: mcpruntime.SinkFunc(showEvent),
+		Servers: watcher.Config().Servers, Guards: watcher.Config().HostGuards,
+		Dialect: dialect, Prompter: term, Sink: mcpruntime.SinkFunc(showEvent),
 	})
 	if err != nil {
 		return err
