@@ -34,6 +34,8 @@ var (
 var (
 	ErrTooLarge   = fmt.Errorf("it would take more than %d MiB to store", maxBytes>>20)
 	ErrUnreadable = errors.New("it cannot be read")
+	// ErrDamaged comes with ErrUnreadable, unless the record is only newer.
+	ErrDamaged = errors.New("it is damaged, and can only be cancelled")
 )
 
 // Calls are one tenant's paused calls.
@@ -142,7 +144,7 @@ func (c *Calls) List(ctx context.Context) ([]*Record, error) {
 	for _, entry := range entries {
 		r, failed := decode(entry.ID, entry.Data)
 		if failed != nil {
-			err = errors.Join(err, failed)
+			err = errors.Join(err, fmt.Errorf("paused call %q: %w", entry.ID, failed))
 			continue
 		}
 		err = errors.Join(err, c.linkToNext(ctx, r))
@@ -204,7 +206,34 @@ func (c *Calls) Cancel(ctx context.Context, id string) (was Record, err error) {
 		r.end(&Outcome{By: by, Cancelled: true, MayHaveRun: r.Progress == nil || r.Progress.Begun()})
 		return nil
 	})
+	if errors.Is(err, ErrDamaged) {
+		return Record{}, c.endDamaged(ctx, id)
+	}
 	return was, err
+}
+
+// endDamaged takes a damaged record out of listings and of the limit. Its bytes
+// stay until it expires.
+func (c *Calls) endDamaged(ctx context.Context, id string) error {
+	_, err := use(ctx, c, func(ctx context.Context) (done bool, err error) {
+		for tried := false; !done && err == nil; tried = true {
+			var entry *pause.Entry
+			switch entry, err = c.Store.Get(ctx, c.Tenant, id); {
+			case err != nil:
+			case entry.Ended && !tried:
+				err = ErrUsed
+			case entry.Ended: // The Store may have lost a race to its own repeated write.
+				done = true
+			default:
+				ended := *entry
+				ended.Revision, ended.Ended = entry.Revision+1, true
+				done, err = c.Store.Swap(ctx, &ended)
+			}
+			err = cmp.Or(err, ctx.Err())
+		}
+		return done, err
+	})
+	return err
 }
 
 func (r *Record) end(o *Outcome) { r.Progress, r.Lease, r.Outcome = nil, nil, o }

@@ -21,7 +21,7 @@ const (
 // take it as late as they can, so that a process that dies earlier blocks nobody.
 // At most one ever gets to Commit, unless it takes that back with Release.
 //
-// Its methods are not for concurrent use. Call Release or End in the end.
+// Its methods are not for concurrent use. Call Release, Extend or End in the end.
 type Claim struct {
 	// Record is the call as it was when the Claim was made.
 	Record *Record
@@ -135,6 +135,24 @@ func (c *Claim) Release(ctx context.Context, progress *Progress) error {
 			return errUnchanged
 		}
 		r.Progress, r.Lease = progress, nil
+		return nil
+	})
+}
+
+// Extend leaves a reserved call waiting under its own id, for a new TTL, and returns
+// its record. It is for a call that has come no further, so that a Claim that was
+// made earlier still has the right progress. It returns ErrUsed if the call has ended.
+func (c *Claim) Extend(ctx context.Context, progress *Progress) (*Record, error) {
+	extended := *c.Record
+	extended.Progress, extended.Lease, extended.Expires = progress, nil, time.Now().Add(c.calls.TTL).UTC()
+	return &extended, c.finish(ctx, func(r *Record) error {
+		switch {
+		case r.Outcome != nil:
+			return ErrUsed
+		case !c.holds(r):
+			return errUnchanged
+		}
+		*r = extended
 		return nil
 	})
 }

@@ -1,8 +1,10 @@
 package paused
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -176,6 +178,53 @@ func TestDeathBetweenTwoPausesLeadsToTheNewerOne(t *testing.T) {
 			if a.want(c.End(a.Context(), Outcome{Next: c.NextID()}), nil); a.lost.Load() {
 				a.Error("it heard that it had lost the call")
 			}
+		})
+	}
+}
+
+func TestExtendKeepsTheIDForANewTTL(t *testing.T) {
+	twoProcesses(t, func(a, b *process) {
+		look := func(meanwhile func(), want error) {
+			c := a.claim(nil)
+			_, err := c.Reserve(a.Context())
+			a.want(err, nil)
+			meanwhile()
+			_, err = c.Extend(a.Context(), &Progress{PollMillis: 5})
+			a.want(err, want)
+		}
+		for range 3 {
+			time.Sleep(50 * time.Minute)
+			look(func() { a.unheard.Store(1) }, nil)
+		}
+		if got := b.claim(nil).Record.Progress.PollMillis; got != 5 {
+			t.Errorf("the progress has %d", got)
+		}
+		look(func() {
+			_, err := b.calls.Cancel(b.Context(), "p")
+			b.want(err, nil)
+		}, ErrUsed)
+	})
+}
+
+func TestADamagedRecordCanBeCancelledAndANewerOneCannot(t *testing.T) {
+	for data, want := range map[string]error{`{"version":1,"id":`: nil, `{"version":2}`: ErrUnreadable} {
+		twoProcesses(t, func(a, _ *process) {
+			ctx := a.Context()
+			_, err := a.Swap(ctx, &pause.Entry{ID: "p", Revision: 2, Data: []byte(data), Expires: time.Now().Add(time.Hour)})
+			a.want(err, nil)
+			if _, err := a.calls.List(ctx); err == nil || !strings.Contains(err.Error(), `"p"`) {
+				t.Errorf("the listing's error does not name the call: %v", err)
+			}
+			a.unheard.Store(1)
+			_, err = a.calls.Cancel(ctx, "p")
+			a.want(err, want)
+			_, err = a.calls.List(ctx)
+			a.want(err, want)
+			if entry, err := a.Get(ctx, "", "p"); err != nil || string(entry.Data) != data {
+				t.Errorf("its bytes became %+v, %v", entry, err)
+			}
+			_, err = a.calls.Cancel(ctx, "p")
+			a.want(err, cmp.Or(want, ErrUsed))
 		})
 	}
 }

@@ -90,7 +90,7 @@ func decode(id string, data []byte) (*Record, error) {
 	case rawjson.IntAt(data, "version") > formatVersion:
 		err = errors.New("it was written by a newer version of mcpmoor")
 	case json.Unmarshal(data, r) != nil || r.Version < 1 || r.ID != id || len(r.Sessions) == 0 || r.Call.Tool == "":
-		err = errors.New("it is damaged")
+		err = ErrDamaged
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
