@@ -29,7 +29,6 @@ type approval struct {
 	// the conversation to read from another server.
 	waited bool
 
-	proposed ProposedCall // what the guards are shown
 	accepted acceptance
 	endTurn  func() // set while it holds the person's attention
 }
@@ -61,8 +60,7 @@ func (a *approval) judge(v *view, e *entry) Ruling {
 		return Ruling{}
 	}
 	s := a.s
-	call := &a.proposed
-	*call = ProposedCall{Arguments: a.call.Arguments, ServersRead: s.serversRead}
+	call := &ProposedCall{Arguments: a.call.Arguments, ServersRead: s.serversRead}
 	for _, f := range e.files {
 		call.FileArguments, call.FileRoot = append(call.FileArguments, f.name), s.opts.Files.Root
 	}
@@ -142,14 +140,16 @@ func (a *approval) obtain(ctx context.Context, v *view, server *Server, e *entry
 		return nil
 	}
 
-	// The question is withdrawn if the policy or the rules change under it.
+	// The question is withdrawn if the policy or the rules change under it. The
+	// goroutine that watches for that has a copy, and so shares nothing.
+	watching := approval{s: s, call: a.call, ruling: a.ruling}
 	changed := func() bool {
 		now := s.policyFor(s.currentOr(server))
 		if now.FullAccess != policy.FullAccess || now.NeverAsk != policy.NeverAsk {
 			return true
 		}
 		current := s.catalog.snapshot().view
-		return current != v && a.judgeByName(current, &e.tool) != a.ruling
+		return current != v && watching.judgeByName(current, &e.tool) != watching.ruling
 	}
 	asking, withdraw := context.WithCancel(ctx)
 	watched := make(chan bool)

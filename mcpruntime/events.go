@@ -246,8 +246,6 @@ type queued struct {
 	next  *queued
 }
 
-var spareItems = sync.Pool{New: func() any { return new(queued) }}
-
 // mergeKey identifies events of which only the latest matters.
 type mergeKey struct {
 	kind        EventKind
@@ -288,7 +286,7 @@ func (q *eventQueue) push(e Event, bytes int) {
 	if s := q.session; s != nil {
 		e.Session, e.Tenant = s, s.tenant
 	}
-	item := spareItems.Get().(*queued)
+	item := q.m.spareEvents.Get().(*queued)
 	item.event, item.bytes = e, bytes
 
 	q.mu.Lock()
@@ -375,7 +373,7 @@ func (q *eventQueue) pop() (Event, bool) {
 	}
 	e := item.event
 	*item = queued{}
-	spareItems.Put(item)
+	q.m.spareEvents.Put(item)
 	return e, true
 }
 

@@ -163,13 +163,15 @@ func (x *execution) runOnServer(ctx context.Context, l lease) (*Result, error) {
 		return nil, pool.ErrMoved
 	}
 	x.run.sends.Add(1)
-	raw, err := pausing.exchange(ctx, l, &pool.Request{
+	req := &pool.Request{
 		Request: client.Request{
 			Method: "tools/call", Name: call.Tool, Params: callParams(call.Tool, arguments), Meta: meta, Header: e.def.Headers.Header(arguments),
 		},
-		Acts: true, NeedsTask: e.def.NeedsTask, Resends: &x.resends, Cleanup: &s.life.work,
+		Acts: true, NeedsTask: e.def.NeedsTask, Resends: x.resends, Cleanup: &s.life.work,
 		Caller: &caller{s: s, server: server, run: x.run, entry: e},
-	})
+	}
+	raw, err := pausing.exchange(ctx, l, req)
+	x.resends = req.Resends
 	if err != nil {
 		if sent, ok := errors.AsType[*pool.RequestError](err); !ok || !sent.MayHaveRun {
 			x.run.sends.Add(-1)

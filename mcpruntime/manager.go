@@ -75,6 +75,8 @@ type Manager struct {
 	events *eventQueue
 	views  viewCache
 
+	spareEvents *sync.Pool // of *queued, for all its Sessions
+
 	lastSession atomic.Uint64
 	draining    atomic.Bool
 	requests    wait.Counter // calls and other requests, for Shutdown
@@ -98,6 +100,7 @@ func NewManager(opts *ManagerOptions) *Manager {
 	m.limits = m.opts.Limits.withDefaults()
 	m.logger = cmp.Or(m.opts.Logger, slog.New(slog.DiscardHandler))
 	m.guard = callback.NewGuard(m.logger)
+	m.spareEvents = &sync.Pool{New: func() any { return new(queued) }}
 	m.events = newEventQueue(m, nil, m.opts.Sink)
 	m.pool = pool.New(pool.Options{
 		ClientName: cmp.Or(m.opts.ClientName, "mcpmoor"), ClientVersion: cmp.Or(m.opts.ClientVersion, "1"),

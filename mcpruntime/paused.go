@@ -236,7 +236,7 @@ func abandon(ctx context.Context, s *Session, r *paused.Record, keep []string) {
 		}
 		_, err := l.Do(ctx, &pool.Request{
 			Request: client.Request{Method: "tasks/cancel", Name: p.Task.ID, Params: rawjson.Set(nil, "taskId", rawjson.Quote(p.Task.ID)), Meta: p.Meta},
-			Resends: new(int), Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server},
+			Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server},
 		})
 		return err
 	})

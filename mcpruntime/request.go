@@ -90,10 +90,12 @@ func sendRead(ctx context.Context, s *Session, req *Request, prepare prepareFunc
 		if req.RelayRounds {
 			at = &pool.Position{StopAtRounds: true}
 		}
-		result, err = l.Do(ctx, &pool.Request{
+		try := &pool.Request{
 			Request: client.Request{Method: method, Params: req.Params, Name: rawjson.StringAt(req.Params, readMethods[req.Method]), Meta: meta},
-			Resends: &resends, Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server, run: within, values: ctx}, Position: at,
-		})
+			Resends: resends, Cleanup: &s.life.work, Caller: &caller{s: s, server: l.binding.server, run: within, values: ctx}, Position: at,
+		}
+		result, err = l.Do(ctx, try)
+		resends = try.Resends
 		if at != nil && errors.Is(err, ErrPaused) {
 			result, err = inputRequired(at.Round), nil
 		}

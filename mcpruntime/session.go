@@ -110,7 +110,8 @@ func (s *Session) Subagent(opts *SubagentOptions) (*Session, error) {
 }
 
 func (s *Session) newID(kind string) string {
-	return kind + "_" + s.nonce + "_" + strconv.FormatUint(s.lastID.Add(1), 10)
+	number := strconv.AppendUint(make([]byte, 0, 20), s.lastID.Add(1), 10)
+	return kind + "_" + s.nonce + "_" + string(number)
 }
 
 // Tools and calls.

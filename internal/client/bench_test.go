@@ -72,7 +72,7 @@ func (c *slotConn) Misframed(_, _ string)                           {}
 func (c *slotConn) Stream(transport.StreamEvent)                    {}
 func (c *slotConn) Ended(*Error)                                    { close(c.replies) }
 
-func (c *slotConn) Receive(msg *transport.Message, _ *transport.Outgoing) {
+func (c *slotConn) Receive(msg transport.Message, _ *transport.Outgoing) {
 	n := transport.ParseID(msg.ID)
 	if slot, ok := c.slots.LoadAndDelete(n); ok {
 		*slot.(*json.RawMessage), msg.Result = msg.Result, []byte("{}")

@@ -24,14 +24,14 @@ type receiver struct{ *Client }
 
 func (r receiver) Ended(err *Error) { r.end(err) }
 
-func (r receiver) Receive(msg *transport.Message, via *transport.Outgoing) {
+func (r receiver) Receive(msg transport.Message, via *transport.Outgoing) {
 	switch {
 	case msg.Method == "":
-		r.receiveResponse(msg, via)
+		r.receiveResponse(&msg, via)
 	case msg.ID != nil:
-		r.receiveRequest(msg, via)
+		r.receiveRequest(&msg, via)
 	case msg.Fault == nil:
-		r.receiveNotification(msg, via)
+		r.receiveNotification(&msg, via)
 	}
 }
 

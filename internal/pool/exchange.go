@@ -249,8 +249,8 @@ func (x *Exchange) shouldResend(err error) bool {
 	if sent.staleHeaders() {
 		live.refresher.request()
 	}
-	*x.req.Resends++
-	return *x.req.Resends <= maxResends
+	x.req.Resends++
+	return x.req.Resends <= maxResends
 }
 
 // failure words the error that ended the exchange.

@@ -25,9 +25,9 @@ type Request struct {
 	// NeedsTask says that the tool runs only as a task.
 	NeedsTask bool
 	Caller    Caller
-	// Resends counts the tries that ended in ErrMoved after sending. All tries of
-	// one request share it.
-	Resends *int
+	// Resends counts the tries that ended in ErrMoved after sending. Do adds to it,
+	// and the next try of the request must start from that.
+	Resends int
 	// Cleanup counts work that outlives Do, so that the caller can give it a moment
 	// before it closes the connection.
 	Cleanup *wait.Counter

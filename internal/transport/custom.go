@@ -54,15 +54,15 @@ func (c *Custom) read() {
 		}
 		switch msg := msg.(type) {
 		case *jsonrpc.Request:
-			c.in.Handler.Receive(&Message{ID: encodeID(msg.ID), Method: msg.Method, Params: nonNull(msg.Params), Fault: c.check(msg.Params)}, nil)
+			c.in.Handler.Receive(Message{ID: encodeID(msg.ID), Method: msg.Method, Params: nonNull(msg.Params), Fault: c.check(msg.Params)}, nil)
 		case *jsonrpc.Response:
 			c.in.Handler.Receive(c.response(msg), nil)
 		}
 	}
 }
 
-func (c *Custom) response(resp *jsonrpc.Response) *Message {
-	msg := &Message{ID: encodeID(resp.ID)}
+func (c *Custom) response(resp *jsonrpc.Response) Message {
+	msg := Message{ID: encodeID(resp.ID)}
 	if rpc, ok := resp.Error.(*jsonrpc.Error); ok { //nolint:errorlint // go-sdk's transport failures wrap one too
 		msg.Error = c.in.redactError(rpc)
 	} else if resp.Error != nil {

@@ -81,14 +81,14 @@ func (e *envelope) set(key, value []byte) {
 	}
 }
 
-// message returns nil if the object is not JSON-RPC. One that forgets "jsonrpc"
+// message returns false if the object is not JSON-RPC. One that forgets "jsonrpc"
 // passes only with an id and no other members, which sets it apart from a log
 // record that happens to have an "id" and an "error".
-func (e *envelope) message() *Message {
+func (e *envelope) message() (msg Message, ok bool) {
 	if !e.versioned && (e.foreign || e.id == nil) {
-		return nil
+		return msg, false
 	}
-	msg := &Message{ID: nonNull(e.id)}
+	msg.ID = nonNull(e.id)
 	switch {
 	case nonNull(e.failure) != nil:
 		msg.Error = parseRPCError(e.failure)
@@ -96,15 +96,15 @@ func (e *envelope) message() *Message {
 		msg.Result = e.result
 	case nonNull(e.method) != nil:
 		if msg.Method = unquote(e.method); msg.Method == "" {
-			return nil
+			return msg, false
 		}
 		msg.Params = nonNull(e.params)
 	case e.versioned && msg.ID != nil:
 		msg.Fault = malformed("it has neither a result nor an error")
 	default:
-		return nil
+		return msg, false
 	}
-	return msg
+	return msg, true
 }
 
 func nonNull(raw []byte) []byte {
@@ -143,14 +143,14 @@ func parseRPCError(raw []byte) *jsonrpc.Error {
 
 // parseMessages appends to msgs what b holds: a message, a batch, or several of
 // either in a row. It stops at the first mistake.
-func parseMessages(msgs []*Message, b []byte, maxDepth int) ([]*Message, rawjson.Mistake) {
+func parseMessages(msgs []Message, b []byte, maxDepth int) ([]Message, rawjson.Mistake) {
 	for {
 		at, mistake := 0, rawjson.TrailingText
 		switch {
 		case rawjson.IsObject(b):
 			var e envelope
 			if at, mistake = rawjson.Scan(b, maxDepth, e.set); mistake == rawjson.NoMistake || mistake == rawjson.TrailingText {
-				if msg := e.message(); msg != nil {
+				if msg, ok := e.message(); ok {
 					msgs = append(msgs, msg)
 				}
 			}

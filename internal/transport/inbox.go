@@ -27,7 +27,7 @@ func newInbox(opts Options) *inbox { return &inbox{Options: opts.withDefaults()}
 
 // deliver hands over the messages in f, and reports whether one answers via.
 func (in *inbox) deliver(f frame, via *Outgoing) (answered bool) {
-	var one [1]*Message
+	var one [1]Message
 	for _, msg := range in.decode(one[:0], f) {
 		if msg.Error != nil {
 			msg.Error = in.redactError(msg.Error)
@@ -40,7 +40,7 @@ func (in *inbox) deliver(f frame, via *Outgoing) (answered bool) {
 
 // decode appends the messages in f. One that cannot be read becomes a Fault if
 // its id can be found, so that its call fails at once; all else is logged.
-func (in *inbox) decode(msgs []*Message, f frame) []*Message {
+func (in *inbox) decode(msgs []Message, f frame) []Message {
 	in.Tap.frame(TapReceived, f)
 	data := bytes.TrimPrefix(f.data, []byte(byteOrderMark))
 	var fault *Error
@@ -53,7 +53,7 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 		var mistake rawjson.Mistake
 		if msgs, mistake = parseMessages(msgs, data, in.MaxDepth); mistake != rawjson.NoMistake {
 			if answer := in.answerAfterText(data); answer != nil && len(msgs) == 0 {
-				return append(msgs, answer)
+				return append(msgs, *answer)
 			}
 			var s skimmer
 			s.write(data)
@@ -66,7 +66,7 @@ func (in *inbox) decode(msgs []*Message, f frame) []*Message {
 			continue
 		}
 		own := *fault
-		msg := &Message{ID: h.id, Fault: &own}
+		msg := Message{ID: h.id, Fault: &own}
 		if h.request {
 			msg.Method = unreadableMethod
 		}
@@ -98,7 +98,7 @@ func (in *inbox) answerAfterText(line []byte) *Message {
 		return nil
 	}
 	in.stray(text, false)
-	return msgs[0]
+	return &msgs[0]
 }
 
 // redactError drops the data if redacting it leaves invalid JSON.
@@ -110,7 +110,7 @@ func (in *inbox) redactError(rpc *jsonrpc.Error) *jsonrpc.Error {
 	return clean
 }
 
-func hasID(msgs []*Message, id []byte) bool {
+func hasID(msgs []Message, id []byte) bool {
 	for _, msg := range msgs {
 		if bytes.Equal(msg.ID, id) {
 			return true

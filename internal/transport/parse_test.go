@@ -34,7 +34,7 @@ func (r *inPieces) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func describe(msgs []*Message) string {
+func describe(msgs []Message) string {
 	var parts []string
 	for _, m := range msgs {
 		switch {

@@ -73,10 +73,10 @@ func TestSecretAcrossACutIsRedacted(t *testing.T) {
 
 type ignoreAll struct{}
 
-func (ignoreAll) Receive(*Message, *Outgoing) {}
-func (ignoreAll) Ended(*Error)                {}
-func (ignoreAll) Misframed(_, _ string)       {}
-func (ignoreAll) Stream(StreamEvent)          {}
+func (ignoreAll) Receive(Message, *Outgoing) {}
+func (ignoreAll) Ended(*Error)               {}
+func (ignoreAll) Misframed(_, _ string)      {}
+func (ignoreAll) Stream(StreamEvent)         {}
 
 // script answers with one event stream after another, and records when.
 type script struct {

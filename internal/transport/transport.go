@@ -41,7 +41,7 @@ type Conn interface {
 type Handler interface {
 	// Receive takes one message, and owns its bytes. via is the request on whose
 	// HTTP response the message arrived, or nil.
-	Receive(msg *Message, via *Outgoing)
+	Receive(msg Message, via *Outgoing)
 	// Ended reports that the connection takes no more requests. Those in flight
 	// can still be answered only if the Kind is KindExpired.
 	Ended(err *Error)
