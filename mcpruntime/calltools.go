@@ -36,8 +36,8 @@ func (b *batch) run(ctx context.Context, opts *CallOptions) ([]*Result, error) {
 	if opts.Pause {
 		b.calls = withPause(b.calls)
 	}
-	b.s.prompts.batches.Add(1)
-	defer b.s.prompts.batches.Add(-1)
+	ctx = b.s.prompts.beginBatch(ctx)
+	defer b.s.prompts.endBatch()
 	var running sync.WaitGroup
 	slots := make(chan struct{}, positiveOr(opts.MaxParallel, 8))
 	for i, call := range b.calls {
@@ -134,14 +134,46 @@ const (
 
 // promptQueue decides when the person is asked: after the sink has had the events
 // so far and, while a batch of the Session's family runs, one question at a time.
+//
+// With a Relay, questions queue only within their own batch. The client may drop a
+// question and tell nobody, and that must not hold up its other requests.
 type promptQueue struct {
 	batches atomic.Int32
 	stuck   atomic.Bool   // the last wait for the sink ran out
-	turn    chan struct{} // full while a queued question is with the person
+	turn    chan struct{} // full while a queued question is with the person; nil with a Relay
 }
 
 // promptKey marks the context of a question that has waited.
 type promptKey struct{ queue *promptQueue }
+
+// turnKey is the key of a batch's own turn.
+type turnKey struct{ queue *promptQueue }
+
+func newPromptQueue(relayed bool) *promptQueue {
+	if relayed {
+		return &promptQueue{}
+	}
+	return &promptQueue{turn: make(chan struct{}, 1)}
+}
+
+// beginBatch returns the context for the calls of a reply, or of a script.
+func (p *promptQueue) beginBatch(ctx context.Context) context.Context {
+	p.batches.Add(1)
+	if p.turnFor(ctx) != nil {
+		return ctx
+	}
+	return context.WithValue(ctx, turnKey{p}, make(chan struct{}, 1))
+}
+
+func (p *promptQueue) endBatch() { p.batches.Add(-1) }
+
+// turnFor returns the turn that a question must take, or nil.
+func (p *promptQueue) turnFor(ctx context.Context) chan struct{} {
+	if own, ok := ctx.Value(turnKey{p}).(chan struct{}); ok {
+		return own
+	}
+	return p.turn
+}
 
 func (p *promptQueue) queueing() bool { return p.batches.Load() > 0 }
 
@@ -152,10 +184,10 @@ func (p *promptQueue) wait(ctx context.Context, events *eventQueue) (_ context.C
 	if ctx.Value(promptKey{p}) != nil {
 		return ctx, endTurn, nil
 	}
-	if p.queueing() {
+	if turn := p.turnFor(ctx); turn != nil && p.queueing() {
 		select {
-		case p.turn <- struct{}{}:
-			endTurn = func() { <-p.turn }
+		case turn <- struct{}{}:
+			endTurn = func() { <-turn }
 		case <-ctx.Done():
 			return ctx, endTurn, ctx.Err()
 		}

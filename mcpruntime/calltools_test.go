@@ -2,6 +2,7 @@ package mcpruntime_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -171,17 +172,28 @@ func TestParallelCallsAskOneQuestionAtATime(t *testing.T) {
 }
 
 func TestAnAnswerForTheSessionCoversTheCallsThatWait(t *testing.T) {
-	var asked atomic.Int32
-	r := newRig(t, &testserver.Server{}, withPrompter(elicitation.ReviewerFunc(func(context.Context, *elicitation.Request) (elicitation.Response, error) {
-		asked.Add(1)
-		time.Sleep(20 * time.Millisecond) // Room for the others to queue.
-		return saySession, nil
-	})), func(_ *mcpruntime.SessionOptions, s *mcpruntime.Server) { s.ParallelCalls = true })
-	r.catalog()
-	_, err := r.CallTools(t.Context(), replyOf(strings.Repeat("mcp__srv__act ", 4)), nil)
-	noError(t, err)
-	if r.wantActs("act", "act", "act", "act"); asked.Load() != 1 {
-		t.Errorf("the person was asked %d times", asked.Load())
+	silent := &mcpruntime.Relay{
+		Capabilities: json.RawMessage(`{}`),
+		Ask: func(context.Context, *mcpruntime.RelayMessage) (json.RawMessage, error) {
+			return nil, errors.ErrUnsupported
+		},
+		Notify: func(*mcpruntime.RelayMessage) {},
+	}
+	for name, relay := range map[string]*mcpruntime.Relay{"no relay": nil, "a relay": silent} {
+		t.Run(name, func(t *testing.T) {
+			var asked atomic.Int32
+			r := newRig(t, &testserver.Server{}, withPrompter(elicitation.ReviewerFunc(func(context.Context, *elicitation.Request) (elicitation.Response, error) {
+				asked.Add(1)
+				time.Sleep(20 * time.Millisecond) // Room for the others to queue.
+				return saySession, nil
+			})), func(o *mcpruntime.SessionOptions, s *mcpruntime.Server) { o.Relay, s.ParallelCalls = relay, true })
+			r.catalog()
+			_, err := r.CallTools(t.Context(), replyOf(strings.Repeat("mcp__srv__act ", 4)), nil)
+			noError(t, err)
+			if r.wantActs("act", "act", "act", "act"); asked.Load() != 1 {
+				t.Errorf("the person was asked %d times", asked.Load())
+			}
+		})
 	}
 }
 

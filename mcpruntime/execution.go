@@ -106,8 +106,8 @@ func (x *execution) runOnHost(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	if e.scripts != nil {
-		x.s.prompts.batches.Add(1)
-		defer x.s.prompts.batches.Add(-1)
+		ctx = x.s.prompts.beginBatch(ctx)
+		defer x.s.prompts.endBatch()
 	}
 	x.run.sends.Add(1)
 	res, err := callback.Value(x.s.guard, "host tool "+name, func() (*Result, error) {

@@ -69,7 +69,7 @@ func newSession(m *Manager, opts *SessionOptions, parent *Session, n *narrowing)
 		s.owner.Root, s.servers, s.prompts = parent.owner.Root, parent.servers, parent.prompts
 		s.history = parent.history.Subagent()
 	} else {
-		s.prompts = &promptQueue{turn: make(chan struct{}, 1)}
+		s.prompts = newPromptQueue(opts.Relay != nil)
 		s.history = history.NewRecorder(opts.Tenant)
 	}
 	s.events = newEventQueue(m, s, opts.Sink)
