@@ -12,13 +12,13 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/typescript"
 )
 
-const instructions = `Runs JavaScript (not TypeScript) that calls tools. Use it to chain or repeat calls, or to filter large results: you get only what it logs with console.log and what it returns. The code is the body of an async function.
-- await tools.SERVER.TOOL(args) gives the structured result, else the text, parsed if it is JSON. Integers beyond 2^53 are BigInts.
+const instructions = `Runs JavaScript (not TypeScript), the body of an async function, to chain or repeat tool calls or filter large results. You get only what it returns and console.logs.
+- await tools.SERVER.TOOL(args) gives the structured result, else the text, parsed if JSON. Integers beyond 2^53 are BigInts.
 - A failed call throws an Error with a kind, such as "tool_error" or "denied".
-- await searchTools(query) gives [{name, description}], and await describeTool(name) a tool's TypeScript declaration. Use them for tools not declared here.
-- tools.SERVER.TOOL(args, {full: true}) gives {content, structuredContent}. Log or return an image block of content to see it.
+- For tools not declared here, await searchTools(query) gives [{name, description}], and await describeTool(name) a full declaration.
+- With {full: true} after args, a call gives {content, structuredContent}. Log or return an image block to see it.
 - Promise.all overlaps read-only calls. Await every call.
-There are no files, network or imports, and nothing is kept between scripts.`
+No files, network, imports, or state between scripts.`
 
 const (
 	// briefBytes cuts a description in a list of tools.
@@ -38,9 +38,10 @@ type object struct {
 // Servers take turns, so that a large one does not crowd out the others. The result
 // depends on the tools alone.
 func declareAll(tools []mcpruntime.Tool, budget int) string {
+	var file typescript.File
 	objects := objectsOf(tools)
 	// Each server's name comes first, with what the comment on its other tools may take.
-	left := budget - len(typescript.Constant("tools", ""))
+	left := budget - len(file.Constant("tools", ""))
 	share := min(budget/(4*max(len(objects), 1)), maxOmittedBytes)
 	objects = slices.DeleteFunc(objects, func(o *object) bool {
 		left -= len(o.declare(share))
@@ -56,8 +57,8 @@ func declareAll(tools []mcpruntime.Tool, budget int) string {
 				continue
 			}
 			more = true
-			if text := o.methods[i].Declare(briefBytes); len(text) <= left {
-				o.declared[i], left = text, left-len(text)
+			if draft := file.Declare(o.methods[i], briefBytes); file.Size(draft) <= left {
+				o.declared[i], left = draft, left-file.Size(draft)
 			}
 		}
 	}
@@ -65,7 +66,7 @@ func declareAll(tools []mcpruntime.Tool, budget int) string {
 	for _, o := range objects {
 		members.WriteString(o.declare(share))
 	}
-	return typescript.Constant("tools", members.String())
+	return file.Constant("tools", members.String())
 }
 
 func objectsOf(tools []mcpruntime.Tool) (objects []*object) {
@@ -118,9 +119,10 @@ func (o *object) declare(commentBytes int) string {
 
 // declareOne is what describeTool gives. Nothing is cut.
 func declareOne(t *target, tool *mcpruntime.Tool) string {
-	member := methodOf(t, tool).Declare(0)
+	var file typescript.File
+	member := file.Declare(methodOf(t, tool), 0)
 	if t.server != "" {
 		member = typescript.Object(t.object, "", 0, member)
 	}
-	return typescript.Constant("tools", member)
+	return file.Constant("tools", member)
 }

@@ -121,7 +121,7 @@ func (r *Runner) Tool(opts *ToolOptions) mcpruntime.HostTool {
 	return mcpruntime.HostTool{
 		Name:        ToolName,
 		Description: instructions,
-		InputSchema: json.RawMessage(`{"type":"object","properties":{"code":{"type":"string","description":"The body of an async JavaScript function."}},"required":["code"]}`),
+		InputSchema: json.RawMessage(`{"type":"object","properties":{"code":{"type":"string"}},"required":["code"]}`),
 		Settings:    mcpruntime.ToolSettings{Approval: mcpruntime.ApprovalApprove},
 		Scripts: &mcpruntime.ScriptOptions{
 			Exclusive:   opts.Exclusive,

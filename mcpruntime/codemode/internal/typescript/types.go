@@ -37,14 +37,16 @@ func (t typeExpr) operand() string {
 
 // converter turns one root schema into a type. References are written out in place.
 type converter struct {
+	file         *File
 	root         json.RawMessage
 	commentBytes int
 	following    []string // the references that lead here
+	property     string   // the name of the innermost property that leads here
 	depth, read  int
 }
 
-func typeOf(schema json.RawMessage, commentBytes int) typeExpr {
-	c := &converter{root: schema, commentBytes: commentBytes, following: []string{"#"}}
+func (f *File) typeOf(schema json.RawMessage, commentBytes int) typeExpr {
+	c := &converter{file: f, root: schema, commentBytes: commentBytes, following: []string{"#"}}
 	return c.convert(schema)
 }
 
@@ -192,16 +194,19 @@ func (c *converter) object(schema json.RawMessage) typeExpr {
 		required[name] = true
 	}
 	var members []string
+	owner := c.property
 	for name, property := range rawjson.Members(rawjson.Get(schema, "properties")) {
 		if seen[name] {
 			continue
 		}
 		seen[name] = true
-		member := comment(c.note(property), 0, " ") + key(name)
+		member := comment(c.note(property, owner, name), 0, " ") + key(name)
 		if !required[name] {
 			member += "?"
 		}
+		c.property = name
 		members = append(members, member+": "+c.convert(property).text)
+		c.property = owner
 	}
 	switch others := rawjson.Get(schema, "additionalProperties"); {
 	case members == nil && string(others) == "false" && rawjson.Get(schema, "patternProperties") != nil:
@@ -211,12 +216,12 @@ func (c *converter) object(schema json.RawMessage) typeExpr {
 	case others != nil && string(others) != "false": // Its type would have to cover the named members' too.
 		members = append(members, "[key: string]: unknown")
 	}
-	return typeExpr{text: "{" + strings.Join(members, "; ") + "}"}
+	return typeExpr{text: c.file.addObject("{" + strings.Join(members, "; ") + "}")}
 }
 
-// note is what a property's type leaves unsaid.
-func (c *converter) note(schema json.RawMessage) string {
-	note := clip(rawjson.StringAt(schema, "description"), c.commentBytes)
+// note is what a property's name and type leave unsaid.
+func (c *converter) note(schema json.RawMessage, names ...string) string {
+	note := brief(rawjson.StringAt(schema, "description"), c.commentBytes, names...)
 	for _, keyword := range []string{"default", "format", "minimum", "maximum"} {
 		// Schema libraries give every integer the bounds of a double, which say nothing.
 		if value := rawjson.Get(schema, keyword); value != nil && len(value) <= 40 && !strings.HasSuffix(string(value), "9007199254740991") {
