@@ -54,8 +54,30 @@ func TestAFailureNamesItsLine(t *testing.T) {
 	r.wantFailure("setTimeout(() => {\nthrow new Error('late')\n})\nawait new Promise(() => {})", "line 2: Error: late")
 	r.wantFailure("\nnew URL('nowhere')", "line 2: TypeError: Invalid URL")
 	r.wantFailure("new URL('http://a/' + 'x'.repeat(3e6))", "Invalid URL")
-	r.wantFailure("throw {code: 7}", `{"code":7}`)
 	r.wantFailure("function f() { return f() + 1 }\nf()", "line 1: InternalError: stack overflow")
+}
+
+func TestAValueWithNoStackNamesItsLine(t *testing.T) {
+	r := limited(t, codemode.Limits{OutputBytes: 100})
+	for code, want := range map[string]string{
+		"\nthrow {code: 7}": `line 2: {"code":7}`,
+		"\nthrow null":      "line 2: null",
+		"function f() {\n  throw`no ${1}`\n}\ntry { throw 'a' } catch {}\nf()":       "line 2: no 1",
+		"try {\n  throw {}\n} catch (e) {\n  throw e\n}":                             "line 2: {}",
+		"try { throw 'a' } catch {}\nawait Promise.reject('b')":                      "line 2: b",
+		"await new Promise((_, reject) => {\n  setTimeout(() => reject('late'))\n})": "line 2: late",
+		"const big = 'x'.repeat(101)\nif (big)\n  return big\nreturn 1":              "line 3: its output",
+		"\nreturn [1].map(n => {\n  return 'x'.repeat(101)\n})":                      "line 2: its output",
+		"\nreturn tools.s.echo({s: 'x'.repeat(101)})":                                "line 2: its output",
+		"async function main() {\n  return 'x'.repeat(101)\n}":                       "line 2: its output",
+		"\n\n'x'.repeat(101)": "line 3: its output",
+	} {
+		r.wantFailure(code, want)
+	}
+	// Only statements are marked.
+	r.want("const o = {return(a) { return a }, throw: 2}; // throw 1\nreturn [o.return (1), o.throw + 1, 'return 1', `throw ${2}`, /throw 3/.source]",
+		`[1,3,"return 1","throw 2","throw 3"]`)
+	r.want("if (true) return\n42", nothing)
 }
 
 func TestAScriptThatCannotGoOnNamesItsLine(t *testing.T) {
@@ -79,7 +101,7 @@ func TestRejectionsThatNothingAwaitedAreReported(t *testing.T) {
 	const heading = "\n\nPromises that nothing awaited were rejected:\n"
 	r := setup{}.start(t)
 	r.want("[1, 2].forEach(async n => {\n  await tools.s.save(missing)\n})\nreturn 'done'", "done"+heading+"- line 2: ReferenceError: 'missing' is not defined")
-	r.want("Promise.reject('a'); Promise.resolve().then(() => { throw {b: 1} }); await tools.s.read()", "read"+heading+"- a\n"+`- {"b":1}`)
+	r.want("Promise.reject('a'); Promise.resolve().then(() => { throw {b: 1} }); await tools.s.read()", "read"+heading+"- line 1: a\n"+`- line 1: {"b":1}`)
 	r.wantFailure("await new Promise(async resolve => {\n  resolve(null.x)\n})", "line 1: it waits", heading+"- line 2: TypeError")
 	r.want("const late = Promise.reject(1); await tools.s.read(); await Promise.allSettled([late, tools.s.save([])]); 'done'", "done")
 	if text := r.run("for (let i = 0; i < 2000; i++) Promise.reject(i + 'x'.repeat(1e4)); return").Text(); strings.Count(text, "\n- ") != 10 || len(text) > 6000 {

@@ -3,12 +3,14 @@ package codemode_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/engine"
 )
 
 func limited(t *testing.T, limits codemode.Limits) *rig {
@@ -53,7 +55,8 @@ func TestLimits(t *testing.T) {
 	r := limited(t, codemode.Limits{MemoryBytes: 8 << 20, Calls: 5, CodeBytes: 200, ArgumentBytes: 1000, OutputBytes: 100, ImageBytes: 50, ComputeTime: time.Hour})
 	for code, want := range map[string]string{
 		"\nnew Uint8Array(2 ** 24)":                              "line 2: it passed its memory limit of 8 MiB",
-		"globalThis.a = []; for (;;) a.push({n: [a.length]})":    "memory limit of 8 MiB",
+		"let a; for (;;)\n  a = Object.create({a})":              "line 2: it passed its memory limit",
+		"globalThis.a = []; for (;;)\n  a.push({n: [a.length]})": "line 2: it passed its memory limit of 8 MiB",
 		"for (;;) try { await tools.s.read() } catch {}":         "limit of 5 calls",
 		"for (;;) searchTools('x')":                              "limit of 5 calls",
 		strings.Repeat(" ", 201):                                 "code is over the limit of 200 bytes",
@@ -82,6 +85,20 @@ func TestAWaitingScriptGivesUpItsWorker(t *testing.T) {
 		t.Errorf("it gave %q, %v", res.Text(), err)
 	}
 	r.wantBegan(t, "save1", "read", "save2")
+}
+
+func TestASystemWithoutTheEngine(t *testing.T) {
+	runner := codemode.NewRunner(&codemode.Options{MaxWorkers: 1})
+	defer runner.Close()
+	r := setup{runner: runner}.start(t)
+	engine.Supported = false
+	res := r.run("42")
+	engine.Supported = true
+	if !errors.Is(res.Err, mcpruntime.ErrUnavailable) {
+		t.Errorf("the error is %v", res.Err)
+	}
+	wantParts(t, res.Text(), "does not exist for "+runtime.GOOS+"/"+runtime.GOARCH)
+	r.want("42", "42") // The one place was given back.
 }
 
 func TestABusyOrClosedRunner(t *testing.T) {

@@ -14,6 +14,7 @@
   const REJECTION = 9, CALL = 11, SEARCH = 12, DESCRIBE = 13, LOG = 14, IMAGE = 15, UNAWAITED = 16, IDLE = 17, RETURN = 18, THROW = 19;
 
   const MAX_TRACKED = 1000; // promises of each sort
+  const MAX_ORIGINS = 16;
 
   // The clock is the time of the latest event. Each reading adds a microsecond, so
   // that a loop which waits for it ends.
@@ -132,6 +133,23 @@
     });
   }
 
+  // What is returned, and what is thrown but is no Error, has no stack. So the worker
+  // rewrites those statements, as in: throw mark(3).thrown = 'no'
+  let returnedAt = '';
+  const origins = new Map(); // the stacks of the latest such values
+  function noteOrigin(value, stack) {
+    if (value instanceof Error) return;
+    origins.delete(value);
+    if (origins.set(value, stack).size > MAX_ORIGINS) origins.delete(origins.keys().next().value);
+  }
+  class Mark {
+    constructor(line) { this.stack = returnedAt = `<input>:${line}:`; }
+    // A promise's value may come from a return that has run meanwhile.
+    set returned(value) { if (!(value instanceof Promise)) returnedAt = this.stack; }
+    // What is thrown again keeps its first line, as an Error does.
+    set thrown(value) { noteOrigin(value, typeof value === 'object' && origins.get(value) || this.stack); }
+  }
+
   // A script that can go no further is told the line of its newest unsettled promise.
   // Promise's own functions make theirs directly.
   const unsettled = new Set();
@@ -142,11 +160,18 @@
       if (typeof executor !== 'function') throw new TypeError('a Promise needs a function');
       const place = new Error();
       if (unsettled.add(place).size > MAX_TRACKED) unsettled.delete(unsettled.values().next().value);
-      const noting = settle => value => { unsettled.delete(place); settle(value); };
-      return Reflect.construct(Promise, [(resolve, reject) => executor(noting(resolve), noting(reject))], target);
+      const start = (resolve, reject) => executor(
+        value => { unsettled.delete(place); resolve(value); },
+        reason => { unsettled.delete(place); noteOrigin(reason, new Error().stack + place.stack); reject(reason); });
+      return Reflect.construct(Promise, [start], target);
     },
   });
   const promiseProxy = globalThis.Promise;
+  const {reject: rejected} = Promise;
+  Promise.reject = function reject(reason) {
+    noteOrigin(reason, new Error().stack);
+    return rejected.call(this, reason);
+  };
 
   // The worker calls this with a promise and its reason when it is rejected with no
   // handler, and with the promise alone if it gets one later.
@@ -231,7 +256,7 @@
   function explain(error) {
     let text = 'a value that cannot be shown', stack = '';
     try {
-      stack = String(error?.stack);
+      stack = origins.get(error) ?? String(error?.stack);
       text = error instanceof Error && error.kind ? `${error.tool ?? 'a call'} failed (${error.kind}): ${error.message}` : show(error);
     } catch {}
     return [text, stack];
@@ -255,7 +280,7 @@
       if (kind === START) {
         began = time;
         names = toolNames;
-        compile(body)().then(value => end(RETURN, value === undefined ? '' : show(value))).catch(fail);
+        compile(body)(line => new Mark(line)).then(value => end(RETURN, value === undefined ? '' : show(value), returnedAt)).catch(fail);
       } else if (kind === TICK) {
         tick();
       } else if (kind === ABORT) {

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"modernc.org/quickjs"
@@ -40,7 +41,12 @@ const (
 	maxErrorBytes     = 4 << 10
 	maxRejectionBytes = 512
 	// lastWords is how long an interrupted script gets to say where it was.
-	lastWords = 5 * time.Millisecond
+	lastWords = 50 * time.Millisecond
+	// checkInterval is how often a script is made to look at the time. By itself the engine
+	// does so every 10,000 steps, and a step may be a long built-in function.
+	checkInterval = 50 * time.Millisecond
+	// reserveBytes is what a script that has run out of memory gets for the error, and its line.
+	reserveBytes = 256 << 10
 )
 
 // script is one engine, which is thrown away after one script.
@@ -50,9 +56,13 @@ type script struct {
 	out      *bufio.Writer
 	random   *rand.Rand
 	deadline time.Time
+	hooks    hooks
+	checking atomic.Bool // a call of check is due
+	inTurn   atomic.Bool
 
-	nextTimer int64
-	end       *wire.Message // nil until the script has returned or thrown
+	memoryBytes uintptr
+	nextTimer   int64
+	end         *wire.Message // nil until the script has returned or thrown
 }
 
 func newScript(out *bufio.Writer) (_ *script, err error) {
@@ -73,11 +83,12 @@ func newScript(out *bufio.Writer) (_ *script, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare an engine: %w", err)
 	}
-	trackRejections(s.vm)
+	_ = s.hooks.install(s.vm, func() { s.vm.SetMemoryLimit(s.memoryBytes + reserveBytes) }) // Scripts run without them too.
 	return s, nil
 }
 
 func (s *script) close() {
+	s.hooks.close()
 	s.deliver.Free()
 	_ = s.vm.Close()
 }
@@ -85,24 +96,54 @@ func (s *script) close() {
 // turn gives the script an event, and returns the message that ends the turn.
 func (s *script) turn(event wire.Message) wire.Message {
 	s.deadline = time.Now().Add(event.Budget)
+	s.inTurn.Store(true)
+	s.scheduleCheck()
 	err := s.run(event)
+	s.inTurn.Store(false)
 	switch {
 	case s.expired():
-		if s.end == nil {
-			_ = s.vm.SetEvalTimeout(lastWords)
-			_, _ = s.vm.ExecutePendingJobs()
-		}
-		timeout := wire.Message{Kind: wire.OutOfTime}
-		if s.end != nil {
-			timeout.Line = s.end.Line
-		}
-		return timeout
+		return wire.Message{Kind: wire.OutOfTime, Line: s.interruptedLine()}
 	case s.end != nil:
 		return *s.end
 	case err != nil:
 		return thrown(err.Error(), "")
 	}
 	return wire.Message{Kind: wire.Idle, Time: s.nextTimer}
+}
+
+// scheduleCheck sets one timer for many short turns.
+func (s *script) scheduleCheck() {
+	if !s.checking.Swap(true) {
+		time.AfterFunc(checkInterval, s.check)
+	}
+}
+
+func (s *script) check() {
+	s.checking.Store(false)
+	if s.inTurn.Load() {
+		s.hooks.checkTimeAfter(1)
+		s.scheduleCheck()
+	}
+}
+
+// interruptedLine returns where a script was when its time ran out, or zero.
+func (s *script) interruptedLine() int {
+	runJobs := func(limit time.Duration) {
+		if s.end == nil {
+			_ = s.vm.SetEvalTimeout(limit)
+			_, _ = s.vm.ExecutePendingJobs()
+		}
+	}
+	runJobs(lastWords) // They take the interruption to the prelude.
+	// A loop of awaits is stopped between them, at no line, so it is interrupted within the
+	// next. It takes two calls to resume a function.
+	s.hooks.checkTimeAfter(3)
+	runJobs(time.Nanosecond)
+	runJobs(lastWords)
+	if s.end == nil {
+		return 0
+	}
+	return s.end.Line
 }
 
 func (s *script) expired() bool { return !time.Now().Before(s.deadline) }
@@ -118,9 +159,11 @@ func (s *script) run(event wire.Message) (err error) {
 		var seed [32]byte
 		copy(seed[:], p.Seed)
 		s.random = rand.New(rand.NewChaCha8(seed))
-		s.vm.SetMemoryLimit(uintptr(p.MemoryBytes))
-		body, names = asFunction(p.Code, s.compiles), string(p.Names)
+		s.memoryBytes = uintptr(p.MemoryBytes)
+		s.vm.SetMemoryLimit(s.memoryBytes)
+		body, names = markLines(asFunction(p.Code, s.compiles), s.compiles), string(p.Names)
 	}
+	s.vm.SetMemoryLimit(s.memoryBytes)
 	_ = s.vm.SetEvalTimeout(event.Budget)
 	_, err = s.deliver.Call(quickjs.UndefinedValue, int(event.Kind), event.ID, float64(event.Time), body, hasLongNumber(event.Body), names)
 	for err == nil && !s.expired() {
@@ -167,7 +210,7 @@ func (s *script) send(args []any) (any, error) {
 		s.end = new(thrown(body, stack))
 		s.vm.Interrupt()
 	case kind == wire.Return:
-		s.end = &wire.Message{Kind: kind, Body: []byte(body)}
+		s.end = &wire.Message{Kind: kind, Line: scriptLine(stack), Body: []byte(body)}
 		s.vm.Interrupt()
 	case kind == wire.Idle:
 		s.nextTimer, _ = strconv.ParseInt(body, 10, 64)
@@ -203,7 +246,7 @@ func scriptLine(stack string) int {
 func thrown(text, stack string) wire.Message {
 	m := wire.Message{Kind: wire.Throw, Line: scriptLine(stack), Body: []byte(termtext.Clip(text, maxErrorBytes))}
 	// The engine throws null when it has no room even for an error.
-	if text == "null" || strings.HasPrefix(text, "InternalError: out of memory") {
+	if text == "null" && m.Line == 0 || strings.HasPrefix(text, "InternalError: out of memory") {
 		m.Kind = wire.OutOfMemory
 	}
 	return m

@@ -81,7 +81,8 @@ func returning(before, last string) (bodies []string) {
 		// Among other statements, it may be a helper that is not meant to run.
 		name := m[1] + m[2]
 		if onlyComments.MatchString(before) || name == "main" && !regexp.MustCompile(`\bmain\s*[(),]`).MatchString(before) {
-			return []string{before + last + "\n;return " + name + "(tools)"}
+			// The comment keeps markLines from this line, which is not the model's.
+			return []string{before + last + "\n;return /**/ " + name + "(tools)"}
 		}
 		return []string{before + last}
 	}
@@ -98,4 +99,4 @@ func returning(before, last string) (bodies []string) {
 	return bodies
 }
 
-func wrap(body string) string { return "(async function () {" + body + "\n})" }
+func wrap(body string) string { return "(async function (" + lineMarker + ") {" + body + "\n})" }

@@ -3,4 +3,4 @@
 package engine
 
 // Supported says that the engine exists for this system.
-const Supported = false
+var Supported = false

@@ -17,8 +17,8 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
 )
 
-// Supported says that the engine exists for this system.
-const Supported = true
+// Supported says that the engine exists for this system. Only a test changes it.
+var Supported = true
 
 func init() { reexec.Handle(HelperName, run) }
 
