@@ -148,7 +148,8 @@ func TestWhatStopsTheTurnCannotBeCaught(t *testing.T) {
 func TestCallsOverlapOnlyWhereAllowed(t *testing.T) {
 	var mu sync.Mutex
 	var running []string
-	mostReads := 0
+	mostReads, three := 0, make(chan struct{})
+	open := sync.OnceFunc(func() { close(three) })
 	watch := func(ctx context.Context, call *mcpruntime.Call, next mcpruntime.ToolExecutor) (*mcpruntime.Result, error) {
 		if call.Parent == nil {
 			return next.CallTool(ctx, call)
@@ -158,7 +159,11 @@ func TestCallsOverlapOnlyWhereAllowed(t *testing.T) {
 		if mostReads = max(mostReads, len(running)); len(running) > 1 && slices.Contains(running, "save") {
 			t.Errorf("these ran together: %v", running)
 		}
+		if len(running) == 3 {
+			open()
+		}
 		mu.Unlock()
+		<-three
 		defer func() {
 			mu.Lock()
 			defer mu.Unlock()
@@ -168,7 +173,7 @@ func TestCallsOverlapOnlyWhereAllowed(t *testing.T) {
 	}
 	r := setup{tool: codemode.ToolOptions{Limits: codemode.Limits{ParallelCalls: 3}}, session: mcpruntime.SessionOptions{Hooks: []mcpruntime.Hook{watch}}}.start(t)
 	r.want(`const {read, save} = tools.s;
-		(await Promise.all([read({gate: 'a'}), read({gate: 'a'}), read({opens: 'a'}), read(), read(), save({n: 1}), save({n: 2}), read({n: 3})])).length`, "8")
+		(await Promise.all([read(), read(), read(), read(), read(), save({n: 1}), save({n: 2}), read({n: 3})])).length`, "8")
 	r.wantBegan(t, "read", "read", "read", "read", "read", "save1", "save2", "read3")
 	if mostReads != 3 {
 		t.Errorf("%d ran at once", mostReads)

@@ -23,7 +23,7 @@ var webBytecode = compileOnce(webSource)
 
 // load is the prelude's hostLoad(group), which defines the globals that few scripts use.
 func (s *script) load(args []any) (any, error) {
-	if argument[string](args, 0) == "intl" {
+	if len(args) == 1 && args[0] == "intl" {
 		return nil, intl.Register(s.vm, intl.TimeZone("UTC"))
 	}
 	web, err := webBytecode()

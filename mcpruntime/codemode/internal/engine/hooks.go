@@ -3,8 +3,9 @@
 package engine
 
 import (
-	"errors"
+	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -13,14 +14,17 @@ import (
 	"modernc.org/quickjs"
 )
 
-// hooks are the engine's callbacks that package quickjs does not offer. They are set in
-// the C library, which takes a Go function value for a function pointer.
+// hooks reach what package quickjs does not offer, in the C library beneath it. That takes
+// a Go function value for a function pointer.
 //
 // The way there leads through private fields. They are looked up by name, so that a host
-// that builds with a later quickjs loses only what the hooks add to a script's report.
+// that builds with a later quickjs loses only some speed, and some of a script's report.
 type hooks struct {
 	// allocate is kept here because the C library's memory does not keep it alive.
 	allocate allocator
+	// frame is the address of the engine's innermost stack frame. The others are offsets in one.
+	frame                  *uintptr
+	callerOffset, pcOffset uintptr
 
 	mu sync.Mutex
 	// countdown is the calls and jumps that are left until the engine looks at the time.
@@ -33,28 +37,30 @@ type allocator = func(tls *libc.TLS, state uintptr, size libc.Tsize_t) uintptr
 
 // install has the engine tell the prelude of rejected promises that have no handler,
 // which JavaScript cannot see, and call outOfMemory when it has refused an allocation.
-func (h *hooks) install(vm *quickjs.VM, outOfMemory func()) error {
-	cContext := field(reflect.ValueOf(vm).Elem(), "cContext")
-	if cContext.Kind() != reflect.Uintptr {
-		return errors.New("quickjs.VM has no field cContext")
+func (h *hooks) install(vm *quickjs.VM, outOfMemory func()) (err error) {
+	context := field[uintptr](vm, "cContext", &err)
+	if err != nil {
+		return err
 	}
 	tls := libc.NewTLS()
 	defer tls.Close()
-	runtime := lib.XJS_GetRuntime(tls, uintptr(cContext.Uint()))
+	runtime := lib.XJS_GetRuntime(tls, *context)
 	tracker := onRejection
 	lib.XJS_SetHostPromiseRejectionTracker(tls, runtime, *(*uintptr)(unsafe.Pointer(&tracker)), 0)
 
-	countdown := field(reflect.ValueOf(at[lib.TJSContext](uintptr(cContext.Uint()))).Elem(), "Finterrupt_counter")
-	if countdown.Kind() != reflect.Int32 {
-		return errors.New("libquickjs.TJSContext has no field Finterrupt_counter")
+	countdown := field[int32](at[lib.TJSContext](*context), "Finterrupt_counter", &err)
+	malloc := field[uintptr](at[lib.TJSRuntime](runtime), "Fmalloc_ctx.Fmf.Fjs_malloc", &err)
+	frame := field[uintptr](at[lib.TJSRuntime](runtime), "Fcurrent_stack_frame", &err)
+	sample := &lib.TJSStackFrame{}
+	caller, pc := field[uintptr](sample, "Fprev_frame", &err), field[uintptr](sample, "Fcur_pc", &err)
+	if err != nil {
+		return err
 	}
-	h.countdown = (*int32)(countdown.Addr().UnsafePointer())
+	h.countdown, h.frame = countdown, frame
+	h.callerOffset = uintptr(unsafe.Pointer(caller)) - uintptr(unsafe.Pointer(sample))
+	h.pcOffset = uintptr(unsafe.Pointer(pc)) - uintptr(unsafe.Pointer(sample))
 
-	malloc := field(reflect.ValueOf(at[lib.TJSRuntime](runtime)).Elem(), "Fmalloc_ctx", "Fmf", "Fjs_malloc")
-	if malloc.Kind() != reflect.Uintptr {
-		return errors.New("libquickjs.TJSRuntime has no field Fmalloc_ctx.Fmf.Fjs_malloc")
-	}
-	own := *(*allocator)(malloc.Addr().UnsafePointer())
+	own := *(*allocator)(unsafe.Pointer(malloc))
 	h.allocate = func(tls *libc.TLS, state uintptr, size libc.Tsize_t) uintptr {
 		memory := own(tls, state, size)
 		if memory == 0 {
@@ -62,8 +68,22 @@ func (h *hooks) install(vm *quickjs.VM, outOfMemory func()) error {
 		}
 		return memory
 	}
-	malloc.SetUint(uint64(*(*uintptr)(unsafe.Pointer(&h.allocate))))
+	*malloc = *(*uintptr)(unsafe.Pointer(&h.allocate))
 	return nil
+}
+
+// callSite is for a host function. It digests the places from which that was called, or is zero.
+func (h *hooks) callSite() (digest uint64) {
+	const maxFrames, prime = 16, 1099511628211
+	if h.frame == nil {
+		return 0
+	}
+	for i, frame := 0, *h.frame; i < maxFrames && frame != 0; i++ {
+		if frame = *at[uintptr](frame + h.callerOffset); frame != 0 {
+			digest = (digest ^ uint64(*at[uintptr](frame + h.pcOffset))) * prime
+		}
+	}
+	return digest
 }
 
 // checkTimeAfter has the engine look at the time after that many calls and jumps. Any
@@ -83,15 +103,19 @@ func (h *hooks) close() {
 	h.countdown = nil
 }
 
-// field follows a path through structs, and returns the zero Value if there is none.
-func field(v reflect.Value, path ...string) reflect.Value {
-	for _, name := range path {
-		if v.Kind() != reflect.Struct {
-			return reflect.Value{}
+// field returns the address of the T at a dotted path in a struct. If there is none, it sets err.
+func field[T, Struct any](in *Struct, path string, err *error) *T {
+	v := reflect.ValueOf(in).Elem()
+	for name := range strings.SplitSeq(path, ".") {
+		if v.Kind() == reflect.Struct {
+			v = v.FieldByName(name)
 		}
-		v = v.FieldByName(name)
 	}
-	return v
+	if !v.IsValid() || v.Type() != reflect.TypeFor[T]() {
+		*err = fmt.Errorf("the engine has no %v at %s", reflect.TypeFor[T](), path)
+		return nil
+	}
+	return (*T)(v.Addr().UnsafePointer())
 }
 
 // at returns the T at an address in the C library's memory.

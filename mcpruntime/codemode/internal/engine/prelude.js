@@ -3,14 +3,15 @@
 // built-ins that it uses can harm only itself.
 (function () {
   'use strict';
+  // send(kind, number, body) returns the line that the script is at, for a request.
   const {hostSend: send, hostRandom, hostLoad, hostCollate} = globalThis;
   // The last two would show when garbage is collected, which a replay need not repeat.
   for (const name of ['hostSend', 'hostRandom', 'hostLoad', 'hostCollate', 'WeakRef', 'FinalizationRegistry']) delete globalThis[name];
   const {parse, stringify, rawJSON} = JSON;
-  const {eval: evaluate, Promise} = globalThis;
+  const {eval: evaluate, Promise} = globalThis, {construct} = Reflect;
 
   // The kinds of package wire.
-  const START = 1, FAILURE = 3, TICK = 4, ABORT = 6;
+  const START = 1, VALUE = 2, FAILURE = 3, TICK = 4, ABORT = 6;
   const REJECTION = 9, CALL = 11, SEARCH = 12, DESCRIBE = 13, LOG = 14, IMAGE = 15, UNAWAITED = 16, IDLE = 17, RETURN = 18, THROW = 19;
 
   const MAX_TRACKED = 1000; // promises of each sort
@@ -43,6 +44,9 @@
   const reviveInteger = (_, value, {source}) =>
     typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
 
+  // The engine calls the script's source <input>, and ours <eval>.
+  const lineOf = error => /<input>:(\d+)/.exec(error?.stack)?.[1] | 0;
+
   // Output.
   function show(value) {
     if (value instanceof Error || value === null || typeof value !== 'object') return String(value);
@@ -50,7 +54,7 @@
     return stringify(value, function (_, v) {
       if (v === null || typeof v !== 'object') return v;
       if (v.type === 'image' && typeof v.data === 'string' && typeof v.mimeType === 'string') {
-        send(IMAGE, 0, v.mimeType + ',' + v.data, new Error().stack);
+        send(IMAGE, 0, v.mimeType + ',' + v.data);
         return '[image]';
       }
       while (path.length && path.at(-1)[1] !== this) within.delete(path.pop()[0]);
@@ -67,10 +71,11 @@
     if (typeof values[0] === 'string' && values.length > 1) {
       values[0] = values[0].replace(/%[sdifjoO]/g, verb => values.length > 1 ? show(values.splice(1, 1)[0]) : verb);
     }
-    send(LOG, 0, values.map(show).join(' '), new Error().stack);
+    send(LOG, 0, values.map(show).join(' '));
   }
 
-  // Requests to the host.
+  // Requests to the host. A call of a function costs this engine about a microsecond, so
+  // the way of a tool call and its value has few.
   const waiting = new Map(), unawaited = new Map();
   let lastRequest = 0;
   // Whatever takes an interest in a promise, be it await or then, asks for its constructor.
@@ -81,23 +86,18 @@
       return Promise;
     },
   });
-  // The error is what a failure throws. It is made beforehand, for the line of the call.
-  function request(kind, body, error) {
-    const id = ++lastRequest;
-    send(kind, id, body, error.stack);
-    const promise = new Request((resolve, reject) => waiting.set(id, [resolve, reject, error]));
+  let newest;
+  const capture = [(resolve, reject) => { newest = {resolve, reject, line: 0}; }];
+  function request(kind, body) {
+    const promise = construct(Promise, capture, Request), entry = newest, id = ++lastRequest;
+    entry.line = send(kind, id, body);
+    waiting.set(id, entry);
     unawaited.set(promise, id);
     return promise;
   }
-  function settle(id, failed, json, hasLongNumber) {
-    const entry = waiting.get(id), reject = entry[1];
-    waiting.delete(id);
-    try {
-      if (failed) reject(Object.assign(entry[2], parse(json)));
-      else entry[0](hasLongNumber ? parse(json, reviveInteger) : parse(json));
-    } catch (e) {
-      reject(e);
-    }
+  function rejectRequest({reject, line}, error) {
+    if (error instanceof Error) error.stack = `    at <input>:${line}\n`;
+    reject(error);
   }
 
   // The host resolves a tool's name, so that a server which is still starting can be
@@ -114,40 +114,43 @@
     const call = (args, options) => {
       start ??= `{"path":${stringify(path)},"full":`;
       const json = stringify(args);
-      return request(CALL, start + !!options?.full + (json ? ',"arguments":' + json + '}' : '}'), new Error());
+      return request(CALL, start + (options?.full ? 'true' : 'false') + (json ? ',"arguments":' + json + '}' : '}'));
     };
     if (path.length === 2) return call;
-    const children = Object.create(null);
+    // A member is made at its first use, by the prototype, and later found with no trap.
+    const members = path.length ? call : {}, inherited = Object.getPrototypeOf(members);
+    delete members.name;
+    delete members.length;
     const has = (_, name) => namesUnder(path).includes(name);
-    const get = (_, name) => children[name] ?? child(name);
-    function child(name) {
+    function child(_, name) {
       if (name === 'tools' && !path.length && !has(null, name)) return globalThis.tools; // for async ({tools}) => ...
       // The language itself looks for these.
-      if (typeof name !== 'string' || ['then', 'toJSON', 'toString', 'valueOf'].includes(name) && !has(null, name)) return call[name];
-      return (children[name] = namespace([...path, name]));
+      if (typeof name !== 'string' || ['then', 'toJSON', 'toString', 'valueOf'].includes(name) && !has(null, name)) return inherited[name];
+      return Object.defineProperty(members, name, {value: namespace([...path, name]), writable: true, configurable: true})[name];
     }
-    return new Proxy(path.length ? call : {}, {
-      get, has,
+    return new Proxy(Object.setPrototypeOf(members, new Proxy({}, {get: child})), {
+      has,
+      getPrototypeOf: () => inherited,
       ownKeys: () => namesUnder(path),
-      getOwnPropertyDescriptor: (_, name) => has(_, name) ? {value: get(_, name), enumerable: true, configurable: true} : undefined,
+      getOwnPropertyDescriptor: (_, name) => has(_, name) ? {value: members[name], writable: true, enumerable: true, configurable: true} : undefined,
     });
   }
 
   // What is returned, and what is thrown but is no Error, has no stack. So the worker
   // rewrites those statements, as in: throw mark(3).thrown = 'no'
-  let returnedAt = '';
-  const origins = new Map(); // the stacks of the latest such values
-  function noteOrigin(value, stack) {
+  let returnedAt = 0;
+  const origins = new Map(); // the lines of the latest such values
+  function noteOrigin(value, line) {
     if (value instanceof Error) return;
     origins.delete(value);
-    if (origins.set(value, stack).size > MAX_ORIGINS) origins.delete(origins.keys().next().value);
+    if (origins.set(value, line).size > MAX_ORIGINS) origins.delete(origins.keys().next().value);
   }
   class Mark {
-    constructor(line) { this.stack = returnedAt = `<input>:${line}:`; }
+    constructor(line) { this.line = returnedAt = line; }
     // A promise's value may come from a return that has run meanwhile.
-    set returned(value) { if (!(value instanceof Promise)) returnedAt = this.stack; }
+    set returned(value) { if (!(value instanceof Promise)) returnedAt = this.line; }
     // What is thrown again keeps its first line, as an Error does.
-    set thrown(value) { noteOrigin(value, typeof value === 'object' && origins.get(value) || this.stack); }
+    set thrown(value) { noteOrigin(value, typeof value === 'object' && origins.get(value) || this.line); }
   }
 
   // A script that can go no further is told the line of its newest unsettled promise.
@@ -162,14 +165,14 @@
       if (unsettled.add(place).size > MAX_TRACKED) unsettled.delete(unsettled.values().next().value);
       const start = (resolve, reject) => executor(
         value => { unsettled.delete(place); resolve(value); },
-        reason => { unsettled.delete(place); noteOrigin(reason, new Error().stack + place.stack); reject(reason); });
+        reason => { unsettled.delete(place); noteOrigin(reason, lineOf(new Error()) || lineOf(place)); reject(reason); });
       return Reflect.construct(Promise, [start], target);
     },
   });
   const promiseProxy = globalThis.Promise;
   const {reject: rejected} = Promise;
   Promise.reject = function reject(reason) {
-    noteOrigin(reason, new Error().stack);
+    noteOrigin(reason, lineOf(new Error()));
     return rejected.call(this, reason);
   };
 
@@ -217,8 +220,8 @@
 
   Object.assign(globalThis, {
     tools: namespace([]),
-    searchTools: query => request(SEARCH, String(query?.query ?? query), new Error()),
-    describeTool: name => request(DESCRIBE, String(name?.name ?? name), new Error()),
+    searchTools: query => request(SEARCH, String(query?.query ?? query)),
+    describeTool: name => request(DESCRIBE, String(name?.name ?? name)),
     console: {
       log, info: log, warn: log, error: log, debug: log, dir: log, table: log, trace: log, group: log,
       assert: (holds, ...values) => holds ? undefined : log('Assertion failed', ...values),
@@ -248,18 +251,18 @@
   lazily('intl', [globalThis, 'Intl'], [Number.prototype, 'toLocaleString'], [BigInt.prototype, 'toLocaleString'],
     ...['', 'Date', 'Time'].map(part => [Date.prototype, `toLocale${part}String`]));
 
-  function end(kind, text, stack) {
+  function end(kind, line, text) {
     for (const id of unawaited.values()) send(UNAWAITED, id, '');
-    for (const reason of new Set(rejections.values())) send(REJECTION, 0, ...explain(reason));
-    send(kind, 0, text, stack);
+    for (const reason of new Set(rejections.values())) send(REJECTION, ...explain(reason));
+    send(kind, line, text);
   }
   function explain(error) {
-    let text = 'a value that cannot be shown', stack = '';
+    let text = 'a value that cannot be shown', line = 0;
     try {
-      stack = origins.get(error) ?? String(error?.stack);
+      line = origins.get(error) ?? lineOf(error);
       text = error instanceof Error && error.kind ? `${error.tool ?? 'a call'} failed (${error.kind}): ${error.message}` : show(error);
     } catch {}
-    return [text, stack];
+    return [line, text];
   }
   function fail(error) {
     end(THROW, ...explain(error));
@@ -274,22 +277,28 @@
     }
   }
 
-  return function deliver(kind, id, time, body, hasLongNumber, toolNames) {
-    clock = Math.max(clock, time);
+  // The usual event, a value with no long number, comes with three arguments.
+  return function deliver(id, time, body, kind = VALUE, hasLongNumber, toolNames) {
+    if (time > clock) clock = time;
+    let entry;
     try {
-      if (kind === START) {
+      if (kind === VALUE || kind === FAILURE) {
+        entry = waiting.get(id);
+        waiting.delete(id);
+        if (kind === FAILURE) rejectRequest(entry, Object.assign(new Error(), parse(body)));
+        else entry.resolve(hasLongNumber ? parse(body, reviveInteger) : parse(body));
+      } else if (kind === START) {
         began = time;
         names = toolNames;
-        compile(body)(line => new Mark(line)).then(value => end(RETURN, value === undefined ? '' : show(value), returnedAt)).catch(fail);
+        compile(body)(line => new Mark(line)).then(value => end(RETURN, returnedAt, value === undefined ? '' : show(value))).catch(fail);
       } else if (kind === TICK) {
         tick();
       } else if (kind === ABORT) {
-        end(THROW, body, [...unsettled].at(-1)?.stack);
-      } else {
-        settle(id, kind === FAILURE, body, hasLongNumber);
+        end(THROW, lineOf([...unsettled].at(-1)), body);
       }
     } catch (error) {
-      fail(error);
+      if (entry) rejectRequest(entry, error); // There was no room for its value.
+      else fail(error);
     }
   };
 })();

@@ -61,19 +61,20 @@ type script struct {
 	inTurn   atomic.Bool
 
 	memoryBytes uintptr
+	lines       map[uint64]int // by call site
 	nextTimer   int64
 	end         *wire.Message // nil until the script has returned or thrown
 }
 
 func newScript(out *bufio.Writer) (_ *script, err error) {
-	s := &script{out: out}
+	s := &script{out: out, lines: map[uint64]int{}}
 	if s.vm, err = quickjs.NewVM(); err != nil {
 		return nil, err
 	}
 	prelude, err := preludeBytecode()
 	// The prelude takes these out of the global object.
 	err = errors.Join(err,
-		s.vm.RegisterHostFunc("hostSend", s.send),
+		s.vm.RegisterFunc("hostSend", s.send, false),
 		s.vm.RegisterFunc("hostRandom", func() float64 { return s.random.Float64() }, false),
 		s.vm.RegisterFunc("hostCollate", compareStrings, false),
 		s.vm.RegisterHostFunc("hostLoad", s.load))
@@ -106,7 +107,7 @@ func (s *script) turn(event wire.Message) wire.Message {
 	case s.end != nil:
 		return *s.end
 	case err != nil:
-		return thrown(err.Error(), "")
+		return thrown(err.Error(), 0)
 	}
 	return wire.Message{Kind: wire.Idle, Time: s.nextTimer}
 }
@@ -165,7 +166,11 @@ func (s *script) run(event wire.Message) (err error) {
 	}
 	s.vm.SetMemoryLimit(s.memoryBytes)
 	_ = s.vm.SetEvalTimeout(event.Budget)
-	_, err = s.deliver.Call(quickjs.UndefinedValue, int(event.Kind), event.ID, float64(event.Time), body, hasLongNumber(event.Body), names)
+	if long := hasLongNumber(event.Body); long || event.Kind != wire.Value {
+		_, err = s.deliver.Call(quickjs.UndefinedValue, event.ID, float64(event.Time), body, int(event.Kind), long, names)
+	} else {
+		_, err = s.deliver.Call(quickjs.UndefinedValue, event.ID, float64(event.Time), body)
+	}
 	for err == nil && !s.expired() {
 		_ = s.vm.SetEvalTimeout(max(time.Until(s.deadline), 1))
 		_, err = s.vm.ExecutePendingJobs()
@@ -200,51 +205,53 @@ func (s *script) compiles(source string) bool {
 	return err == nil
 }
 
-// send is the prelude's send(kind, number, body, stack).
-func (s *script) send(args []any) (any, error) {
-	kind, number := wire.Kind(argument[int](args, 0)), argument[int](args, 1)
-	body, stack := argument[string](args, 2), argument[string](args, 3)
-	switch {
+// send is the prelude's. The number is a request's id, or else the line of what was
+// returned, thrown or rejected. For a request it returns the line.
+func (s *script) send(kindNumber, number int, body string) (line int) {
+	switch kind := wire.Kind(kindNumber); {
 	case s.end != nil:
 	case kind == wire.Throw:
-		s.end = new(thrown(body, stack))
+		s.end = new(thrown(body, number))
 		s.vm.Interrupt()
 	case kind == wire.Return:
-		s.end = &wire.Message{Kind: kind, Line: scriptLine(stack), Body: []byte(body)}
+		s.end = &wire.Message{Kind: kind, Line: number, Body: []byte(body)}
 		s.vm.Interrupt()
 	case kind == wire.Idle:
 		s.nextTimer, _ = strconv.ParseInt(body, 10, 64)
-	case !s.expired():
-		if kind == wire.Rejection {
-			body = termtext.Clip(body, maxRejectionBytes)
-		}
-		wire.Write(s.out, wire.Message{Kind: kind, ID: number, Line: scriptLine(stack), Body: []byte(body)})
+	case s.expired():
+	case kind == wire.Rejection:
+		wire.Write(s.out, wire.Message{Kind: kind, Line: number, Body: []byte(termtext.Clip(body, maxRejectionBytes))})
+	default:
+		line = s.currentLine()
+		wire.Write(s.out, wire.Message{Kind: kind, ID: number, Line: line, Body: []byte(body)})
 		if kind == wire.Log { // The host may have to kill us before the turn ends.
 			_ = s.out.Flush()
 		}
 	}
-	return nil, nil
-}
-
-// argument returns an argument of a call from JavaScript, or zero if it is of another type.
-func argument[T any](args []any, i int) (value T) {
-	if i < len(args) {
-		value, _ = args[i].(T)
-	}
-	return value
-}
-
-// scriptLine returns the script's innermost line in a stack, or zero. The engine calls
-// the source of an indirect eval <input>, and ours <eval>.
-func scriptLine(stack string) int {
-	_, place, _ := strings.Cut(stack, "<input>:")
-	digits, _, _ := strings.Cut(place, ":")
-	line, _ := strconv.Atoi(digits)
 	return line
 }
 
-func thrown(text, stack string) wire.Message {
-	m := wire.Message{Kind: wire.Throw, Line: scriptLine(stack), Body: []byte(termtext.Clip(text, maxErrorBytes))}
+// currentLine returns the script's innermost line, or zero. Having the engine write out
+// a stack is a large part of a small call, so it does that once for each call site.
+func (s *script) currentLine() int {
+	const maxSites = 1000
+	site := s.hooks.callSite()
+	if line, ok := s.lines[site]; ok {
+		return line
+	}
+	value, err := s.vm.Eval("new Error().stack", quickjs.EvalGlobal)
+	stack, _ := value.(string)
+	_, place, _ := strings.Cut(stack, "<input>:") // The engine's name for the source of an indirect eval.
+	digits, _, _ := strings.Cut(place, ":")
+	line, _ := strconv.Atoi(digits)
+	if err == nil && site != 0 && len(s.lines) < maxSites {
+		s.lines[site] = line
+	}
+	return line
+}
+
+func thrown(text string, line int) wire.Message {
+	m := wire.Message{Kind: wire.Throw, Line: line, Body: []byte(termtext.Clip(text, maxErrorBytes))}
 	// The engine throws null when it has no room even for an error.
 	if text == "null" && m.Line == 0 || strings.HasPrefix(text, "InternalError: out of memory") {
 		m.Kind = wire.OutOfMemory

@@ -26,7 +26,9 @@ func run() int {
 	runtime.GOMAXPROCS(2) // With one, the runtime would hand it to another thread at each read.
 	time.Local = time.UTC
 	_ = confine.ToComputing() // Where the kernel cannot, the engine alone holds the script.
-	if err := serve(os.Stdin, os.Stdout); !errors.Is(err, io.EOF) {
+	ended := make(chan error)
+	go func() { ended <- serve(os.Stdin, os.Stdout) }() // During init this one is tied to its thread, and slow to yield.
+	if err := <-ended; !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
@@ -49,6 +51,7 @@ func serveScript(in *bufio.Reader, out *bufio.Writer) error {
 		return err
 	}
 	defer s.close()
+	yielded := time.Now()
 	for reply := (wire.Message{Kind: wire.Ready}); ; {
 		wire.Write(out, reply)
 		if err := out.Flush(); err != nil || reply.Kind != wire.Ready && reply.Kind != wire.Idle {
@@ -57,6 +60,12 @@ func serveScript(in *bufio.Reader, out *bufio.Writer) error {
 		event, err := wire.Read(in, func(wire.Kind) int { return math.MaxInt32 })
 		if err != nil || event.Kind == wire.Stop {
 			return err
+		}
+		// The runtime preempts a goroutine that has not yielded for 10 ms, even in a read,
+		// and its monitor thread then wakes every 20 µs for a while.
+		if time.Since(yielded) > 5*time.Millisecond {
+			runtime.Gosched()
+			yielded = time.Now()
 		}
 		reply = s.turn(event)
 	}

@@ -126,7 +126,7 @@ func (p *Pool) start(ctx context.Context, tenant string) (*worker, error) {
 		defer context.AfterFunc(p.closed, w.kill)()
 		w.watch()
 		<-p.room
-		w.process.Stop()
+		w.close()
 	}()
 	return w, nil
 }

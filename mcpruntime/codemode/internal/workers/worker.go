@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"runtime"
 	"strings"
@@ -32,6 +31,7 @@ type worker struct {
 	cmd     *exec.Cmd
 	in      *bufio.Writer
 	out     *bufio.Reader
+	stdout  io.ReadCloser // under out
 	greeted bool
 	killed  atomic.Bool
 
@@ -39,7 +39,7 @@ type worker struct {
 	stderr string
 }
 
-// startWorker returns a process whose owner must call its watch method.
+// startWorker returns a process whose owner must call its watch and close methods.
 func startWorker(tenant string) (_ *worker, err error) {
 	if !engine.Supported {
 		return nil, fmt.Errorf("code mode's JavaScript engine does not exist for %s/%s", runtime.GOOS, runtime.GOARCH)
@@ -51,10 +51,8 @@ func startWorker(tenant string) (_ *worker, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if pipe, ok := w.process.Stdout.(*os.File); ok {
-		pipe.Fd() // This makes reads block, which wakes the reader sooner than the poller does.
-	}
-	w.in, w.out = bufio.NewWriter(w.process.Stdin), bufio.NewReader(w.process.Stdout)
+	w.stdout = blocking(w.process.Stdout)
+	w.in, w.out = bufio.NewWriter(w.process.Stdin), bufio.NewReader(w.stdout)
 	return w, nil
 }
 
@@ -65,6 +63,12 @@ func (w *worker) watch() {
 	w.stderr, _, _ = strings.Cut(strings.TrimSpace(string(said)), "\n")
 	_ = w.process.Wait()
 	close(w.exited)
+}
+
+// close follows watch.
+func (w *worker) close() {
+	w.process.Stop()
+	_ = w.stdout.Close()
 }
 
 func (w *worker) kill() {
