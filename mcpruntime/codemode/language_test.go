@@ -57,6 +57,16 @@ func TestAFailureNamesItsLine(t *testing.T) {
 	r.wantFailure("function f() { return f() + 1 }\nf()", "line 1: InternalError: stack overflow")
 }
 
+func TestCallsThroughOneFunctionKeepTheirOwnLines(t *testing.T) {
+	setup{}.start(t).want(`const {read} = tools.s, lines = [], note = e => lines.push(/<input>:(\d+)/.exec(e.stack)[1]);
+		for (const _ of [1, 2]) {
+			await read([]).catch(note);
+			await Promise.all([[]].map(read)).catch(note);
+			await read([]).catch(note);
+		}
+		lines.join()`, "3,4,5,3,4,5")
+}
+
 func TestAValueWithNoStackNamesItsLine(t *testing.T) {
 	r := limited(t, codemode.Limits{OutputBytes: 100})
 	for code, want := range map[string]string{
@@ -121,6 +131,7 @@ func TestValues(t *testing.T) {
 	r.want(text+"(await tools.s.read({result: text('x'.repeat(1e5))})).length", "100000")
 	r.want("const a = await tools.s.echo({id: -9007199254740993n, near: 9007199254740991, f: 1.5, s: '12345678901234567890'});"+
 		"[Object.values(a).map(v => typeof v), await tools.s.echo({id: a.id})]", `[["bigint","number","number","string"],{"id":-9007199254740993}]`)
+	r.want(`console.log('a\ud800b\0c'); await tools.s.echo({s: '\0é😀'})`, "a\uFFFDb\x00c\n"+`{"s":"\u0000é😀"}`)
 	r.want("Object.keys(await tools.s.echo(JSON.parse('{\"__proto__\": {\"a\": 1}}')))", `["__proto__"]`)
 	r.want("try { await tools.s.echo([]) } catch (e) { return [e instanceof Error, e.kind, e.mayHaveRun] }", `[true,"invalid_arguments",false]`)
 
@@ -209,7 +220,7 @@ func TestGlobals(t *testing.T) {
 
 func TestNothingElseIsInReach(t *testing.T) {
 	r := setup{}.start(t)
-	const names = "require process fetch std os print XMLHttpRequest WebSocket hostSend hostLoad hostCollate hostURL"
+	const names = "require process fetch std os print XMLHttpRequest WebSocket hostSend hostRequest hostClock hostAwaited hostBind hostLoad hostCollate hostURL"
 	r.want("URL; '"+names+"'.split(' ').filter(name => name in globalThis)", "[]")
 	for _, module := range strings.Fields("os std ./rig_test.go") {
 		r.wantFailure("await import('"+module+"')", "could not load module")

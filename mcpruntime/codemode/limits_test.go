@@ -73,6 +73,12 @@ func TestLimits(t *testing.T) {
 	r.want("for (const _ of 'abcde') await tools.s.read({s: 'x'.repeat(400)}); 'x'.repeat(100).length", "100")
 }
 
+func TestAValueThatDoesNotFitNamesItsCall(t *testing.T) {
+	big := mcpruntime.HostTool{Name: "big", Executor: mcpruntime.ToolExecutorFunc(hostReply(strings.Repeat("x", 2<<20)))}
+	setup{tool: codemode.ToolOptions{Limits: codemode.Limits{MemoryBytes: 1 << 20}}, session: mcpruntime.SessionOptions{Tools: []mcpruntime.HostTool{big}}}.
+		start(t).wantFailure("\nawait tools.big()", "line 2: it passed its memory limit of 1 MiB")
+}
+
 func TestAWaitingScriptGivesUpItsWorker(t *testing.T) {
 	runner := codemode.NewRunner(&codemode.Options{MaxWorkers: 1})
 	defer runner.Close()

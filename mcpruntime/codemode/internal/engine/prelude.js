@@ -1,18 +1,18 @@
-// What a script sees. This runs in each new engine, and its value is the function
-// to which the worker gives the host's events. A script that tampers with the
-// built-ins that it uses can harm only itself.
+// What a script sees. This runs in each new engine, and ends by giving the worker the
+// functions that it needs. A script that tampers with the built-ins that it uses can
+// harm only itself.
 (function () {
   'use strict';
-  // send(kind, number, body) returns the line that the script is at, for a request.
-  const {hostSend: send, hostRandom, hostLoad, hostCollate} = globalThis;
+  const {hostSend: send, hostRequest: request, hostClock, hostAwaited, hostBind, hostRandom, hostLoad, hostCollate} = globalThis;
   // The last two would show when garbage is collected, which a replay need not repeat.
-  for (const name of ['hostSend', 'hostRandom', 'hostLoad', 'hostCollate', 'WeakRef', 'FinalizationRegistry']) delete globalThis[name];
+  for (const name of ['hostSend', 'hostRequest', 'hostClock', 'hostAwaited', 'hostBind', 'hostRandom', 'hostLoad', 'hostCollate',
+    'WeakRef', 'FinalizationRegistry']) delete globalThis[name];
   const {parse, stringify, rawJSON} = JSON;
-  const {eval: evaluate, Promise} = globalThis, {construct} = Reflect;
+  const {eval: evaluate, Promise} = globalThis;
 
   // The kinds of package wire.
-  const START = 1, VALUE = 2, FAILURE = 3, TICK = 4, ABORT = 6;
-  const REJECTION = 9, CALL = 11, SEARCH = 12, DESCRIBE = 13, LOG = 14, IMAGE = 15, UNAWAITED = 16, IDLE = 17, RETURN = 18, THROW = 19;
+  const START = 1, FAILURE = 3, TICK = 4, ABORT = 6;
+  const REJECTION = 9, CALL = 11, SEARCH = 12, DESCRIBE = 13, LOG = 14, IMAGE = 15, IDLE = 17, RETURN = 18, THROW = 19;
 
   const MAX_TRACKED = 1000; // promises of each sort
   const MAX_ORIGINS = 16;
@@ -20,7 +20,8 @@
   // The clock is the time of the latest event. Each reading adds a microsecond, so
   // that a loop which waits for it ends.
   let clock = 0, began = 0;
-  const now = () => (clock += 1 / 1024);
+  const readClock = () => (clock = Math.max(clock, hostClock()));
+  const now = () => (clock = readClock() + 1 / 1024);
   Date.now = () => Math.floor(now());
   globalThis.Date = Date.prototype.constructor = new Proxy(Date, {
     construct: (date, args, target) => Reflect.construct(date, args.length ? args : [now()], target),
@@ -46,6 +47,7 @@
 
   // The engine calls the script's source <input>, and ours <eval>.
   const lineOf = error => /<input>:(\d+)/.exec(error?.stack)?.[1] | 0;
+  const currentLine = () => lineOf(new Error());
 
   // Output.
   function show(value) {
@@ -74,28 +76,19 @@
     send(LOG, 0, values.map(show).join(' '));
   }
 
-  // Requests to the host. A call of a function costs this engine about a microsecond, so
-  // the way of a tool call and its value has few.
-  const waiting = new Map(), unawaited = new Map();
-  let lastRequest = 0;
-  // Whatever takes an interest in a promise, be it await or then, asks for its constructor.
-  class Request extends Promise {}
-  Object.defineProperty(Request.prototype, 'constructor', {
-    get() {
-      unawaited.delete(this);
-      return Promise;
-    },
-  });
-  let newest;
-  const capture = [(resolve, reject) => { newest = {resolve, reject, line: 0}; }];
-  function request(kind, body) {
-    const promise = construct(Promise, capture, Request), entry = newest, id = ++lastRequest;
-    entry.line = send(kind, id, body);
-    waiting.set(id, entry);
-    unawaited.set(promise, id);
-    return promise;
-  }
-  function rejectRequest({reject, line}, error) {
+  // The worker makes the promises of requests, with this prototype. Whatever takes an
+  // interest in a promise, be it await or then, asks for its constructor.
+  const requestPrototype = Object.create(Promise.prototype, {constructor: {get: hostAwaited}});
+  // The worker settles the usual value itself. Json is undefined if there was no room for it.
+  function settle(kind, json, resolve, reject, line) {
+    let error;
+    try {
+      if (json === undefined) error = new InternalError('out of memory');
+      else if (kind === FAILURE) error = Object.assign(new Error(), parse(json));
+      else return resolve(parse(json, reviveInteger));
+    } catch (e) {
+      error = e;
+    }
     if (error instanceof Error) error.stack = `    at <input>:${line}\n`;
     reject(error);
   }
@@ -109,13 +102,9 @@
     return [...new Set([...Object.keys(names).filter(Boolean), ...names[''] ?? []])];
   }
   function namespace(path) {
-    let start;
+    const start = `{"path":${stringify(path)},"full":`, plain = start + false, full = start + true;
     // An arrow has no prototype, which the proxy would have to list among the tools.
-    const call = (args, options) => {
-      start ??= `{"path":${stringify(path)},"full":`;
-      const json = stringify(args);
-      return request(CALL, start + (options?.full ? 'true' : 'false') + (json ? ',"arguments":' + json + '}' : '}'));
-    };
+    const call = (args, options) => request(CALL, options?.full ? full : plain, stringify(args));
     if (path.length === 2) return call;
     // A member is made at its first use, by the prototype, and later found with no trap.
     const members = path.length ? call : {}, inherited = Object.getPrototypeOf(members);
@@ -165,26 +154,24 @@
       if (unsettled.add(place).size > MAX_TRACKED) unsettled.delete(unsettled.values().next().value);
       const start = (resolve, reject) => executor(
         value => { unsettled.delete(place); resolve(value); },
-        reason => { unsettled.delete(place); noteOrigin(reason, lineOf(new Error()) || lineOf(place)); reject(reason); });
+        reason => { unsettled.delete(place); noteOrigin(reason, currentLine() || lineOf(place)); reject(reason); });
       return Reflect.construct(Promise, [start], target);
     },
   });
   const promiseProxy = globalThis.Promise;
   const {reject: rejected} = Promise;
   Promise.reject = function reject(reason) {
-    noteOrigin(reason, lineOf(new Error()));
+    noteOrigin(reason, currentLine());
     return rejected.call(this, reason);
   };
 
   // The worker calls this with a promise and its reason when it is rejected with no
   // handler, and with the promise alone if it gets one later.
   const rejections = new Map();
-  Object.defineProperty(globalThis, 'hostRejection', {
-    value(promise, ...reason) {
-      if (!reason.length) rejections.delete(promise);
-      else if (rejections.size < MAX_TRACKED && !unawaited.has(promise)) rejections.set(promise, reason[0]);
-    },
-  });
+  function noteRejection(promise, ...reason) {
+    if (!reason.length) rejections.delete(promise);
+    else if (rejections.size < MAX_TRACKED) rejections.set(promise, reason[0]);
+  }
 
   // Timers. The host is told when the first is due.
   const timers = new Map();
@@ -201,7 +188,7 @@
   const addTimer = repeats => (callback, delay, ...args) => {
     if (typeof callback !== 'function') throw new TypeError('a timer needs a function');
     delay = Math.min(Math.max(Number(delay) || 0, 0), 2 ** 31);
-    const timer = {id: ++lastTimer, due: Math.floor(clock) + delay, callback, args, repeats, delay};
+    const timer = {id: ++lastTimer, due: Math.floor(readClock()) + delay, callback, args, repeats, delay};
     timers.set(timer.id, timer);
     if (timer.due < firstDue) announce(timer.due);
     return timer.id;
@@ -212,7 +199,7 @@
   }
   function tick() {
     const timer = firstTimer();
-    if (timer.repeats) timer.due = clock + Math.max(timer.delay, 1);
+    if (timer.repeats) timer.due = readClock() + Math.max(timer.delay, 1);
     else timers.delete(timer.id);
     announce(firstTimer()?.due ?? Infinity);
     timer.callback(...timer.args);
@@ -252,7 +239,6 @@
     ...['', 'Date', 'Time'].map(part => [Date.prototype, `toLocale${part}String`]));
 
   function end(kind, line, text) {
-    for (const id of unawaited.values()) send(UNAWAITED, id, '');
     for (const reason of new Set(rejections.values())) send(REJECTION, ...explain(reason));
     send(kind, line, text);
   }
@@ -277,18 +263,10 @@
     }
   }
 
-  // The usual event, a value with no long number, comes with three arguments.
-  return function deliver(id, time, body, kind = VALUE, hasLongNumber, toolNames) {
-    if (time > clock) clock = time;
-    let entry;
+  function deliver(kind, body, toolNames) {
     try {
-      if (kind === VALUE || kind === FAILURE) {
-        entry = waiting.get(id);
-        waiting.delete(id);
-        if (kind === FAILURE) rejectRequest(entry, Object.assign(new Error(), parse(body)));
-        else entry.resolve(hasLongNumber ? parse(body, reviveInteger) : parse(body));
-      } else if (kind === START) {
-        began = time;
+      if (kind === START) {
+        began = readClock();
         names = toolNames;
         compile(body)(line => new Mark(line)).then(value => end(RETURN, returnedAt, value === undefined ? '' : show(value))).catch(fail);
       } else if (kind === TICK) {
@@ -297,8 +275,9 @@
         end(THROW, lineOf([...unsettled].at(-1)), body);
       }
     } catch (error) {
-      if (entry) rejectRequest(entry, error); // There was no room for its value.
-      else fail(error);
+      fail(error);
     }
-  };
+  }
+
+  hostBind(deliver, settle, noteRejection, currentLine, Promise, requestPrototype);
 })();

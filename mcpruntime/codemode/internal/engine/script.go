@@ -4,11 +4,13 @@ package engine
 
 import (
 	"bufio"
+	"cmp"
 	_ "embed" // for the JavaScript
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -51,55 +53,93 @@ const (
 
 // script is one engine, which is thrown away after one script.
 type script struct {
-	vm       *quickjs.VM
-	deliver  quickjs.Value // the prelude's function that takes an event
-	out      *bufio.Writer
-	random   *rand.Rand
-	deadline time.Time
-	hooks    hooks
-	checking atomic.Bool // a call of check is due
-	inTurn   atomic.Bool
+	vm        *quickjs.VM
+	js        *native
+	internals internals
+	prelude   prelude
+	requests  requests
+	out       *bufio.Writer
+	random    *rand.Rand
+
+	deadline    time.Time   // of the turn
+	interruptAt time.Time   // later than that only for the script's last words
+	checking    atomic.Bool // a call of check is due
+	inTurn      atomic.Bool
 
 	memoryBytes uintptr
 	lines       map[uint64]int // by call site
+	clock       int64          // the time of the latest event
 	nextTimer   int64
 	end         *wire.Message // nil until the script has returned or thrown
 }
 
+// prelude is what prelude.js gives to hostBind, in that order.
+type prelude struct {
+	deliver, settle, noteRejection, currentLine, promiseClass, requestPrototype value
+}
+
 func newScript(out *bufio.Writer) (_ *script, err error) {
 	s := &script{out: out, lines: map[uint64]int{}}
-	if s.vm, err = quickjs.NewVM(); err != nil {
-		return nil, err
+	if s.vm, err = quickjs.NewVM(); err == nil {
+		s.js, err = newNative(s.vm)
 	}
-	prelude, err := preludeBytecode()
-	// The prelude takes these out of the global object.
-	err = errors.Join(err,
-		s.vm.RegisterFunc("hostSend", s.send, false),
-		s.vm.RegisterFunc("hostRandom", func() float64 { return s.random.Float64() }, false),
-		s.vm.RegisterFunc("hostCollate", compareStrings, false),
-		s.vm.RegisterHostFunc("hostLoad", s.load))
 	if err == nil {
-		s.deliver, err = s.vm.EvalBytecodeValue(prelude)
+		err = s.prepare()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("prepare an engine: %w", err)
 	}
-	_ = s.hooks.install(s.vm, func() { s.vm.SetMemoryLimit(s.memoryBytes + reserveBytes) }) // Scripts run without them too.
 	return s, nil
 }
 
+// prepare runs the prelude, which takes the host's functions out of the global object.
+func (s *script) prepare() error {
+	js := s.js
+	s.requests = newRequests(js)
+	js.define("hostSend", 3, s.send)
+	js.define("hostRequest", 3, s.request)
+	js.define("hostClock", 0, func(value, []value) value { return js.parse(strconv.AppendInt(nil, s.clock, 10)) })
+	js.define("hostAwaited", 0, func(promise value, _ []value) value {
+		s.requests.noteAwaited(promise)
+		return js.keep(s.prelude.promiseClass)
+	})
+	js.define("hostBind", 6, func(_ value, a []value) value {
+		s.prelude = prelude{js.keep(a[0]), js.keep(a[1]), js.keep(a[2]), js.keep(a[3]), js.keep(a[4]), js.keep(a[5])}
+		return js.undefined
+	})
+	bytecode, err := preludeBytecode()
+	err = errors.Join(err,
+		s.vm.RegisterFunc("hostRandom", func() float64 { return s.random.Float64() }, false),
+		s.vm.RegisterFunc("hostCollate", compareStrings, false),
+		s.vm.RegisterHostFunc("hostLoad", s.load))
+	if err == nil {
+		_, err = s.vm.EvalBytecode(bytecode)
+	}
+	js.trackRejections(s.noteRejection)
+	js.interruptWhen(s.interrupted)
+	_ = s.internals.open(js, func() { s.vm.SetMemoryLimit(s.memoryBytes + reserveBytes) }) // Scripts run without them too.
+	return err
+}
+
 func (s *script) close() {
-	s.hooks.close()
-	s.deliver.Free()
+	p := s.prelude
+	s.internals.close()
+	s.requests.close()
+	s.js.free(p.deliver, p.settle, p.noteRejection, p.currentLine, p.promiseClass, p.requestPrototype)
 	_ = s.vm.Close()
+	s.js.tls.Close()
 }
 
 // turn gives the script an event, and returns the message that ends the turn.
 func (s *script) turn(event wire.Message) wire.Message {
 	s.deadline = time.Now().Add(event.Budget)
+	s.interruptAt, s.clock = s.deadline, max(s.clock, event.Time)
 	s.inTurn.Store(true)
 	s.scheduleCheck()
-	err := s.run(event)
+	err := s.deliver(event)
+	if err == nil && !s.interrupted() {
+		err = s.runJobs()
+	}
 	s.inTurn.Store(false)
 	switch {
 	case s.expired():
@@ -122,7 +162,7 @@ func (s *script) scheduleCheck() {
 func (s *script) check() {
 	s.checking.Store(false)
 	if s.inTurn.Load() {
-		s.hooks.checkTimeAfter(1)
+		s.internals.checkTimeAfter(1)
 		s.scheduleCheck()
 	}
 }
@@ -131,15 +171,15 @@ func (s *script) check() {
 func (s *script) interruptedLine() int {
 	runJobs := func(limit time.Duration) {
 		if s.end == nil {
-			_ = s.vm.SetEvalTimeout(limit)
-			_, _ = s.vm.ExecutePendingJobs()
+			s.interruptAt = time.Now().Add(limit)
+			_ = s.runJobs()
 		}
 	}
 	runJobs(lastWords) // They take the interruption to the prelude.
 	// A loop of awaits is stopped between them, at no line, so it is interrupted within the
 	// next. It takes two calls to resume a function.
-	s.hooks.checkTimeAfter(3)
-	runJobs(time.Nanosecond)
+	s.internals.checkTimeAfter(3)
+	runJobs(0)
 	runJobs(lastWords)
 	if s.end == nil {
 		return 0
@@ -149,9 +189,10 @@ func (s *script) interruptedLine() int {
 
 func (s *script) expired() bool { return !time.Now().Before(s.deadline) }
 
-// run delivers an event, and runs all the promise reactions that follow from it.
-func (s *script) run(event wire.Message) (err error) {
-	body, names := string(event.Body), ""
+func (s *script) interrupted() bool { return s.end != nil || !time.Now().Before(s.interruptAt) }
+
+func (s *script) deliver(event wire.Message) error {
+	var names []byte
 	if event.Kind == wire.Start {
 		var p wire.Program
 		if err := json.Unmarshal(event.Body, &p); err != nil {
@@ -159,42 +200,32 @@ func (s *script) run(event wire.Message) (err error) {
 		}
 		var seed [32]byte
 		copy(seed[:], p.Seed)
-		s.random = rand.New(rand.NewChaCha8(seed))
-		s.memoryBytes = uintptr(p.MemoryBytes)
+		s.random, s.memoryBytes = rand.New(rand.NewChaCha8(seed)), uintptr(p.MemoryBytes)
 		s.vm.SetMemoryLimit(s.memoryBytes)
-		body, names = markLines(asFunction(p.Code, s.compiles), s.compiles), string(p.Names)
+		event.Body, names = []byte(markLines(asFunction(p.Code, s.compiles), s.compiles)), p.Names
 	}
-	s.vm.SetMemoryLimit(s.memoryBytes)
-	_ = s.vm.SetEvalTimeout(event.Budget)
-	if long := hasLongNumber(event.Body); long || event.Kind != wire.Value {
-		_, err = s.deliver.Call(quickjs.UndefinedValue, event.ID, float64(event.Time), body, int(event.Kind), long, names)
-	} else {
-		_, err = s.deliver.Call(quickjs.UndefinedValue, event.ID, float64(event.Time), body)
+	s.vm.SetMemoryLimit(s.memoryBytes) // It may have been raised.
+	if event.Kind == wire.Value || event.Kind == wire.Failure {
+		return s.requests.settle(event, s.prelude.settle)
 	}
-	for err == nil && !s.expired() {
-		_ = s.vm.SetEvalTimeout(max(time.Until(s.deadline), 1))
-		_, err = s.vm.ExecutePendingJobs()
-		if _, inScript := errors.AsType[*quickjs.Error](err); err == nil || inScript || s.end != nil {
-			break
-		}
-		err = nil // The engine gives up after a million reactions, which a script may well need.
+	js := s.js
+	args := []value{js.newInt(int(event.Kind)), js.newString(event.Body), js.newString(names)}
+	defer js.free(args...)
+	if slices.Contains(args, js.exception) {
+		return js.finish(js.exception)
 	}
-	return err
+	return js.finish(js.call(s.prelude.deliver, args...))
 }
 
-// hasLongNumber reports whether JSON may hold an integer beyond 2^53. Parsing is
-// much slower when it has to look for them.
-func hasLongNumber(text []byte) bool {
-	const longDigits = 16
-	digits := 0
-	for _, c := range text {
-		if digits++; c < '0' || c > '9' {
-			digits = 0
-		} else if digits == longDigits {
-			return true
+// runJobs runs promise reactions until there are no more, or the script must stop. It
+// returns the first that threw, which takes want of time or memory.
+func (s *script) runJobs() (first error) {
+	for {
+		ran, err := s.js.runJob()
+		if first = cmp.Or(first, err); !ran || s.interrupted() {
+			return first
 		}
 	}
-	return false
 }
 
 func (s *script) compiles(source string) bool {
@@ -205,46 +236,91 @@ func (s *script) compiles(source string) bool {
 	return err == nil
 }
 
-// send is the prelude's. The number is a request's id, or else the line of what was
-// returned, thrown or rejected. For a request it returns the line.
-func (s *script) send(kindNumber, number int, body string) (line int) {
-	switch kind := wire.Kind(kindNumber); {
-	case s.end != nil:
-	case kind == wire.Throw:
-		s.end = new(thrown(body, number))
-		s.vm.Interrupt()
-	case kind == wire.Return:
-		s.end = &wire.Message{Kind: kind, Line: number, Body: []byte(body)}
-		s.vm.Interrupt()
-	case kind == wire.Idle:
-		s.nextTimer, _ = strconv.ParseInt(body, 10, 64)
-	case s.expired():
-	case kind == wire.Rejection:
-		wire.Write(s.out, wire.Message{Kind: kind, Line: number, Body: []byte(termtext.Clip(body, maxRejectionBytes))})
-	default:
-		line = s.currentLine()
-		wire.Write(s.out, wire.Message{Kind: kind, ID: number, Line: line, Body: []byte(body)})
-		if kind == wire.Log { // The host may have to kill us before the turn ends.
-			_ = s.out.Flush()
-		}
+// send is the prelude's send(kind, line, body). The line of a log or an image is found here.
+func (s *script) send(_ value, args []value) value {
+	m := wire.Message{Kind: wire.Kind(s.js.toInt(args[0])), Line: s.js.toInt(args[1])}
+	var ok bool
+	if m.Body, ok = s.js.appendText(nil, args[2]); !ok {
+		return s.js.exception
 	}
-	return line
+	switch {
+	case s.end != nil:
+	case m.Kind == wire.Throw || m.Kind == wire.Return:
+		for _, id := range s.requests.unawaited {
+			s.write(wire.Message{Kind: wire.Unawaited, ID: id})
+		}
+		if m.Kind == wire.Throw {
+			m = thrown(string(m.Body), m.Line)
+		}
+		s.end = &m
+	case m.Kind == wire.Idle:
+		s.nextTimer, _ = strconv.ParseInt(string(m.Body), 10, 64)
+	case m.Kind == wire.Rejection:
+		m.Body = []byte(termtext.Clip(string(m.Body), maxRejectionBytes))
+		s.write(m)
+	default:
+		m.Line = s.currentLine()
+		s.write(m)
+		_ = s.out.Flush() // The host may have to kill us before the turn ends.
+	}
+	return s.js.undefined
+}
+
+// request is the prelude's request(kind, body, json), which returns a promise. The body
+// of a call is an object that is left open for the JSON of its arguments, if it has any.
+func (s *script) request(_ value, args []value) value {
+	js := s.js
+	m := wire.Message{Kind: wire.Kind(js.toInt(args[0])), Line: s.currentLine()}
+	body, ok := js.appendText(make([]byte, 0, 256), args[1])
+	if ok && args[2] != js.undefined {
+		body, ok = js.appendText(append(body, `,"arguments":`...), args[2])
+	}
+	if !ok {
+		return js.exception
+	}
+	if m.Body = body; m.Kind == wire.Call {
+		m.Body = append(body, '}')
+	}
+	var promise value
+	if m.ID, promise = s.requests.add(s.prelude.requestPrototype, m.Line); m.ID != 0 {
+		s.write(m)
+	}
+	return promise
+}
+
+// write drops what a script sends after its end.
+func (s *script) write(m wire.Message) {
+	if s.end == nil && !s.expired() {
+		wire.Write(s.out, m)
+	}
+}
+
+// noteRejection leaves out a request that nothing awaited, which is reported as that.
+func (s *script) noteRejection(promise, reason value, handled bool) {
+	args := []value{promise, reason}
+	if handled {
+		args = args[:1]
+	}
+	if s.requests.unawaited[promise] == 0 {
+		// It throws only for want of time, stack or memory, which the script will meet too.
+		_ = s.js.finish(s.js.call(s.prelude.noteRejection, args...))
+	}
 }
 
 // currentLine returns the script's innermost line, or zero. Having the engine write out
 // a stack is a large part of a small call, so it does that once for each call site.
 func (s *script) currentLine() int {
 	const maxSites = 1000
-	site := s.hooks.callSite()
-	if line, ok := s.lines[site]; ok {
+	site := s.internals.callSite()
+	line, known := s.lines[site]
+	if known {
 		return line
 	}
-	value, err := s.vm.Eval("new Error().stack", quickjs.EvalGlobal)
-	stack, _ := value.(string)
-	_, place, _ := strings.Cut(stack, "<input>:") // The engine's name for the source of an indirect eval.
-	digits, _, _ := strings.Cut(place, ":")
-	line, _ := strconv.Atoi(digits)
-	if err == nil && site != 0 && len(s.lines) < maxSites {
+	result := s.js.call(s.prelude.currentLine)
+	if s.js.finish(result) != nil {
+		return 0
+	}
+	if line = s.js.toInt(result); site != 0 && len(s.lines) < maxSites {
 		s.lines[site] = line
 	}
 	return line

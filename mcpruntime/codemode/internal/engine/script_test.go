@@ -6,24 +6,24 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 	"time"
-
-	"modernc.org/quickjs"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime/codemode/internal/wire"
 )
 
-func TestTheHooksFitThisVersionOfTheEngine(t *testing.T) {
-	vm, err := quickjs.NewVM()
+func TestTheInternalsFitThisVersionOfTheEngine(t *testing.T) {
+	s, err := newScript(bufio.NewWriter(io.Discard))
 	if err != nil {
 		t.Fatal(err)
 	}
-	h := &hooks{}
-	defer h.close()
-	defer vm.Close()
-	if err := h.install(vm, func() {}); err != nil {
-		t.Fatalf("hooks.go must be adapted, or scripts lose their unawaited rejections and the lines of their limits: %v", err)
+	defer s.close()
+	if err := s.internals.open(s.js, func() {}); err != nil {
+		t.Fatalf("internals.go must be adapted, or scripts are slower and lose the lines of their limits: %v", err)
+	}
+	if field[uintptr](s.vm, "renamed.field", &err) != nil || err == nil {
+		t.Error("a missing field gave no error")
 	}
 }
 
@@ -43,5 +43,30 @@ func TestAScriptOutOfTimeNamesItsLine(t *testing.T) {
 			t.Errorf("%s\nended with kind %d at line %d", code, end.Kind, end.Line)
 		}
 		s.close()
+	}
+}
+
+// A value that Go code forgot to free would stay until the engine was out of memory.
+func TestRequestsLeaveNothingInTheEngine(t *testing.T) {
+	s, err := newScript(bufio.NewWriter(io.Discard))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.close()
+	const code = "tools.left(); for (;;) try { await tools.s.t({s: 'x'.repeat(4000)}) } catch (e) { if (!e.kind) throw e }"
+	event := wire.Message{Kind: wire.Start, Body: fmt.Appendf(nil, `{"code":%q,"memoryBytes":1500000}`, code)}
+	text := strings.Repeat("x", 4000)
+	replies := []wire.Message{
+		{Kind: wire.Value, Body: fmt.Appendf(nil, `[%q]`, text)},
+		{Kind: wire.Value, Body: fmt.Appendf(nil, `[%q,12345678901234567890]`, text)},
+		{Kind: wire.Failure, Body: fmt.Appendf(nil, `{"kind":"denied","message":%q}`, text)},
+	}
+	for id := 2; id < 1500; id++ {
+		event.Budget = time.Hour
+		if end := s.turn(event); end.Kind != wire.Idle {
+			t.Fatalf("before request %d it ended with %s", id, end.Body)
+		}
+		event = replies[id%len(replies)]
+		event.ID = id
 	}
 }
