@@ -15,14 +15,15 @@ import (
 // ToolName is the name of the tool that runs scripts.
 const ToolName = "run_code"
 
-// Options configures a [Runner]. Nil means the defaults.
+// Options configures a [Runner]. Nil means the defaults, and a negative field counts as zero.
 type Options struct {
 	// MaxWorkers caps the worker processes, and so the scripts that compute at once.
 	// Zero means twice GOMAXPROCS, and at least 4.
 	MaxWorkers int
-	// MaxWorkersPerTenant keeps one tenant from taking them all. Zero means three quarters of them.
+	// MaxWorkersPerTenant keeps the Sessions of one [mcpruntime.SessionOptions.Tenant] from
+	// taking them all. Zero means three quarters of them, so a host with one tenant may want more.
 	MaxWorkersPerTenant int
-	// QueueTimeout bounds a script's wait for a worker. Zero means 10 minutes.
+	// QueueTimeout bounds a script's wait for a worker, after which it fails. Zero means 10 minutes.
 	QueueTimeout time.Duration
 	// IdleTimeout is how long an unused worker is kept. Zero means 5 minutes.
 	IdleTimeout time.Duration
@@ -32,8 +33,8 @@ type Options struct {
 
 // ToolOptions configures the tool for one Session. Nil means the defaults.
 type ToolOptions struct {
-	// Exclusive puts the tool in place of the servers' tools, which the model then
-	// reaches only through scripts. The host's own tools stay.
+	// Exclusive shows the model this tool in place of the servers' tools, which its
+	// scripts still reach. The host's own tools stay.
 	Exclusive bool
 	// DeclarationBytes is the budget for the TypeScript declarations in the tool's
 	// description. Zero means 16 KiB, and a negative value none.
@@ -47,14 +48,14 @@ type ToolOptions struct {
 // Limits bounds one script. A script that passes a limit fails, and the model is told
 // which. A field that is not positive has its default.
 type Limits struct {
-	// ComputeTime is how long it may run, 30 s by default. The clock stops while a tool
-	// or a person is awaited, but not for a timer alone.
+	// ComputeTime is how long it may run by the wall clock, 30 s by default. The clock stops
+	// while a tool, a person or a worker is awaited, but not for a timer alone.
 	ComputeTime time.Duration
 	// MemoryBytes is the engine's memory, 128 MiB by default.
 	MemoryBytes int
-	// Calls counts its tool calls and searches, 1,000 by default.
+	// Calls counts its tool calls, searches and requests for declarations, 1,000 by default.
 	Calls int
-	// ParallelCalls is how many run at once, 16 by default. More wait their turn.
+	// ParallelCalls is how many of its calls run at once, 16 by default. More wait their turn.
 	ParallelCalls int
 	// CodeBytes is the size of its code, 256 KiB by default.
 	CodeBytes int
@@ -66,7 +67,8 @@ type Limits struct {
 	// ImageBytes is the size of the images that it passes on, in base64, 16 MiB by default.
 	ImageBytes int
 	// RecordBytes is the size of the results that are kept for a replay, 16 MiB by
-	// default. A script that has had more goes on, but fails if it has to pause.
+	// default. A script that has had more goes on, but fails if it has to pause. So
+	// does one whose whole state is over 22 MiB.
 	RecordBytes int
 
 	_ [0]func() // Not comparable, so it can gain fields of any type.
@@ -90,7 +92,8 @@ func positiveOr[T int | time.Duration](value, fallback T) T {
 }
 
 // A Runner owns the worker processes, which any number of Sessions and tenants share.
-// It is safe for concurrent use, and starts no worker until a script needs one.
+// Make one with [NewRunner]. It is safe for concurrent use, and starts no worker until a
+// script needs one.
 type Runner struct {
 	pool    *workers.Pool
 	indexes indexCache
@@ -109,7 +112,8 @@ func NewRunner(opts *Options) *Runner {
 }
 
 // Tool returns run_code, for [mcpruntime.SessionOptions.Tools]. It needs no approval of
-// its own, since each call of a script is decided as if the model had made it.
+// its own, since each call of a script is decided as if the model had made it. Any
+// number of Sessions may share the value.
 func (r *Runner) Tool(opts *ToolOptions) mcpruntime.HostTool {
 	if opts == nil {
 		opts = &ToolOptions{}
