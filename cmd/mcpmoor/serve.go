@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -140,23 +139,9 @@ func (a *app) adviseClient(_ context.Context, r *proxy.Refusal) string {
 		return fmt.Sprintf(`This client cannot show a form. To allow the tool, set approval_mode to "approve" under tools.%s of the server %q in mcpmoor's config, `+
 			`or give "mcpmoor serve" the flag --yes. A rule that asks always needs a form.`, r.Tool, r.Server)
 	}
-	advice := advise(r.Err)
-	if !strings.HasPrefix(advice, "run: ") {
-		return advice
+	advice := a.advise(r.Err)
+	if strings.HasPrefix(advice, "run: ") {
+		return "To log in, " + advice
 	}
-	for _, path := range a.configs {
-		advice += " --config " + shellWord(absolute(path))
-	}
-	if a.home != "" {
-		advice += " --home " + shellWord(absolute(a.home))
-	}
-	return "To log in, " + advice
-}
-
-// absolute returns a path that holds in any directory, if it can.
-func absolute(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		return abs
-	}
-	return path
+	return advice
 }

@@ -154,6 +154,8 @@ func TestServeBridgesStdioAndHTTPWithNoConfig(t *testing.T) {
 	refusal := serveOnStdio(l, nil, "--url", url).call("borrow", object{"title": "Emma"})
 	contains(t, refusal, "--yes")
 	lacks(t, refusal, "config")
+	url = protectedServer(t)
+	contains(t, serveOnStdio(l, nil, "--url", url).call("act", nil), "To log in, run: mcpmoor login ", "--url "+url)
 }
 
 func TestServeFindsAPlainNameOnceTheUserHasLoggedIn(t *testing.T) {
