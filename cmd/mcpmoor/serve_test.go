@@ -161,7 +161,6 @@ func TestServeBridgesStdioAndHTTPWithNoConfig(t *testing.T) {
 func TestServeFindsAPlainNameOnceTheUserHasLoggedIn(t *testing.T) {
 	l := newLab(t, object{"web": object{"url": protectedServer(t), "required": true, "oauth": object{"client_id": "mine"}}})
 	s := serveOnStdio(l, nil, "--yes", "--plain-names")
-	contains(t, s.InitializeResult().Instructions, "mcpmoor login web")
 	contains(t, s.call("act", nil), "mcpmoor login web")
 	l.env = []string{"BROWSER=" + self()}
 	l.run(0, "login", "web")

@@ -103,8 +103,8 @@ func TestARequiredServerThatNeedsALoginSaysHow(t *testing.T) {
 	mail := mcpruntime.Server{Name: "mail", Required: true, HTTP: &mcpruntime.HTTP{URL: mailServer(t), OAuth: &oauth.Config{ClientID: "proxy"}}}
 	opts := &proxy.Options{Advise: func(_ context.Context, r *proxy.Refusal) string { return "Log in to " + r.Server + " here" }}
 	c := newFront(t, trusting(mail), opts).stdio(modern, `{}`)
-	contains(t, c.do("server/discover", `{}`), `"instructions"`, "Log in to mail here")
 	contains(t, c.call("mail__read", `{}`), `"isError":true`, "Log in to mail here")
+	contains(t, c.do("server/discover", `{}`), `"instructions"`, "Log in to mail here")
 
 	gone := mcpruntime.Server{Name: "gone", Required: true, Stdio: &mcpruntime.Stdio{Command: "no-such-program"}}
 	contains(t, newFront(t, trusting(mail, gone), nil).stdio(modern, `{}`).do("server/discover", `{}`), `"error"`, "no-such-program")

@@ -25,7 +25,7 @@ func encodeResult(res *mcpruntime.Result, modern, hooked bool) (json.RawMessage,
 	switch {
 	case !modern && !rawjson.IsNull(structured) && !rawjson.IsObject(structured):
 		structured = nil // The legacy protocol has only objects there. Full has the value as text.
-	case res.Raw != nil && !(hooked && changedByHook(res)):
+	case res.Raw != nil && (!hooked || !changedByHook(res)):
 		return withDefault(res.Raw, member{"content", []byte("[]")}), nil
 	}
 	return json.Marshal(struct {
