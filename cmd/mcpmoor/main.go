@@ -99,6 +99,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		if a.stderrTTY {
 			fmt.Fprintln(stderr) // leaves the line of a prompt or a progress bar
 		}
+		if err == nil && a.serving.address != "" { // A signal is the only way to stop serve --http.
+			return exitDone
+		}
 		return exitFailed
 	case work.Err() != nil:
 		// A reader that has seen enough, such as head, needs no message.

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"os"
@@ -49,6 +50,19 @@ func TestASignalEndsEveryServer(t *testing.T) {
 			allEnded(t, server)
 		})
 	}
+}
+
+func TestASignalIsAnHTTPServersOrdinaryEnd(t *testing.T) {
+	l, _ := labWith(t, "plain")
+	cmd := l.command("serve", "--http", "127.0.0.1:0")
+	stderr, err := cmd.StderrPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	line, err := bufio.NewReader(stderr).ReadString('\n')
+	must(t, err)
+	contains(t, line, "serving at")
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	equal(t, exitStatus(t, cmd.Wait()), exitDone)
 }
 
 func TestASignalEndsTheWaitForAConfig(t *testing.T) {
