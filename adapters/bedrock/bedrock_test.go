@@ -76,11 +76,15 @@ func stopReason(reply adaptertest.Reply) string {
 	return "end_turn"
 }
 
-func send(t *testing.T, w http.ResponseWriter, event, format string, args ...any) {
-	message := eventstream.Message{Payload: fmt.Appendf(nil, format, args...)}
+func writeEvent(w http.ResponseWriter, event string, payload []byte) error {
+	message := eventstream.Message{Payload: payload}
 	message.Headers.Set(":message-type", eventstream.StringValue("event"))
 	message.Headers.Set(":event-type", eventstream.StringValue(event))
-	if err := eventstream.NewEncoder().Encode(w, message); err != nil {
+	return eventstream.NewEncoder().Encode(w, message)
+}
+
+func send(t *testing.T, w http.ResponseWriter, event, format string, args ...any) {
+	if err := writeEvent(w, event, fmt.Appendf(nil, format, args...)); err != nil {
 		t.Error(err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	bedrockmcp "github.com/mcpmoor/mcpmoor/adapters/bedrock"
@@ -34,6 +35,72 @@ func Example() {
 	}
 	fmt.Println(reply.Text)
 	// Output: It is noon
+}
+
+// The answer is shown as it arrives.
+func ExampleAskStream() {
+	ctx, manager := context.Background(), mcpruntime.NewManager(nil)
+	defer manager.Close()
+	api := httptest.NewServer(http.HandlerFunc(streamNoon))
+	defer api.Close()
+
+	show := func(event types.ConverseStreamOutput) {
+		if block, ok := event.(*types.ConverseStreamOutputMemberContentBlockDelta); ok {
+			if text, ok := block.Value.Delta.(*types.ContentBlockDeltaMemberText); ok {
+				fmt.Println(text.Value)
+			}
+		}
+	}
+	ask := bedrockmcp.AskStream(newClient(api.URL), &bedrockruntime.ConverseStreamInput{ModelId: aws.String("parrot")}, show)
+	loop := &provider.Loop{Session: newSession(ctx, manager), Ask: ask}
+	if _, err := loop.Run(ctx, provider.Bedrock(nil).User("What time is it?")...); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// It is
+	// noon
+}
+
+// One step of a loop that keeps its transcript in the SDK's types.
+func Example_ownLoop() {
+	ctx, manager := context.Background(), mcpruntime.NewManager(nil)
+	defer manager.Close()
+	api := httptest.NewServer(http.HandlerFunc(parrot))
+	defer api.Close()
+	session, dialect := newSession(ctx, manager), provider.Bedrock(nil)
+
+	catalog := orExit(session.Catalog(ctx))
+	input := &bedrockruntime.ConverseInput{
+		ModelId:    aws.String("parrot"),
+		ToolConfig: orExit(bedrockmcp.ToolConfig(dialect.Tools(catalog))),
+		Messages:   orExit(bedrockmcp.Messages(dialect.User("What time is it?"))),
+	}
+	output := orExit(newClient(api.URL).Converse(ctx, input))
+	reply := orExit(dialect.Read(catalog, orExit(bedrockmcp.Body(output))))
+	results, err := session.CallTools(ctx, reply.Calls, nil)
+	input.Messages = append(input.Messages, orExit(bedrockmcp.Messages(append(reply.Messages, dialect.Results(catalog, results...)...)))...)
+	fmt.Println(len(input.Messages), results[0].Text(), err)
+	// Output: 3 noon <nil>
+}
+
+func orExit[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return value
+}
+
+// streamNoon stands in for ConverseStream.
+func streamNoon(w http.ResponseWriter, _ *http.Request) {
+	for _, event := range [][2]string{
+		{"contentBlockDelta", `{"contentBlockIndex":0,"delta":{"text":"It is"}}`},
+		{"contentBlockDelta", `{"contentBlockIndex":0,"delta":{"text":"noon"}}`},
+		{"messageStop", `{"stopReason":"end_turn"}`},
+	} {
+		if err := writeEvent(w, event[0], []byte(event[1])); err != nil {
+			log.Print(err)
+		}
+	}
 }
 
 // newClient returns a client of a stand-in. A program would use NewFromConfig.

@@ -28,6 +28,24 @@ func Example() {
 	// Output: It is noon
 }
 
+// A model that takes the agent's place for one call must be wrapped.
+func ExampleModel() {
+	ctx, manager := context.Background(), mcpruntime.NewManager(nil)
+	defer manager.Close()
+	usual, other := parrot{}, parrot{}
+	agent := fantasy.NewAgent(usual, fantasy.WithPrepareStep(fantasymcp.PrepareStep(newSession(ctx, manager))))
+
+	result, err := agent.Generate(ctx, fantasy.AgentCall{
+		Prompt:        "What time is it?",
+		ModelProvider: func() fantasy.LanguageModel { return fantasymcp.Model(other) },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Response.Content.Text())
+	// Output: It is noon
+}
+
 // parrot stands in for a provider's model. It calls the first tool, and repeats the result.
 type parrot struct{ fantasy.LanguageModel }
 
