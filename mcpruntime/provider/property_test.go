@@ -261,6 +261,8 @@ func (p *play) newCall(offered string, cut bool) modelapi.Call {
 	}
 	if p.api == modelapi.Gemini && p.rand.IntN(2) == 0 {
 		call.ID = ""
+	} else if p.api != modelapi.Gemini && p.calls%5 == 0 { // as some compatible servers do
+		call.ID = "call_1"
 	}
 	if cut {
 		p.note("cut-off call")
