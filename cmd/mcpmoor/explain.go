@@ -49,9 +49,6 @@ func (f *flags) reword(text string) string {
 	return timeoutSetting.ReplaceAllString(text, "--timeout")
 }
 
-// advise is the advice for a command line that names no file and no server.
-func advise(err error) string { return new(flags).advise(err) }
-
 func (f *flags) advise(err error) string {
 	var denied *mcpruntime.DeniedError
 	var login *oauth.Error // A server that refuses a configured token gives none, and no login helps it.
