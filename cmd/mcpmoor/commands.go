@@ -33,7 +33,7 @@ func (c *command) declareOwn(f *flags, set *flag.FlagSet) {
 	if c.flags != nil {
 		c.flags(f, set)
 	}
-	if c.direct == directAny {
+	if c.direct == directURL || c.direct == directAny {
 		f.forTimeout(set)
 	}
 }
@@ -58,7 +58,7 @@ func commands() []*command {
 		{name: "status", summary: "Connect to the servers and show how each is doing", run: (*app).status, direct: directAny},
 		{name: "tools", summary: "List the catalog, and what was left out of it", flags: (*flags).forTools, run: (*app).tools, direct: directAny},
 		{name: "tool", operands: "NAME", summary: "Show a tool's schemas, and what each provider's rewrite loses", fewest: 1, most: 1, flags: (*flags).forTool, run: (*app).showTool, direct: directAny},
-		{name: "search", operands: "QUERY", summary: "Find tools as the model would", fewest: 1, most: -1, flags: (*flags).forSearch, run: (*app).search, direct: directAny},
+		{name: "search", operands: "QUERY", summary: "Find tools as the model would", fewest: 1, most: -1, flags: (*flags).forSearch, run: (*app).search, direct: directURL},
 		{name: "call", operands: "NAME [JSON | KEY=VALUE...]", summary: "Call a tool; - as JSON reads standard input", fewest: 1, most: -1, flags: (*flags).forCall, run: (*app).call, direct: directAny},
 		{name: "resources", operands: "[SERVER]", summary: "List resources and resource templates", most: 1, run: (*app).listResources, direct: directAny},
 		{name: "read", operands: "SERVER URI", summary: "Print a resource", fewest: 2, most: 2, flags: (*flags).forRead, run: (*app).read, direct: directAny},
@@ -67,8 +67,8 @@ func commands() []*command {
 		{name: "server", operands: "SERVER", summary: "Show a server's version, capabilities and instructions", fewest: 1, most: 1, run: (*app).showServer, direct: directAny},
 		{name: "ping", operands: "SERVER", summary: "Time one round trip to a server", fewest: 1, most: 1, run: (*app).ping, direct: directAny},
 		{name: "check", operands: "SERVER", summary: "Check a server's messages, schemas and size; exit with 1 on an error", fewest: 1, most: 1, flags: (*flags).forCheck, run: (*app).checkServer, direct: directAny},
-		{name: "login", operands: "SERVER", summary: "Log in with OAuth", fewest: 1, most: 1, flags: (*flags).forLogin, run: (*app).login, direct: directURL},
-		{name: "logout", operands: "SERVER", summary: "Forget a login, and revoke it if possible", fewest: 1, most: 1, run: (*app).logout, direct: directURL},
+		{name: "login", operands: "SERVER", summary: "Log in with OAuth", fewest: 1, most: 1, flags: (*flags).forLogin, run: (*app).login, direct: directLogin},
+		{name: "logout", operands: "SERVER", summary: "Forget a login, and revoke it if possible", fewest: 1, most: 1, run: (*app).logout, direct: directLogin},
 		{name: "config", summary: "Show the resolved servers and every problem, starting nothing", run: (*app).showConfig},
 		{name: "add", operands: "NAME (--url URL | -- COMMAND...)", summary: "Add a server to the config file", fewest: 1, most: -1, flags: (*flags).forAdd, run: (*app).add},
 		{name: "remove", operands: "NAME", summary: "Remove a server from the config file", fewest: 1, most: 1, run: (*app).remove},

@@ -21,16 +21,19 @@ const directName = "server"
 type directKind int
 
 const (
-	noDirect  directKind = iota
-	directURL            // only an HTTP server has a login
+	noDirect    directKind = iota
+	directLogin            // only an HTTP server has a login
+	directURL              // all the words after "--" are operands
 	directAny
 )
 
 // declare declares the flags that describe the server.
 func (k directKind) declare(f *flags, set *flag.FlagSet) {
 	switch k {
-	case directURL:
+	case directLogin:
 		f.forURL(set)
+	case directURL:
+		f.forHTTP(set)
 	case directAny:
 		f.forAdd(set)
 	}
@@ -38,15 +41,13 @@ func (k directKind) declare(f *flags, set *flag.FlagSet) {
 
 // isProgram reports whether the words after "--" are a server's command line, and
 // not operands that are being kept from being read as flags.
-func (f *flags) isProgram(cmd *command, before, after []string) bool {
+func isProgram(cmd *command, before, after []string) bool {
 	if cmd == nil || cmd.direct != directAny || len(after) == 0 || strings.HasPrefix(after[0], "-") {
 		return false
 	}
 	word, several := after[0], len(after) > 1
 	isPath := filepath.IsAbs(word) || strings.HasPrefix(filepath.ToSlash(word), "./") || strings.HasPrefix(filepath.ToSlash(word), "../")
 	switch cmd.name {
-	case "search":
-		return len(before) > 0 && f.configs == nil && f.url == "" && (several || isPath)
 	case "call":
 		isJSON := word == "" || json.Valid([]byte(word)) || strings.Contains(word, "{")
 		return len(before) > 0 && !arePairs(after) && (len(before) > 1 || several || !isJSON)

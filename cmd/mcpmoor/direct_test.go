@@ -30,7 +30,7 @@ func TestAServerNeedsNoConfig(t *testing.T) {
 		"Implementation: library 1": {"server"},
 		"server answered in":        {"ping"},
 		"Errors: 0.":                {"check"},
-		"mcp__server__borrow":       {"search", "book"},
+		"mcp__server__borrow":       {"tools"},
 		"lib://books/{id}":          {"resources"},
 		"gemini":                    {"tool", "borrow"},
 		`"messages"`:                {"prompt", "review", "title=x", "--json"},
@@ -52,7 +52,7 @@ func TestWordsAfterTwoDashesStayOperands(t *testing.T) {
 		"call -- t {}": false, "call t -- {}": false, "call t -- -": false, "call t -- a=1 b=2": false, "read s -- x:1": false, "prompts -- s": false,
 		"search a -- ls": false, "search -- a b": false, "search a -- -b c": false, "search a --config f -- b c": false, "login -- s": false,
 		"call t -- srv": true, "call t {} -- srv": true, "call t a=1 -- srv b=2": true, "read x:1 -- srv": true, "prompts -- ./srv": true,
-		"tools -- srv": true, "search a -- node srv.js": true, "search a -- ./srv": true,
+		"tools -- srv": true, "search a -- node srv.js": false, "search a -- ./srv": false,
 	} {
 		var f flags
 		if _, _, err := f.parse(strings.Fields(line)); err != nil || (f.direct != nil) != want {

@@ -111,9 +111,13 @@ func (f *flags) forURL(set *flag.FlagSet) {
 	repeated(set, &f.headers, "header", "Send the header `NAME:VALUE`. Repeatable")
 }
 
-func (f *flags) forAdd(set *flag.FlagSet) {
+func (f *flags) forHTTP(set *flag.FlagSet) {
 	f.forURL(set)
 	set.StringVar(&f.tokenVariable, "bearer-token-env-var", "", "Send the value of `VARIABLE` as a bearer token")
+}
+
+func (f *flags) forAdd(set *flag.FlagSet) {
+	f.forHTTP(set)
 	repeated(set, &f.env, "env", "Give the command the variable `NAME=VALUE`. Repeatable")
 	set.StringVar(&f.dir, "cwd", "", "Run the command in `DIR`")
 }

@@ -31,7 +31,7 @@ func usage(cmd *command) string {
 	switch {
 	case describesServer:
 		text += server
-	case cmd.direct == directURL:
+	case cmd.direct == directLogin || cmd.direct == directURL:
 		text += direct + " --url URL"
 	case cmd.direct == directAny:
 		text += direct + server

@@ -16,7 +16,7 @@ func (f *flags) parse(args []string) (cmd *command, operands []string, err error
 		arg := args[0]
 		args = args[1:]
 		switch {
-		case !onlyOperands && arg == "--" && f.isProgram(cmd, operands, args):
+		case !onlyOperands && arg == "--" && isProgram(cmd, operands, args):
 			program, args = args, nil
 		case !onlyOperands && arg == "--":
 			onlyOperands = true
