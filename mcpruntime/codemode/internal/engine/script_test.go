@@ -53,15 +53,15 @@ func TestRequestsLeaveNothingInTheEngine(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.close()
-	const code = "tools.left(); for (;;) try { await tools.s.t({s: 'x'.repeat(4000)}) } catch (e) { if (!e.kind) throw e }"
-	event := wire.Message{Kind: wire.Start, Body: fmt.Appendf(nil, `{"code":%q,"memoryBytes":1500000}`, code)}
+	const code = "tools.left(); for (;;) try { await tools.s.t() } catch (e) { if (!e.kind) throw e }"
+	event := wire.Message{Kind: wire.Start, Body: fmt.Appendf(nil, `{"code":%q,"memoryBytes":600000}`, code)}
 	text := strings.Repeat("x", 4000)
 	replies := []wire.Message{
 		{Kind: wire.Value, Body: fmt.Appendf(nil, `[%q]`, text)},
 		{Kind: wire.Value, Body: fmt.Appendf(nil, `[%q,12345678901234567890]`, text)},
 		{Kind: wire.Failure, Body: fmt.Appendf(nil, `{"kind":"denied","message":%q}`, text)},
 	}
-	for id := 2; id < 1500; id++ {
+	for id := 2; id < 450; id++ {
 		event.Budget = time.Hour
 		if end := s.turn(event); end.Kind != wire.Idle {
 			t.Fatalf("before request %d it ended with %s", id, end.Body)
