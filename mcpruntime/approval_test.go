@@ -153,7 +153,7 @@ func TestTheModelCanTellDenialsApart(t *testing.T) {
 		mcpruntime.DeniedByPolicy:      func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) { o.Policy.NeverAsk = true },
 		mcpruntime.DeniedByHook:        func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) { o.Permission = answering(sayNo, nil) },
 		mcpruntime.DeniedByReviewer:    reviewed(answering(elicitation.Response{Action: elicitation.Decline, Reason: "too risky"}, nil), 0),
-		mcpruntime.DeniedReviewTimeout: reviewed(make(desk), time.Millisecond),
+		mcpruntime.DeniedReviewTimeout: reviewed(make(manualReviewer), time.Millisecond),
 		mcpruntime.DeniedReviewFailed:  reviewed(answering(sayYes, errors.New("key sk-123 is wrong")), 0),
 		mcpruntime.DeniedDeclined:      withPrompter(answering(sayNo, nil)),
 		mcpruntime.DeniedCancelled:     withPrompter(answering(sayCancel, nil)),
@@ -179,7 +179,7 @@ func TestAReviewThatTimesOutEndsWithAnError(t *testing.T) {
 		server, events := backend.Declare("srv"), new(mcptest.Recorder)
 		server.AutoReview = true
 		s := newSession(t, newManager(t, nil), &mcpruntime.SessionOptions{
-			Servers: []mcpruntime.Server{server}, Sink: events, Reviewer: make(desk), ReviewTimeout: time.Second,
+			Servers: []mcpruntime.Server{server}, Sink: events, Reviewer: make(manualReviewer), ReviewTimeout: time.Second,
 		})
 		wantDenial(t, failWith(t, mcpruntime.ErrDenied, s, "echo", ""), mcpruntime.DeniedReviewTimeout)
 		noError(t, s.Close())
@@ -283,7 +283,7 @@ func TestPolicyChangesWhileACallWaits(t *testing.T) {
 		"an override": {func(r *rig) { r.reload(func(s *mcpruntime.Server) { s.Policy.NeverAsk = new(true) }) }, mcpruntime.DeniedByPolicy},
 	} {
 		t.Run(name, func(t *testing.T) {
-			person := make(desk)
+			person := make(manualReviewer)
 			r := newRig(t, &testserver.Server{}, withPrompter(person))
 			ended := r.subagent(nil).start(t.Context(), "act", "")
 			q := person.next(t)
@@ -298,7 +298,7 @@ func TestPolicyChangesWhileACallWaits(t *testing.T) {
 }
 
 func TestAPolicyThatChangesBackNeverCancels(t *testing.T) {
-	person := make(desk)
+	person := make(manualReviewer)
 	r := newRig(t, &testserver.Server{}, withPrompter(person))
 	for range 100 {
 		ended := r.start(t.Context(), "act", "")
@@ -329,8 +329,8 @@ func TestFullAccessWithdrawnBeforeSending(t *testing.T) {
 }
 
 func TestAYesCoversOnlyWhatWasAsked(t *testing.T) {
-	setUp := func(t *testing.T, scenario *testserver.Server) (*rig, desk, <-chan callEnd, *heldQuestion) {
-		person := make(desk)
+	setUp := func(t *testing.T, scenario *testserver.Server) (*rig, manualReviewer, <-chan callEnd, *heldQuestion) {
+		person := make(manualReviewer)
 		r := newRig(t, scenario, withPrompter(person))
 		ended := r.start(t.Context(), "act", "")
 		return r, person, ended, person.next(t)

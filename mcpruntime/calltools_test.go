@@ -115,7 +115,7 @@ func TestCallToolsOfAClosedSessionOrWithANilCall(t *testing.T) {
 }
 
 func TestACancelledCallSaysWhetherItMayHaveRun(t *testing.T) {
-	person, arrived := make(desk), make(chan bool)
+	person, arrived := make(manualReviewer), make(chan bool)
 	r := newRig(t, &testserver.Server{Act: func(r *testserver.Request) (string, error) {
 		close(arrived)
 		return testserver.Hang(r)

@@ -72,110 +72,113 @@ func TestAdmitVetoesLaunchesDialsAndLogins(t *testing.T) {
 	echoes(t, s, "srv")
 }
 
-// mine panics at one place, until it is disarmed.
-type mine struct {
+// panicPoint panics at one place, until it is disabled.
+type panicPoint struct {
 	at       string
-	disarmed atomic.Bool
-	went     atomic.Bool
+	disabled atomic.Bool
+	panicked atomic.Bool
 }
 
-func (m *mine) step(place string) {
-	if place == m.at && !m.disarmed.Load() {
-		m.went.Store(true)
+func (m *panicPoint) reach(place string) {
+	if place == m.at && !m.disabled.Load() {
+		m.panicked.Store(true)
 		panic("a bug in the host's " + place)
 	}
 }
 
-type minedCache struct {
+type panickingCache struct {
 	cache.Store
-	*mine
+	*panicPoint
 }
 
-func (c minedCache) Get(ctx context.Context, key string) ([]byte, error) {
-	c.step("cache read")
+func (c panickingCache) Get(ctx context.Context, key string) ([]byte, error) {
+	c.reach("cache read")
 	return c.Store.Get(ctx, key)
 }
 
-func (c minedCache) Put(ctx context.Context, key string, value []byte) error {
-	c.step("cache write")
+func (c panickingCache) Put(ctx context.Context, key string, value []byte) error {
+	c.reach("cache write")
 	return c.Store.Put(ctx, key, value)
 }
 
-type minedTokens struct {
+type panickingTokens struct {
 	oauth.Store
-	*mine
+	*panicPoint
 }
 
-func (s minedTokens) Load(ctx context.Context, key string) ([]byte, error) {
-	s.step("token store")
+func (s panickingTokens) Load(ctx context.Context, key string) ([]byte, error) {
+	s.reach("token store")
 	return s.Store.Load(ctx, key)
 }
 
-type minedNetwork struct {
+type panickingNetwork struct {
 	*http.Transport
-	*mine
+	*panicPoint
 }
 
-func (n minedNetwork) RoundTrip(req *http.Request) (*http.Response, error) {
-	n.step("RoundTripper")
+func (n panickingNetwork) RoundTrip(req *http.Request) (*http.Response, error) {
+	n.reach("RoundTripper")
 	return n.Transport.RoundTrip(req)
 }
 
-type minedTransport struct {
+type panickingTransport struct {
 	mcp.Transport
 	mcp.Connection
-	*mine
+	*panicPoint
 }
 
-func (c minedTransport) Connect(ctx context.Context) (_ mcp.Connection, err error) {
-	c.step("Connect")
+func (c panickingTransport) Connect(ctx context.Context) (_ mcp.Connection, err error) {
+	c.reach("Connect")
 	c.Connection, err = c.Transport.Connect(ctx)
 	return c, err
 }
 
-func (c minedTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
-	c.step("Read")
+func (c panickingTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
+	c.reach("Read")
 	return c.Connection.Read(ctx)
 }
 
-func (c minedTransport) Write(ctx context.Context, msg jsonrpc.Message) error {
-	c.step("Write")
+func (c panickingTransport) Write(ctx context.Context, msg jsonrpc.Message) error {
+	c.reach("Write")
 	return c.Connection.Write(ctx, msg)
 }
 
-type minedStreams struct {
+type panickingStreams struct {
 	io.Reader
 	io.WriteCloser
-	*mine
+	*panicPoint
 }
 
-func (s minedStreams) Read(p []byte) (int, error)  { s.step("Stdout"); return s.Reader.Read(p) }
-func (s minedStreams) Write(p []byte) (int, error) { s.step("Stdin"); return s.WriteCloser.Write(p) }
+func (s panickingStreams) Read(p []byte) (int, error) { s.reach("Stdout"); return s.Reader.Read(p) }
+func (s panickingStreams) Write(p []byte) (int, error) {
+	s.reach("Stdin")
+	return s.WriteCloser.Write(p)
+}
 
-func (m *mine) launch(ctx context.Context, req *mcpruntime.LaunchRequest) (*mcpruntime.Process, error) {
-	m.step("Launcher")
+func (m *panicPoint) launch(ctx context.Context, req *mcpruntime.LaunchRequest) (*mcpruntime.Process, error) {
+	m.reach("Launcher")
 	p, err := mcpruntime.LaunchLocal(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	streams := minedStreams{p.Stdout, p.Stdin, m}
+	streams := panickingStreams{p.Stdout, p.Stdin, m}
 	return &mcpruntime.Process{
 		Stdin: streams, Stdout: streams,
-		Wait: func() error { m.step("Wait"); return p.Wait() },
-		Stop: func() { p.Stop(); m.step("Stop") },
+		Wait: func() error { m.reach("Wait"); return p.Wait() },
+		Stop: func() { p.Stop(); m.reach("Stop") },
 	}, nil
 }
 
-func (m *mine) server(t *testing.T, kind string) mcpruntime.Server {
+func (m *panicPoint) server(t *testing.T, kind string) mcpruntime.Server {
 	switch kind {
 	case "stdio":
 		server, _ := child(t, "legacy")
 		return server
 	case "http":
 		server := remote(t, &testserver.Server{})
-		server.HTTP.HeaderFunc = func(context.Context) (http.Header, error) { m.step("HeaderFunc"); return nil, nil }
+		server.HTTP.HeaderFunc = func(context.Context) (http.Header, error) { m.reach("HeaderFunc"); return nil, nil }
 		if m.at == "Token" {
-			server.HTTP.Token = func(context.Context) (string, error) { m.step("Token"); return "t", nil }
+			server.HTTP.Token = func(context.Context) (string, error) { m.reach("Token"); return "t", nil }
 		}
 		return server
 	}
@@ -183,10 +186,10 @@ func (m *mine) server(t *testing.T, kind string) mcpruntime.Server {
 	server := backend.Declare("srv")
 	dial := server.Transport
 	server.Transport = func(ctx context.Context) (mcp.Transport, error) {
-		m.step("Transport")
+		m.reach("Transport")
 		transport, err := dial(ctx)
 		t.Cleanup(backend.Drop)
-		return minedTransport{Transport: transport, mine: m}, err
+		return panickingTransport{Transport: transport, panicPoint: m}, err
 	}
 	return server
 }
@@ -200,21 +203,21 @@ func TestPanicInHostCodeLeavesTheManagerUsable(t *testing.T) {
 		for _, place := range places {
 			t.Run(place, func(t *testing.T) {
 				t.Parallel()
-				bug, network := &mine{at: place}, new(http.Transport)
-				logins := oauth.NewClient(&oauth.Options{Store: minedTokens{oauth.NewMemoryStore(), bug}})
+				bug, network := &panicPoint{at: place}, new(http.Transport)
+				logins := oauth.NewClient(&oauth.Options{Store: panickingTokens{oauth.NewMemoryStore(), bug}})
 				t.Cleanup(func() { logins.Close(); network.CloseIdleConnections() })
 				opts := trusting(bug.server(t, kind))
-				opts.Sink = mcpruntime.SinkFunc(func(mcpruntime.Event) { bug.step("sink") })
+				opts.Sink = mcpruntime.SinkFunc(func(mcpruntime.Event) { bug.reach("sink") })
 				s := newSession(t, newManager(t, &mcpruntime.ManagerOptions{
-					Launcher: bug.launch, RoundTripper: minedNetwork{network, bug}, Cache: minedCache{cache.NewMemory(nil), bug}, OAuth: logins,
-					Admit: func(context.Context, *mcpruntime.AdmitRequest) error { bug.step("Admit"); return nil },
-					Sink:  mcpruntime.SinkFunc(func(mcpruntime.Event) { bug.step("Manager's sink") }),
+					Launcher: bug.launch, RoundTripper: panickingNetwork{network, bug}, Cache: panickingCache{cache.NewMemory(nil), bug}, OAuth: logins,
+					Admit: func(context.Context, *mcpruntime.AdmitRequest) error { bug.reach("Admit"); return nil },
+					Sink:  mcpruntime.SinkFunc(func(mcpruntime.Event) { bug.reach("Manager's sink") }),
 				}), opts)
 				if res := callTool(t, s, "srv", "echo", ""); res.Err == nil && place == "Stop" {
 					noError(t, s.Reconnect(soon(t), "srv"))
 				}
-				until(t, "it has panicked", bug.went.Load)
-				bug.disarmed.Store(true)
+				until(t, "it has panicked", bug.panicked.Load)
+				bug.disabled.Store(true)
 				noError(t, s.Reconnect(soon(t), "srv"))
 				echoes(t, s, "srv")
 			})

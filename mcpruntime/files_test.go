@@ -99,7 +99,7 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 }
 
 func TestOnlyATrustedServerGetsFiles(t *testing.T) {
-	person := make(desk)
+	person := make(manualReviewer)
 	f := newFileRig(t, withPrompter(person), func(_ *mcpruntime.SessionOptions, s *mcpruntime.Server) { s.FileArguments = false })
 	ended := f.start(t.Context(), "act", `{"cover":"a.png"}`)
 	person.next(t).reply <- sayYes

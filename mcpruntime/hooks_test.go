@@ -125,7 +125,7 @@ func TestNextDiesWithItsHook(t *testing.T) {
 }
 
 func TestCloseReachesACallWithADetachedContext(t *testing.T) {
-	person := make(desk)
+	person := make(manualReviewer)
 	r := newRig(t, &testserver.Server{Act: testserver.Hang}, unapproved, withPrompter(person),
 		withHooks(func(ctx context.Context, call *mcpruntime.Call, next mcpruntime.ToolExecutor) (*mcpruntime.Result, error) {
 			return next.CallTool(context.WithoutCancel(ctx), call)

@@ -102,7 +102,7 @@ func TestSetTools(t *testing.T) {
 }
 
 func TestAnApprovalDoesNotPassToAReplacedHostTool(t *testing.T) {
-	person := make(desk)
+	person := make(manualReviewer)
 	s := newSession(t, newManager(t, nil), &mcpruntime.SessionOptions{Tools: []mcpruntime.HostTool{toolSaying("do", "first")}, Prompter: person})
 	ended := make(chan *mcpruntime.Result)
 	go func() {

@@ -14,16 +14,16 @@ import (
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
 
-// narrowLab is a Session with one host tool, and a person who gives one answer and then declines.
-type narrowLab struct {
+// narrowRig is a Session with one host tool, and a person who gives one answer and then declines.
+type narrowRig struct {
 	*mcpruntime.Session
 	t      *testing.T
 	answer elicitation.Response
 	asked  *elicitation.Request
 }
 
-func newNarrowLab(t *testing.T, store mcpruntime.ApprovalStore) *narrowLab {
-	l, m := &narrowLab{t: t}, mcpruntime.NewManager(nil)
+func newNarrowRig(t *testing.T, store mcpruntime.ApprovalStore) *narrowRig {
+	l, m := &narrowRig{t: t}, mcpruntime.NewManager(nil)
 	t.Cleanup(func() { _ = m.Close() })
 	act := mcpruntime.ToolExecutorFunc(func(context.Context, *mcpruntime.Call) (*mcpruntime.Result, error) {
 		return mcpruntime.TextResult("done"), nil
@@ -39,7 +39,7 @@ func newNarrowLab(t *testing.T, store mcpruntime.ApprovalStore) *narrowLab {
 	return l
 }
 
-func (l *narrowLab) want(runs bool, arguments ...string) {
+func (l *narrowRig) want(runs bool, arguments ...string) {
 	l.t.Helper()
 	for _, one := range arguments {
 		if res, err := l.CallTool(l.t.Context(), &mcpruntime.Call{Name: "act", Arguments: json.RawMessage(one)}); err != nil || (res.Err == nil) != runs {
@@ -48,7 +48,7 @@ func (l *narrowLab) want(runs bool, arguments ...string) {
 	}
 }
 
-func (l *narrowLab) approve(arguments string, remember elicitation.Remember, extent elicitation.Extent) {
+func (l *narrowRig) approve(arguments string, remember elicitation.Remember, extent elicitation.Extent) {
 	l.t.Helper()
 	l.answer = elicitation.Response{Action: elicitation.Accept, Remember: remember, Extent: extent}
 	l.want(true, arguments)
@@ -76,9 +76,9 @@ func TestANarrowApprovalCoversNoMore(t *testing.T) {
 		{elicitation.ExtentFolder, `{"text":"no folder is offered"}`, nil, []string{`{"text":"no folder is offered"}`}},
 	} {
 		dir := t.TempDir()
-		first := newNarrowLab(t, mcpruntime.NewDirApprovalStore(dir))
+		first := newNarrowRig(t, mcpruntime.NewDirApprovalStore(dir))
 		first.approve(c.approved, elicitation.RememberAlways, c.extent)
-		l := newNarrowLab(t, mcpruntime.NewDirApprovalStore(dir))
+		l := newNarrowRig(t, mcpruntime.NewDirApprovalStore(dir))
 		l.want(true, c.covered...)
 		l.want(false, c.notCovered...)
 		grants, err := l.Grants(t.Context())
@@ -96,7 +96,7 @@ func TestANarrowApprovalCoversNoMore(t *testing.T) {
 
 func TestAStoreThatKnowsNothingOfNarrowApprovalsNeverSeesOne(t *testing.T) {
 	store := struct{ mcpruntime.ApprovalStore }{mcpruntime.NewDirApprovalStore(t.TempDir())}
-	l := newNarrowLab(t, store)
+	l := newNarrowRig(t, store)
 	l.approve(`{"a":1}`, elicitation.RememberAlways, elicitation.ExtentArguments)
 	if got := fmt.Sprint(l.asked.Remember, l.asked.Extents); got != "[session always] [{arguments with the same a [session]}]" {
 		t.Error(got)
@@ -113,7 +113,7 @@ func TestAStoreThatKnowsNothingOfNarrowApprovalsNeverSeesOne(t *testing.T) {
 // The golden file pins the place, the format and the digest.
 func TestAStoredNarrowApprovalStillHolds(t *testing.T) {
 	const golden = "testdata/narrow-approvals-v1"
-	l := newNarrowLab(t, mcpruntime.NewDirApprovalStore(golden))
+	l := newNarrowRig(t, mcpruntime.NewDirApprovalStore(golden))
 	l.want(true, `{"url":"https://a.example/y"}`, `{"n":1}`)
 	l.want(false, `{"url":"https://b.example/y"}`, `{"n":2}`)
 

@@ -137,7 +137,7 @@ func TestRequestMetadata(t *testing.T) {
 		}
 		return meta
 	}
-	person := make(desk)
+	person := make(manualReviewer)
 	r := newRig(t, &testserver.Server{
 		Capabilities: `{"tools":{},"experimental":{"acme/sandbox":{}}}`, Tools: listing(toolWith("act", `"_meta":{"k":1}`)),
 		Act: func(r *testserver.Request) (string, error) {
@@ -184,7 +184,7 @@ func TestBadMetadataStopsTheTurn(t *testing.T) {
 }
 
 func TestEveryCallHasAStartAndAnEnd(t *testing.T) {
-	person := make(desk)
+	person := make(manualReviewer)
 	r := newRig(t, &testserver.Server{Act: func(r *testserver.Request) (string, error) {
 		r.Progress(1, 2, "half")
 		return testserver.Text("done"), nil

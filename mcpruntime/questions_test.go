@@ -107,7 +107,7 @@ func TestAnOpenQuestion(t *testing.T) {
 			"obeys a new policy":     {func(r *rig) { r.SetPolicy(mcpruntime.Policy{NoElicitation: true}) }, declined},
 			"obeys auto-deny":        {func(r *rig) { r.SetAutoDeny(true) }, declined},
 		} {
-			person := make(desk)
+			person := make(manualReviewer)
 			r := open(withPrompter(person))
 			ended := r.start(t.Context(), "act", elicit(confirmParams))
 			q := person.next(t)
@@ -132,7 +132,7 @@ func (r *rig) wantAbandoned(q *heldQuestion) {
 
 func TestAQuestionEndsWithItsCall(t *testing.T) {
 	everyWayOfAsking(t, func(t *testing.T, open func(...tuning) *rig) {
-		person := make(desk)
+		person := make(manualReviewer)
 		r := open(withPrompter(person))
 		ctx, cancel := context.WithCancel(t.Context())
 		ended := r.start(ctx, "act", elicit(formParams))
@@ -158,7 +158,7 @@ func init() {
 
 func TestAQuestionEndsWithItsConnection(t *testing.T) {
 	for _, scenario := range []string{"pipeline/dies", "pipeline/dies-modern"} {
-		person := make(desk)
+		person := make(manualReviewer)
 		r := childRig(t, scenario, unapproved, withPrompter(person))
 		ended := r.start(t.Context(), "act", elicit(formParams))
 		q := person.next(t)
@@ -207,7 +207,7 @@ func TestOnlyWhatCanBeServedIsAdvertised(t *testing.T) {
 	}
 	wantJSON(t, advertised(unapproved), `{}`)
 	wantJSON(t, advertised(func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {
-		o.Prompter, o.Roots = make(desk), []mcpruntime.Root{}
+		o.Prompter, o.Roots = make(manualReviewer), []mcpruntime.Root{}
 		o.Sampler = func(context.Context, *mcpruntime.ServerQuestion) (json.RawMessage, error) { return nil, nil }
 		o.Profile = &mcpruntime.Profile{Extensions: []mcpruntime.Extension{
 			{ID: "acme/form", Settings: json.RawMessage(`{"v":1}`), GatewaySettings: json.RawMessage(`{"v":2}`)}, {ID: "acme/private"},
@@ -259,7 +259,7 @@ func TestNestedApprovalsAndStrictReview(t *testing.T) {
 			{nested(""), abstains, "accept person"},
 			{nested(`,"CallID":"other"`), abstains, "accept person"},
 			{nested(""), answering(elicitation.Response{Action: elicitation.Decline, Reason: "risky"}, nil), "decline reviewer: risky"},
-			{nested(""), make(desk), "decline reviewer: the automatic review timed out"},
+			{nested(""), make(manualReviewer), "decline reviewer: the automatic review timed out"},
 			{nested(""), answering(sayYes, context.Canceled), "cancel reviewer"},
 			{nested(`,"Approval":{"Tool":""}`), accepts, "decline policy: a request for approval must name a tool"},
 			{nested(`,"Kind":"url","URL":"https://example.com"`), accepts, "decline policy"},
@@ -277,7 +277,7 @@ func TestNestedApprovalsAndStrictReview(t *testing.T) {
 		} {
 			r := open(literalProfile, withPrompter(accepts), func(o *mcpruntime.SessionOptions, s *mcpruntime.Server) {
 				o.Reviewer, s.Gateway, s.Source.PluginID = c.reviewer, &mcpruntime.Gateway{}, "browser"
-				if _, hangs := c.reviewer.(desk); hangs {
+				if _, hangs := c.reviewer.(manualReviewer); hangs {
 					o.ReviewTimeout = time.Millisecond
 				}
 			})

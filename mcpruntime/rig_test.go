@@ -227,8 +227,8 @@ func wantJSON[T ~string | ~[]byte](t *testing.T, got T, want string) {
 	}
 }
 
-// A desk is a reviewer that holds each question until the test answers it.
-type desk chan *heldQuestion
+// A manualReviewer holds each question until the test answers it.
+type manualReviewer chan *heldQuestion
 
 type heldQuestion struct {
 	*elicitation.Request
@@ -236,7 +236,7 @@ type heldQuestion struct {
 	reply     chan elicitation.Response
 }
 
-func (d desk) Review(ctx context.Context, req *elicitation.Request) (elicitation.Response, error) {
+func (d manualReviewer) Review(ctx context.Context, req *elicitation.Request) (elicitation.Response, error) {
 	q := &heldQuestion{req, ctx.Done(), make(chan elicitation.Response, 1)}
 	select {
 	case d <- q:
@@ -250,7 +250,7 @@ func (d desk) Review(ctx context.Context, req *elicitation.Request) (elicitation
 	}
 }
 
-func (d desk) next(t *testing.T) *heldQuestion {
+func (d manualReviewer) next(t *testing.T) *heldQuestion {
 	t.Helper()
 	return arrival(t, d)
 }

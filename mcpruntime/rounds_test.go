@@ -121,7 +121,7 @@ func TestARequiredLinkThatIsRefused(t *testing.T) {
 		mcpruntime.DeniedNobodyToAsk:   func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) { o.Policy.FullAccess = true },
 		mcpruntime.DeniedByPolicy:      func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) { o.Policy.NeverAsk = true },
 		mcpruntime.DeniedByReviewer:    reviewedBy(answering(sayNo, nil), 0),
-		mcpruntime.DeniedReviewTimeout: reviewedBy(make(desk), time.Millisecond),
+		mcpruntime.DeniedReviewTimeout: reviewedBy(make(manualReviewer), time.Millisecond),
 		mcpruntime.DeniedReviewFailed:  reviewedBy(answering(sayYes, errors.New("down")), 0),
 	} {
 		r := newRig(t, &testserver.Server{Act: linkRequired(linkParams)}, unapproved, tune)

@@ -354,7 +354,7 @@ func TestOneTenantsOpenQuestionsBlockNoOthers(t *testing.T) {
 		mcpruntime.Server
 		testserver.Notes
 	}{{process, c.Notes}, {remote(t, scenario), scenario.Notes}} {
-		m, ignored := newManager(t, nil), make(desk)
+		m, ignored := newManager(t, nil), make(manualReviewer)
 		shared.Sharing = mcpruntime.Global
 		open := func(tenant string, prompter mcpruntime.ElicitationReviewer) *rig {
 			return rigFor(t, m, shared.Server, shared.Notes, unapproved, withPrompter(prompter), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {

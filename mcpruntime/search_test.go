@@ -17,8 +17,8 @@ func visibleTo(name, audiences string) string {
 	return toolWith(name, `"description":"Refreshes the weather widget.","_meta":{"ui":{"visibility":`+audiences+`}}`)
 }
 
-// toolShed has count tools for the model, three of them worth finding, and one that is hidden.
-func toolShed(count int) *testserver.Server {
+// searchableServer has count tools for the model, three of them worth finding, and one that is hidden.
+func searchableServer(count int) *testserver.Server {
 	tools := []string{
 		toolWith("getWeather", `"description":"Forecasts for a city."`), toolWith("send_mail", `"description":"Delivers a message."`),
 		toolWith("zip", `"description":"Compresses archives."`), visibleTo("redraw", `["app"]`),
@@ -99,7 +99,7 @@ func TestWhenToolsAreDeferred(t *testing.T) {
 		{tools: 4, provider: 6},
 		{tools: 4, provider: 5, deferred: true}, // The host tool and the paging tool need room too.
 	} {
-		r := newRig(t, toolShed(c.tools), deferring(c.deferral), withHostTool("own", true, nil), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {
+		r := newRig(t, searchableServer(c.tools), deferring(c.deferral), withHostTool("own", true, nil), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {
 			o.Dialect = shoutingDialect{maxTools: c.provider}
 		})
 		shown, all := r.catalog().Tools(), r.catalog().All()
@@ -113,7 +113,7 @@ func TestWhenToolsAreDeferred(t *testing.T) {
 }
 
 func TestFoundToolsAreAppended(t *testing.T) {
-	r := newRig(t, toolShed(50), unapproved, deferring(mcpruntime.Deferral{MaxTools: 10}))
+	r := newRig(t, searchableServer(50), unapproved, deferring(mcpruntime.Deferral{MaxTools: 10}))
 	sub := r.subagent(nil)
 	version := r.catalog().Version()
 	for _, step := range []struct {
@@ -157,7 +157,7 @@ func TestFoundToolsAreAppended(t *testing.T) {
 }
 
 func TestFoundToolsStayWithinTheProvidersLimit(t *testing.T) {
-	r := newRig(t, toolShed(50), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) { o.Dialect = shoutingDialect{maxTools: 4} })
+	r := newRig(t, searchableServer(50), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) { o.Dialect = shoutingDialect{maxTools: 4} })
 	r.catalog()
 	for _, query := range []string{"zip", "weather", "mail"} {
 		r.search(query)
@@ -171,7 +171,7 @@ func TestFoundToolsStayWithinTheProvidersLimit(t *testing.T) {
 }
 
 func TestRanker(t *testing.T) {
-	r := newRig(t, toolShed(5), deferring(mcpruntime.Deferral{MaxTools: 1}), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {
+	r := newRig(t, searchableServer(5), deferring(mcpruntime.Deferral{MaxTools: 1}), func(o *mcpruntime.SessionOptions, _ *mcpruntime.Server) {
 		o.Ranker = mcpruntime.RankerFunc(func(_ context.Context, req *mcpruntime.RankRequest) ([]string, error) {
 			if req.Query == "fail" || len(req.Catalog.All()) != 5 {
 				return nil, errors.New("no embeddings")
