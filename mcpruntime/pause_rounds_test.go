@@ -150,7 +150,9 @@ func TestATaskOutlivesItsSession(t *testing.T) {
 		t.Fatalf("Close: %v; poll after %v", err, p.PollAfter)
 	}
 	r = r.sibling(store)
-	p = wantPaused(t, r.resume(p))
+	if again := wantPaused(t, r.resume(p)); again.ID != p.ID || again.PollAfter != p.PollAfter || again.Expires.Before(p.Expires) {
+		t.Errorf("a poll that found nothing new made %+v of %+v", again, p)
+	}
 
 	// Whoever stops waiting for it leaves it as it was.
 	brief, stop := context.WithTimeout(t.Context(), 50*time.Millisecond)

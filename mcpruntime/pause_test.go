@@ -273,6 +273,20 @@ func TestACrashBetweenTwoPausesLeadsToTheNewerOne(t *testing.T) {
 	})
 }
 
+func TestADamagedCallCanBeCancelled(t *testing.T) {
+	store := pause.NewDirStore(t.TempDir())
+	r := newRig(t, &testserver.Server{Act: echoArguments}, withPauses(mcpruntime.PauseOptions{Store: store, MaxPerTenant: 1}))
+	p := r.pause(`{}`, elicitation.KindApproval)
+	if done, err := store.Swap(t.Context(), &pause.Entry{Tenant: r.Tenant(), ID: p.ID, Revision: 2, Data: []byte("{"), Expires: p.Expires}); !done {
+		t.Fatal(err)
+	}
+	wantFailure(t, r.resume(p, sayYes), mcpruntime.ErrUnavailable, "damaged")
+	if err := r.CancelPaused(t.Context(), p.ID); err != nil {
+		t.Fatal(err)
+	}
+	r.wantListed(r.pause(`{}`, elicitation.KindApproval))
+}
+
 func TestAFailureBeforeSendingLeavesItPausedWithItsUploads(t *testing.T) {
 	root := t.TempDir()
 	if err := os.WriteFile(filepath.Join(root, "a.txt"), []byte("a"), 0o600); err != nil {

@@ -47,7 +47,7 @@ const (
 
 // PausedCall describes a call that has paused.
 type PausedCall struct {
-	// ID names it to [Session.Resume], once.
+	// ID names it to [Session.Resume].
 	ID    string
 	State PauseState
 	// SessionID is the ID that the host gave to the root Session, or is empty.
@@ -146,7 +146,8 @@ func lookupPaused(ctx context.Context, s *Session, id string) (*PausedCall, erro
 
 // cancelOwnPaused is Session.CancelPaused.
 func cancelOwnPaused(ctx context.Context, s *Session, id string) error {
-	if _, err := s.LookupPaused(ctx, id); err != nil {
+	// Nothing says whose a damaged one is, and nobody can resume it.
+	if _, err := s.LookupPaused(ctx, id); err != nil && !errors.Is(err, paused.ErrDamaged) {
 		return err
 	}
 	return pauseError(id, cancelPaused(ctx, s, id))
@@ -332,7 +333,8 @@ type Resumption struct {
 	// Answers are by the ID of their question. A question that has no valid answer
 	// here is asked again, as a new call would ask it.
 	Answers map[string]elicitation.Response
-	// Pause, Prompter and Parent are as in [Call]. A call that pauses again gets a new ID.
+	// Pause, Prompter and Parent are as in [Call]. A call that pauses again gets a
+	// new ID, unless it only found its task still working.
 	Pause    bool
 	Prompter ElicitationReviewer
 	Parent   *Call

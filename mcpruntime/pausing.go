@@ -322,6 +322,9 @@ func (p *pausing) settle(ctx context.Context, res *Result, err error) (*Result, 
 	case err != nil && p.lost.Load():
 		res, err = cancelledResult(begun), nil
 	case err == nil && p.waiting && !errors.Is(res.Err, ErrDenied): // A hook can refuse it, but not make a result of it.
+		if p.onlyPolled(record.Progress) {
+			return p.extend(ctx, record.Progress), nil
+		}
 		res = p.store(ctx, record, begun)
 		stored = res.Paused != nil
 	}
@@ -375,10 +378,7 @@ func (p *pausing) store(ctx context.Context, record *paused.Record, begun bool) 
 		return failure(err)
 	}
 	p.sent = p.sent || p.resumed()
-	record.Progress.Sources = nil
-	for _, member := range lineage(s) {
-		record.Progress.Sources = append(record.Progress.Sources, paused.SourcesOf(member.history))
-	}
+	record.Progress.Sources = p.sources()
 	err := p.calls.Add(ctx, record, p.resumed())
 	if err == nil {
 		res := failure(errWaiting)
@@ -395,6 +395,37 @@ func (p *pausing) store(ctx context.Context, record *paused.Record, begun bool) 
 		return failure(errkind.Errorf(ErrOutcomeUnknown, "the call had begun and could not be paused, so it was given up: %w", err))
 	}
 	return failure(errkind.Errorf(ErrUnavailable, "the call could not be paused, and did not run: %w", err))
+}
+
+// sources returns what the Session and its ancestors have taken in.
+func (p *pausing) sources() (sources []paused.Sources) {
+	for _, member := range lineage(p.run.s) {
+		sources = append(sources, paused.SourcesOf(member.history))
+	}
+	return sources
+}
+
+// onlyPolled reports whether a resumed call found its task as it had left it: working,
+// with nothing asked or answered.
+func (p *pausing) onlyPolled(now *paused.Progress) bool {
+	waitsForTask := func(at *paused.Progress) bool { return at.Task != nil && at.Round == nil && len(at.Questions) == 0 }
+	return !p.committed && !p.sent && waitsForTask(p.was) && waitsForTask(now) && now.Task.Rounds == p.was.Task.Rounds
+}
+
+// extend leaves such a call paused under its id, so that a long task does not leave
+// a record for each poll.
+func (p *pausing) extend(ctx context.Context, now *paused.Progress) *Result {
+	now.Sources = p.sources()
+	record, err := p.claim.Extend(ctx, now)
+	if errors.Is(err, paused.ErrUsed) {
+		return cancelledResult(true)
+	}
+	res := failure(cmp.Or(pauseError(record.ID, err), errWaiting))
+	res.MayHaveRun = true
+	if err == nil {
+		res.Paused = describePaused(record)
+	}
+	return res
 }
 
 // end records how a resumed call ended, or leaves it paused. Stop is the Go error

@@ -222,7 +222,8 @@ func (s *Session) SetDialect(dialect Dialect) error {
 // An ID works once, however many race for it: an unknown, used or expired one is
 // [ErrNotFound]. If a resumption ended after sending the call, a later one gives
 // [ErrOutcomeUnknown]. Telling those apart can take five seconds. A denial ends the
-// call, and any other failure before sending leaves it paused.
+// call, and any other failure before sending leaves it paused. So does a look at a
+// task that is still working.
 func (s *Session) Resume(ctx context.Context, resumption *Resumption) (*Result, error) {
 	return resumeCall(ctx, s, resumption)
 }
@@ -243,7 +244,8 @@ func (s *Session) LookupPaused(ctx context.Context, id string) (*PausedCall, err
 
 // CancelPaused ends a call that [Session.PausedCalls] would list. It cancels its
 // task, if this Session can reach that server. A process that is running the call
-// stops it within a few seconds. One that has ended is [ErrNotFound].
+// stops it within a few seconds. One that has ended is [ErrNotFound]. Any of the
+// tenant's Sessions can end one whose record is damaged.
 func (s *Session) CancelPaused(ctx context.Context, id string) error {
 	return cancelOwnPaused(ctx, s, id)
 }

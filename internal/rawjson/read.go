@@ -26,6 +26,17 @@ func Members(obj []byte) iter.Seq2[string, json.RawMessage] {
 	}
 }
 
+// QuotedMembers is [Members] with each key as it is written, quotes included. It allocates nothing.
+func QuotedMembers(obj []byte) iter.Seq2[json.RawMessage, json.RawMessage] {
+	return func(yield func(key, value json.RawMessage) bool) {
+		for c := open(obj, '{'); ; {
+			if key, value := c.member(); value == nil || !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
 // Elements yields an array's elements. It yields nothing for any other value.
 func Elements(arr []byte) iter.Seq[json.RawMessage] {
 	return func(yield func(json.RawMessage) bool) {
