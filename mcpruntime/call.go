@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpmoor/mcpmoor/internal/errkind"
+	"github.com/mcpmoor/mcpmoor/internal/metakey"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/history"
 )
@@ -266,7 +267,7 @@ func inlineMark(r *Result) json.RawMessage {
 	if !rich {
 		return nil
 	}
-	return rawjson.Set(nil, history.InlineKey, []byte("true"))
+	return rawjson.Set(nil, metakey.Inline, []byte("true"))
 }
 
 // TextResult returns a successful Result with one text block, for a host tool

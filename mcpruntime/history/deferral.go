@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpmoor/mcpmoor/internal/metakey"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
@@ -98,13 +99,9 @@ func (item Item) deferrable() bool {
 	return !failed(result) && isPlainResult(result)
 }
 
-// InlineKey is set to true in the _meta of a shortened result if the whole
-// was more than plain text. [DeferOutput] then keeps it in the listing.
-const InlineKey = "io.github.mcpmoor/inline"
-
 func isPlainResult(result json.RawMessage) bool {
 	meta := rawjson.Get(result, "_meta")
-	if !absent(rawjson.Get(result, "structuredContent")) || namesWidget(meta) || rawjson.BoolAt(meta, InlineKey) {
+	if !absent(rawjson.Get(result, "structuredContent")) || namesWidget(meta) || rawjson.BoolAt(meta, metakey.Inline) {
 		return false
 	}
 	plain := false

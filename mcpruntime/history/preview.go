@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/mcpmoor/mcpmoor/internal/metakey"
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 )
 
@@ -51,7 +52,7 @@ func Preview(result json.RawMessage, opts *PreviewOptions) (preview json.RawMess
 	if failed(fields) {
 		tail = `,"isError":true`
 	} else if hasContent(fields) && !isPlainResult(fields) {
-		tail = `,"_meta":{"` + InlineKey + `":true}`
+		tail = `,"_meta":{"` + metakey.Inline + `":true}`
 	}
 	room := limit - len(`{"content":[]}`) - len(tail)
 
