@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -277,7 +278,10 @@ func TestSilentHTTP2ConnectionIsRetired(t *testing.T) {
 
 	c := dial(t, &Config{URL: server.URL, RoundTripper: server.Client().Transport})
 	muting.muted.Store(muting.accepted.Load())
-	_, err := c.Call(within(t, 300*time.Millisecond), tool("act", "{}"))
+	ctx, expire := context.WithCancelCause(t.Context())
+	defer expire(nil)
+	onceSent := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { expire(context.DeadlineExceeded) }}
+	_, err := c.Call(httptrace.WithClientTrace(ctx, onceSent), tool("act", "{}"))
 	wantError(t, err, KindCanceled, true, "deadline")
 	if _, err := act(t, c); err != nil {
 		t.Error(err)
