@@ -52,7 +52,7 @@ const (
 	EventQuestionStart     EventKind = "question_start"     // Question, now with a reviewer or the person
 	EventQuestionEnd       EventKind = "question_end"       // Question, Duration; Action, and Err if it was abandoned or paused, or asking failed
 	EventLoginEnd          EventKind = "login_end"          // Err
-	EventConnectionRefused EventKind = "connection_refused" // Refusal; the first time that a server's sandbox refuses it an address
+	EventConnectionRefused EventKind = "connection_refused" // RefusedConnection; the first time that a server's sandbox refuses it an address
 )
 
 // A Manager's events.
@@ -73,14 +73,14 @@ type Event struct {
 	// Server is the server concerned, if there is one.
 	Server string
 
-	// Status, Startup, CatalogVersion, Log, URI and Refusal are set for the kinds
-	// that name them: see [EventKind].
-	Status         *ServerStatus
-	Startup        *StartupSummary
-	CatalogVersion uint64
-	Log            *LogMessage
-	URI            string
-	Refusal        *Refusal
+	// Status, Startup, CatalogVersion, Log, URI and RefusedConnection are set for
+	// the kinds that name them: see [EventKind].
+	Status            *ServerStatus
+	Startup           *StartupSummary
+	CatalogVersion    uint64
+	Log               *LogMessage
+	URI               string
+	RefusedConnection *RefusedConnection
 
 	// Context has the values of a call's context, such as its trace, and never
 	// ends. It is set at the start and the end of a call.

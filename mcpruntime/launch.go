@@ -32,7 +32,7 @@ type LaunchRequest struct {
 	// a connection that the sandbox did not allow, and never blocks. StoreDirs
 	// holds the folders of tokens, approvals and paused calls, which the server
 	// must not see.
-	Refused   func(Refusal)
+	Refused   func(RefusedConnection)
 	StoreDirs []string
 }
 
@@ -76,7 +76,8 @@ func launch(ctx context.Context, m *Manager, req *LaunchRequest, refused func(po
 		if launcher = m.opts.Sandbox; launcher == nil {
 			return nil, errNoSandbox
 		}
-		req.Refused, req.StoreDirs = func(r Refusal) { refused(pool.Refusal(r)) }, m.storeDirs()
+		req.Refused = func(r RefusedConnection) { refused(pool.Refusal{Address: r.Address, Advice: r.Advice}) }
+		req.StoreDirs = m.storeDirs()
 	}
 	p, err := callback.Value(m.guard, "the Launcher", func() (*Process, error) { return launcher(ctx, req) })
 	if err != nil {
@@ -117,16 +118,20 @@ type SandboxPolicy struct {
 	MaxProcesses   int
 }
 
-// Refusal is a connection that a server's sandbox did not let it make.
-type Refusal struct {
+// RefusedConnection is a connection that a server's sandbox did not let it make.
+type RefusedConnection struct {
 	// Address is the HOST:PORT that the server asked for.
 	Address string
 	// Advice names the key that would allow it.
 	Advice string
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // String returns one line for the user.
-func (r Refusal) String() string { return pool.Refusal(r).String() }
+func (r RefusedConnection) String() string {
+	return pool.Refusal{Address: r.Address, Advice: r.Advice}.String()
+}
 
 var errNoSandbox = errors.New("it asks for a sandbox, which this host cannot provide; the host must set ManagerOptions.Sandbox to sandbox.Launcher")
 

@@ -3,7 +3,7 @@ package mcpruntime_test
 import (
 	"context"
 	"fmt"
-	"slices"
+	"reflect"
 	"testing"
 
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
@@ -67,18 +67,18 @@ func TestRefusalsAreReportedOnceAndOnlyToWhoMaySeeLogs(t *testing.T) {
 	tenant, tenantEvents := openAs(t, m, "acme", server)
 	req := <-requests
 	for i := range 100 {
-		req.Refused(mcpruntime.Refusal{Address: fmt.Sprint("a.test:", i/2), Advice: "allow it"})
+		req.Refused(mcpruntime.RefusedConnection{Address: fmt.Sprint("a.test:", i/2), Advice: "allow it"})
 	}
-	refusals := stateOf(t, owner, "srv").Refusals
-	if len(refusals) != 32 || refusals[31].String() != "the sandbox refused a connection to a.test:31: allow it" || stateOf(t, tenant, "srv").Refusals != nil {
-		t.Errorf("refusals = %v, and the tenant's %v", refusals, stateOf(t, tenant, "srv").Refusals)
+	refusals := stateOf(t, owner, "srv").RefusedConnections
+	if len(refusals) != 32 || refusals[31].String() != "the sandbox refused a connection to a.test:31: allow it" || stateOf(t, tenant, "srv").RefusedConnections != nil {
+		t.Errorf("refusals = %v, and the tenant's %v", refusals, stateOf(t, tenant, "srv").RefusedConnections)
 	}
 	noError(t, m.Close())
-	var reported []mcpruntime.Refusal
+	var reported []mcpruntime.RefusedConnection
 	for _, e := range events.Events(mcpruntime.EventConnectionRefused) {
-		reported = append(reported, *e.Refusal)
+		reported = append(reported, *e.RefusedConnection)
 	}
-	if !slices.Equal(reported, refusals) || len(tenantEvents.Events(mcpruntime.EventConnectionRefused)) > 0 {
+	if !reflect.DeepEqual(reported, refusals) || len(tenantEvents.Events(mcpruntime.EventConnectionRefused)) > 0 {
 		t.Errorf("the events were %v, or the tenant got one", reported)
 	}
 }

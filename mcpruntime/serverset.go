@@ -277,7 +277,7 @@ func (b *binding) running(successor *binding) *runningServer {
 func (b *binding) status(st *pool.State) ServerStatus {
 	status := serverStatus(b.server, st, b.handle.Login(), b.visible(st.Err))
 	for _, r := range b.handle.Refusals() {
-		status.Refusals = append(status.Refusals, Refusal(r))
+		status.RefusedConnections = append(status.RefusedConnections, RefusedConnection{Address: r.Address, Advice: r.Advice})
 	}
 	if withholdsInstructions(b, st) {
 		status.Instructions = ""
@@ -313,7 +313,8 @@ func (b *binding) Announced(method string, params json.RawMessage) {
 
 // Refused implements pool.Subscriber.
 func (b *binding) Refused(r pool.Refusal) {
-	b.root.events.push(Event{Kind: EventConnectionRefused, Server: b.server.Name, Refusal: (*Refusal)(&r)}, 0)
+	refused := &RefusedConnection{Address: r.Address, Advice: r.Advice}
+	b.root.events.push(Event{Kind: EventConnectionRefused, Server: b.server.Name, RefusedConnection: refused}, 0)
 }
 
 // ResourceUpdated implements pool.Subscriber.

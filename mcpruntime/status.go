@@ -53,10 +53,10 @@ type ServerStatus struct {
 	Origin string
 	// Login says how the server knows who is calling.
 	Login LoginState
-	// Confined says that it runs in a sandbox, or not at all. Refusals holds the
-	// first 32 addresses that the sandbox has refused it.
-	Confined bool
-	Refusals []Refusal
+	// Confined says that it runs in a sandbox, or not at all. RefusedConnections
+	// holds the first 32 addresses that the sandbox has refused it.
+	Confined           bool
+	RefusedConnections []RefusedConnection
 
 	// ProtocolVersion, Info and Instructions are what the server last said of
 	// itself. They are zero until it has been reached or read from the cache.

@@ -48,7 +48,7 @@ func foldersToHide(dir string) []string {
 
 func (a *app) noteRefusal(e mcpruntime.Event) {
 	if e.Kind == mcpruntime.EventConnectionRefused {
-		a.notef("server %q: %s", e.Server, e.Refusal)
+		a.notef("server %q: %s", e.Server, e.RefusedConnection)
 	}
 }
 
@@ -59,7 +59,7 @@ type sandboxJSON struct {
 
 func sandboxOf(status mcpruntime.ServerStatus) sandboxJSON {
 	s := sandboxJSON{Confined: status.Confined}
-	for _, refusal := range status.Refusals {
+	for _, refusal := range status.RefusedConnections {
 		s.Refused = append(s.Refused, refusal.String())
 	}
 	return s

@@ -14,7 +14,7 @@ import (
 // maxRefusals bounds what a server can make us keep and report by trying addresses.
 const maxRefusals = 32
 
-// Refusal is a connection that a server's sandbox refused. mcpruntime.Refusal documents the fields.
+// Refusal is a connection that a server's sandbox refused. mcpruntime.RefusedConnection documents the fields.
 type Refusal struct{ Address, Advice string }
 
 func (r Refusal) String() string {

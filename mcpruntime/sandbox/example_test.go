@@ -22,7 +22,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	for _, status := range session.Status() {
-		fmt.Println(status.Name, "confined:", status.Confined, "refused:", status.Refusals)
+		fmt.Println(status.Name, "confined:", status.Confined, "refused:", status.RefusedConnections)
 	}
 	// Output: files confined: true refused: []
 }

@@ -30,7 +30,7 @@ type lab struct {
 	*testing.T
 	*launcher
 	root    string
-	refused chan mcpruntime.Refusal
+	refused chan mcpruntime.RefusedConnection
 }
 
 func newLab(t *testing.T) *lab { return newLabIn(t, "") }
@@ -43,7 +43,7 @@ func newLabIn(t *testing.T, parent string) *lab {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(root) })
-	l := &lab{T: t, root: resolve(root).path, refused: make(chan mcpruntime.Refusal, 100)}
+	l := &lab{T: t, root: resolve(root).path, refused: make(chan mcpruntime.RefusedConnection, 100)}
 	l.file("me/app/main.go", "source")
 	t.Setenv("HOME", l.path("me"))
 	for _, entry := range os.Environ() {
@@ -92,7 +92,7 @@ func (l *lab) link(name, target string) string {
 func (l *lab) request(p *policy) *request {
 	program, err := os.Executable()
 	l.must(err)
-	req := &request{Stdio: mcpruntime.Stdio{Sandbox: p}, Refused: func(r mcpruntime.Refusal) { l.refused <- r }}
+	req := &request{Stdio: mcpruntime.Stdio{Sandbox: p}, Refused: func(r mcpruntime.RefusedConnection) { l.refused <- r }}
 	req.Server, req.Command, req.Dir = "s", program, l.path("me/app")
 	req.Env = map[string]string{probeVariable: "1", "GOCOVERDIR": "/dev/shm", "PATH": "/usr/bin:/bin"}
 	return req

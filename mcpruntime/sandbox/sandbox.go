@@ -86,7 +86,7 @@ func (l *launcher) launch(ctx context.Context, req *mcpruntime.LaunchRequest) (*
 	}
 	stopProxy := egress.Serve(p.Listener, l.network, rules, func(r *egress.Refusal) {
 		if req.Refused != nil {
-			req.Refused(mcpruntime.Refusal(*r))
+			req.Refused(mcpruntime.RefusedConnection{Address: r.Address, Advice: r.Advice})
 		}
 	})
 	stop := sync.OnceFunc(func() {

@@ -147,7 +147,7 @@ func TestTheMemoryServerConfinedThroughNpx(t *testing.T) {
 	}
 	s := start()
 	expect(t, s, "mcp__memory__create_entities", `{"entities":[{"name":"Ada","entityType":"person","observations":[]}]}`, "Ada")
-	if refusals := s.Status()[0].Refusals; s.Close() != nil || sent.Swap(0) == 0 || len(refusals) > 0 {
+	if refusals := s.Status()[0].RefusedConnections; s.Close() != nil || sent.Swap(0) == 0 || len(refusals) > 0 {
 		t.Fatalf("nothing was fetched, or connections were refused: %v", refusals)
 	}
 	expect(t, start(), "mcp__memory__read_graph", `{}`, "Ada")
