@@ -45,7 +45,10 @@ func AppendMembers(members []Member, object json.RawMessage) []Member {
 func (f *Found) Find(members []Member, key string, wholeLists bool) {
 	spelt := false
 	for _, m := range members {
-		if head, rest := CutKey(key, m.Name); strings.EqualFold(head, m.Name) {
+		if m.Name == key {
+			spelt = true
+			f.walk(m.Value, "", wholeLists)
+		} else if head, rest := CutKey(key, m.Name); strings.EqualFold(head, m.Name) {
 			spelt = spelt || head == m.Name
 			f.walk(m.Value, rest, wholeLists)
 		}

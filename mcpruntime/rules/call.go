@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/toolargs"
@@ -43,19 +44,12 @@ type values struct {
 type call struct {
 	*mcpruntime.ProposedCall
 	place   toolargs.Place
-	members []toolargs.Member
+	members []toolargs.Member // only those that some rule is about
 	read    []*values
 	found   toolargs.Found
 
 	servers                []string
 	askedServers, complete bool
-}
-
-func (c *call) begin(proposed *mcpruntime.ProposedCall, place toolargs.Place, withArguments bool) {
-	c.ProposedCall, c.place = proposed, place
-	if withArguments {
-		c.members = toolargs.AppendMembers(c.members, proposed.Arguments)
-	}
 }
 
 // end keeps the call's memory for the next, unless it is large, and none of its arguments.
@@ -83,11 +77,13 @@ func (c *call) serversRead() (servers []string, complete bool) {
 }
 
 func (c *call) values(s subject) *values {
-	if i := slices.IndexFunc(c.read, func(v *values) bool { return v.subject == s }); i >= 0 {
-		return c.read[i]
+	for _, v := range c.read {
+		if v.subject == s {
+			return v
+		}
 	}
 	found := &c.found
-	*found = toolargs.Found{Values: found.Values[:0]}
+	found.Values, found.Missing, found.Opaque = found.Values[:0], false, false
 	found.Find(c.members, s.key, s.kind == jsonList)
 	c.read = slices.Grow(c.read, 1)[:len(c.read)+1]
 	last := &c.read[len(c.read)-1]
@@ -95,7 +91,7 @@ func (c *call) values(s subject) *values {
 		*last = new(values)
 	}
 	v := *last
-	*v = values{subject: s, texts: v.texts[:0], aliases: v.aliases[:0], missing: found.Missing, unreadable: found.Opaque}
+	v.subject, v.texts, v.aliases, v.missing, v.unreadable = s, v.texts[:0], v.aliases[:0], found.Missing, found.Opaque
 	place := c.place
 	if slices.Contains(c.FileArguments, s.key) {
 		place = toolargs.LocalPlace(c.FileRoot)
@@ -209,4 +205,19 @@ func appendFolded(out []byte, value json.RawMessage) []byte {
 func topKey(key string) string {
 	top, _, _ := strings.Cut(key, ".")
 	return toolargs.Fold(top)
+}
+
+// appendPlainKey appends the topKey of a quoted key that is one part in ASCII with no
+// escape, as nearly all are. It reports false for any other.
+func appendPlainKey(top, quoted []byte) ([]byte, bool) {
+	for _, c := range quoted[1 : len(quoted)-1] {
+		switch {
+		case c == '.' || c == '\\' || c >= utf8.RuneSelf:
+			return nil, false
+		case 'A' <= c && c <= 'Z':
+			c += 'a' - 'A'
+		}
+		top = append(top, c)
+	}
+	return top, true
 }

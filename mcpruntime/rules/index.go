@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/mcpmoor/mcpmoor/internal/rawjson"
 	"github.com/mcpmoor/mcpmoor/internal/toolargs"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 )
@@ -20,9 +21,8 @@ type affix struct {
 // with those that could match it. It never changes a decision: decide gives what
 // trying each rule in rank order would.
 type index struct {
-	// byArgument holds each rule that tests arguments under one of its conditions,
-	// by the first part of that condition's key.
-	byArgument map[string][]*group
+	// byArgument holds what any condition tests, by the first part of its key.
+	byArgument map[string]*argument
 	// byServerRead holds the other rules that wait for servers, under each plain name.
 	byServerRead map[string][]*rule
 	// waiting holds all of those, for a conversation whose past is unknown.
@@ -32,6 +32,14 @@ type index struct {
 
 	// spare lets a call use the memory of the one before.
 	spare atomic.Pointer[search]
+}
+
+// An argument is a member of a call's arguments that some rule is about.
+type argument struct {
+	// name is how the first such rule spells it.
+	name string
+	// groups holds each rule that tests arguments under one of its conditions.
+	groups []*group
 }
 
 // A group is the rules that are filed under one subject.
@@ -84,11 +92,15 @@ func appendOnce(rules []*rule, r *rule) []*rule {
 
 // newIndex takes rules in rank order, and keeps each of its lists so.
 func newIndex(rules []*rule) *index {
-	x := &index{byArgument: map[string][]*group{}, byServerRead: map[string][]*rule{}}
+	x := &index{byArgument: map[string]*argument{}, byServerRead: map[string][]*rule{}}
 	shared := map[affix]int{}
 	for _, r := range rules {
 		for _, c := range r.conditions {
 			shared[c.affixes[0]]++
+			if top := topKey(c.key); x.byArgument[top] == nil {
+				name, _, _ := strings.Cut(c.key, ".")
+				x.byArgument[top] = &argument{name: name}
+			}
 		}
 	}
 	for _, r := range rules {
@@ -109,13 +121,31 @@ func newIndex(rules []*rule) *index {
 }
 
 func (x *index) groupFor(s subject) *group {
-	top := topKey(s.key)
-	if i := slices.IndexFunc(x.byArgument[top], func(g *group) bool { return g.subject == s }); i >= 0 {
-		return x.byArgument[top][i]
+	a := x.byArgument[topKey(s.key)]
+	if i := slices.IndexFunc(a.groups, func(g *group) bool { return g.subject == s }); i >= 0 {
+		return a.groups[i]
 	}
 	g := &group{subject: s}
-	x.byArgument[top] = append(x.byArgument[top], g)
+	a.groups = append(a.groups, g)
 	return g
+}
+
+// argumentFor returns what a quoted key leads to, or nil, and the key as a string. For
+// most keys it allocates nothing.
+func (x *index) argumentFor(quoted []byte) (a *argument, name string) {
+	top, plain := appendPlainKey(make([]byte, 0, 64), quoted)
+	if !plain {
+		name, _ = rawjson.String(quoted)
+		return x.byArgument[topKey(name)], name
+	}
+	switch a, key := x.byArgument[string(top)], quoted[1:len(quoted)-1]; {
+	case a == nil:
+		return nil, ""
+	case a.name == string(key):
+		return a, a.name
+	default:
+		return a, string(key)
+	}
 }
 
 func (g *group) add(r *rule, affixes []affix) {
@@ -140,7 +170,15 @@ func (x *index) decide(proposed *mcpruntime.ProposedCall, place toolargs.Place) 
 	if s == nil {
 		s = new(search)
 	}
-	s.call.begin(proposed, place, len(x.byArgument) > 0)
+	s.call.ProposedCall, s.call.place = proposed, place
+	met := make([]*argument, 0, 8)
+	if len(x.byArgument) > 0 {
+		for key, value := range rawjson.QuotedMembers(proposed.Arguments) {
+			if a, name := x.argumentFor(key); a != nil {
+				met, s.call.members = append(met, a), append(s.call.members, toolargs.Member{Name: name, Value: value})
+			}
+		}
+	}
 	s.try(x.always)
 	if len(x.waiting) > 0 {
 		servers, complete := s.call.serversRead()
@@ -151,8 +189,8 @@ func (x *index) decide(proposed *mcpruntime.ProposedCall, place toolargs.Place) 
 			s.try(x.byServerRead[server])
 		}
 	}
-	for _, m := range s.call.members {
-		for _, g := range x.byArgument[topKey(m.Name)] {
+	for _, a := range met {
+		for _, g := range a.groups {
 			s.tryGroup(g)
 		}
 	}
@@ -180,7 +218,7 @@ func (s *search) try(rules []*rule) {
 		switch {
 		case s.best != nil && r.rank >= s.best.rank:
 			return
-		case s.tried[r]:
+		case s.tried != nil && s.tried[r]:
 		case r.matches(&s.call):
 			s.best = r
 		case s.tried != nil:
@@ -204,7 +242,9 @@ func (s *search) tryGroup(g *group) {
 	for _, texts := range [][]string{v.texts, v.aliases} {
 		for _, text := range texts {
 			for i := range g.tables {
-				s.try(g.tables[i].rulesFor(text))
+				if rules := g.tables[i].rulesFor(text); rules != nil {
+					s.try(rules)
+				}
 			}
 		}
 	}

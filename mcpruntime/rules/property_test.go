@@ -171,7 +171,7 @@ func TestTheIndexChangesNoDecision(t *testing.T) {
 		for i := range list {
 			list[i] = Rule{Decision: pick(random, strongestFirst...), Dir: root, After: pick(random, nil, nil, []string{"web"}, []string{"m*", "web"})}
 			for range pick(random, 0, 1, 1, 1, 2) {
-				key := pick(random, "p", "P", "e.p")
+				key := pick(random, "p", "P", "e.p", "k")
 				list[i].Arguments = append(list[i].Arguments, pick(random,
 					Under(key, name()), Under(key, root+"/"+name()), Glob(key, spell(random, 3, "/", "src", "**", "*", "*.go", "{a,in}", "x.go")),
 					Host(key, spell(random, 3, ".", "a", "b", "*")), Regex(key, pick(random, "src.*", "(?i)src/.*", "^src|a", ".*go", "src/a")),
@@ -182,11 +182,12 @@ func TestTheIndexChangesNoDecision(t *testing.T) {
 		indexed := newIndex(rules)
 		for range 30 {
 			arguments := fmt.Sprintf(pick(random, `{"p":%s,"q":%s}`, `{"p":[%s,%s]}`, `{"P":%s,"e.p":%s}`, `{"E":[{"p":%s}],"p":%s}`,
+				`{"\u0070":%s,"\u212a":%s}`, `{"K":%s,"\\u0070":%s}`, "{\"\u212a\":%s,\"k\":%s}",
 				`{"p":[%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[1]s,%[2]s]}`), value(), value())
 			proposed := &mcpruntime.ProposedCall{Arguments: json.RawMessage(arguments), ServersRead: past(pick(random, "", "web", "mail", "?"))}
 			var want mcpruntime.Ruling
 			var plain call
-			plain.begin(proposed, place, true)
+			plain.ProposedCall, plain.place, plain.members = proposed, place, toolargs.AppendMembers(nil, proposed.Arguments)
 			if i := slices.IndexFunc(rules, func(r *rule) bool { return r.matches(&plain) }); i >= 0 {
 				want = rules[i].ruling
 				decided++
