@@ -150,14 +150,15 @@ func TestResumeEndsAReplysCallsInOrderAndOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err = loop.Resume(ctx, answering(first, 3)...)
-		if waits(3, err); !errors.Is(err, mcpruntime.ErrNotFound) {
+		_ = waits(3, err)
+		if !errors.Is(err, mcpruntime.ErrNotFound) {
 			t.Errorf("%v does not say why the call could not be sent", err)
 		}
 		if err := s.SetTools([]mcpruntime.HostTool{write}); err != nil {
 			t.Fatal(err)
 		}
 		_, err = loop.Resume(ctx, answering(first, 3)...)
-		waits(2, err, "c1")
+		_ = waits(2, err, "c1")
 
 		loop.Messages = stored // The process died before it had stored anything.
 		_, err = loop.Resume(ctx, answering(first, 3)...)
