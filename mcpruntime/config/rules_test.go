@@ -137,9 +137,12 @@ func TestTheManualsPoliciesDoWhatItSays(t *testing.T) {
 	for i, calls := range []map[[2]string]mcpruntime.Decision{
 		{
 			{"write_file", `{"path":"src/a"}`}: "allow", {"write_file", `{"path":"a"}`}: "", {"write_file", `{"path":"src/.env.local"}`}: "deny",
-			{"read_file", `{"path":".ssh/id"}`}: "deny",
+			{"read_file", `{"path":".ssh/id"}`}: "deny", {"read_multiple_files", `{"paths":["a",".env"]}`}: "deny",
 		},
-		{{"fetch", `{"url":"https://wiki.corp.example"}`}: "deny", {"fetch", `{"url":"http://127.0.0.1:1"}`}: "deny", {"fetch", `{"url":"https://a.example"}`}: ""},
+		{
+			{"fetch", `{"url":"https://wiki.corp.example"}`}: "deny", {"fetch", `{"url":"http://127.0.0.1:1"}`}: "deny",
+			{"fetch", `{"url":"http://[::1]/"}`}: "deny", {"fetch", `{"url":"https://a.example"}`}: "",
+		},
 		{{"send_mail", `{}`}: "ask", {"list_mail", `{}`}: ""},
 	} {
 		c := l.load("servers.json", `{"mcpServers": {"files": {"command": "srv"}}}`, "policy."+blocks[i][1], blocks[i][2])

@@ -63,6 +63,9 @@ func (t *transport) finishSandbox() {
 		for _, m := range sharedSandboxes(own) {
 			t.at(m, t.sandboxReader(false))
 		}
+	case t.server.Stdio != nil && t.sandbox.enabled == nil && len(t.sandbox.objects) > 0:
+		o := t.sandbox.objects[0]
+		t.reportf(ProblemIgnored, o.src, o.Line, t.server.Name, `an empty %q leaves the server unconfined; set "sandboxEnabled" to true or false`, o.Key)
 	}
 }
 

@@ -40,6 +40,12 @@ func TestSandboxKeys(t *testing.T) {
 	}
 }
 
+func TestAnEmptySandboxIsReported(t *testing.T) {
+	l := newLab(t)
+	l.wantProblems(l.load("a.json", `{"mcpServers": {"s": {"command": "a", "sandbox": {}}}}`), `an empty "sandbox" leaves the server unconfined`)
+	l.wantProblems(l.load("b.json", `{"mcpServers": {"s": {"command": "a", "sandbox": {}, "sandboxEnabled": false}}}`))
+}
+
 func TestWhatTurnsTheSandboxOn(t *testing.T) {
 	const rules = `"sandbox": {"network": {"allowedDomains": ["${TOKEN}"]}}`
 	for keys, want := range map[string]bool{
