@@ -42,14 +42,26 @@ func TestSandboxKeys(t *testing.T) {
 
 func TestAnEmptySandboxIsReported(t *testing.T) {
 	l := newLab(t)
-	l.wantProblems(l.load("a.json", `{"mcpServers": {"s": {"command": "a", "sandbox": {}}}}`), `an empty "sandbox" leaves the server unconfined`)
+	const empty = `{"mcpServers": {"s": {"command": "a", "sandbox": {}}}}`
+	c := l.load("a.json", empty)
+	l.wantProblems(c, `an empty "sandbox" leaves the server unconfined`)
+	if c.Servers[0].Stdio.Sandbox != nil {
+		t.Error("it is confined")
+	}
 	l.wantProblems(l.load("b.json", `{"mcpServers": {"s": {"command": "a", "sandbox": {}, "sandboxEnabled": false}}}`))
+
+	l.opts.Sandbox = true
+	c = l.load("a.json", empty)
+	l.wantProblems(c)
+	if c.Servers[0].Stdio.Sandbox == nil {
+		t.Error("Options.Sandbox did not confine it")
+	}
 }
 
 func TestWhatTurnsTheSandboxOn(t *testing.T) {
 	const rules = `"sandbox": {"network": {"allowedDomains": ["${TOKEN}"]}}`
 	for keys, want := range map[string]bool{
-		``: false, `"sandbox": {}`: false, `"sandbox": false`: false, `"sandboxEnabled": false, ` + rules: false,
+		``: false, `"sandbox": false`: false, `"sandboxEnabled": false, ` + rules: false,
 		`"sandboxEnabled": true`: true, `"sandboxEnabled": "true"`: true, `"sandbox": true`: true, rules: true,
 	} {
 		l := newLab(t)
