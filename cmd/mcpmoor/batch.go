@@ -36,8 +36,11 @@ type request struct {
 	Arguments json.RawMessage `json:"arguments"` // any value: the Session judges it
 	Answers   []answerJSON    `json:"answers"`
 	Pause     bool            `json:"pause"`
-	ID        string          `json:"id"` // of a paused call
+	ID        json.RawMessage `json:"id"` // any value: a caller may number its other requests
 }
+
+// pausedID is for resume.
+func (r *request) pausedID() string { return decoded[string](r.ID) }
 
 type statesJSON struct {
 	Servers []stateJSON `json:"servers"`
@@ -143,8 +146,8 @@ func (r *request) validate() error {
 		}
 		return r.validateAnswers()
 	case "resume":
-		if r.ID == "" {
-			return errors.New(`resume needs "id"`)
+		if r.pausedID() == "" {
+			return errors.New(`resume needs "id", a string`)
 		}
 		return r.validateAnswers()
 	default:

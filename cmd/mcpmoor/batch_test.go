@@ -272,3 +272,8 @@ func FuzzParseRequest(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyResumeReadsARequestsID(t *testing.T) {
+	replies := newLab(t, nil).batch("", `{"op":"status","id":7}`, `{"op":"tools","id":{"of":"mine"}}`, `{"op":"resume","id":7}`)
+	equal(t, []string{replies[0].Error.Message, replies[1].Error.Message, replies[2].Error.Kind}, []string{"", "", "bad_request"})
+}

@@ -34,10 +34,10 @@ func pausedOf(p *mcpruntime.PausedCall) *pausedJSON {
 // resume serves the batch operation. Its first answers are for the questions at
 // which the call paused, and the rest for any that follow.
 func (h *host) resume(ctx context.Context, req *request) (resultJSON, error) {
-	r := &mcpruntime.Resumption{ID: req.ID, Pause: req.Pause, Prompter: h.questions, Answers: map[string]elicitation.Response{}}
+	r := &mcpruntime.Resumption{ID: req.pausedID(), Pause: req.Pause, Prompter: h.questions, Answers: map[string]elicitation.Response{}}
 	var answered []questionJSON
 	var callID string
-	if p, err := h.LookupPaused(ctx, req.ID); err == nil { // If not, Resume says why.
+	if p, err := h.LookupPaused(ctx, r.ID); err == nil { // If not, Resume says why.
 		callID = p.Call.ID
 		for i, q := range p.Questions[:min(len(p.Questions), len(req.Answers))] {
 			r.Answers[q.ID], answered = req.Answers[i].response(), append(answered, questionOf(q))
