@@ -52,7 +52,8 @@ func isProgram(cmd *command, before, after []string) bool {
 		isJSON := word == "" || json.Valid([]byte(word)) || strings.Contains(word, "{")
 		return len(before) > 0 && !arePairs(after) && (len(before) > 1 || several || !isJSON)
 	case "read":
-		return len(before) > 1 || len(before) == 1 && (several || strings.Contains(before[0], ":") && !strings.Contains(word, "://"))
+		isURI := !isPath && strings.Contains(word, ":")
+		return len(before) > 1 || len(before) == 1 && (several || strings.Contains(before[0], ":") && !isURI)
 	case "resources", "prompts":
 		return several || isPath
 	}

@@ -51,6 +51,7 @@ func TestWordsAfterTwoDashesStayOperands(t *testing.T) {
 	for line, want := range map[string]bool{
 		"call -- t {}": false, "call t -- {}": false, "call t -- -": false, "call t -- a=1 b=2": false, "read s -- x:1": false, "prompts -- s": false,
 		"search a -- ls": false, "search -- a b": false, "search a -- -b c": false, "search a --config f -- b c": false, "login -- s": false,
+		"read plugin:s -- memo:1": false, "read x:1 -- ./a:b": true,
 		"call t -- srv": true, "call t {} -- srv": true, "call t a=1 -- srv b=2": true, "read x:1 -- srv": true, "prompts -- ./srv": true,
 		"tools -- srv": true, "search a -- node srv.js": false, "search a -- ./srv": false,
 	} {
