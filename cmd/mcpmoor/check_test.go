@@ -55,7 +55,7 @@ func TestCheckSeesTheWholeHandshakeEachTime(t *testing.T) {
 
 func TestMaskingMakesNoViolation(t *testing.T) {
 	l := newLab(t, nil)
-	l.run(0, direct(library(), "check", "--env", "A=resources", "--env", "B=inputSchema")...)
+	l.run(0, direct(library(), "check", "--env", "A=resources", "--env", "B=inputSchema", "--env", "USE_AUTH=true")...)
 }
 
 func TestViolationsAreFound(t *testing.T) {

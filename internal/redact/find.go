@@ -13,6 +13,8 @@ import (
 // "true" or "8080", is taken for a setting.
 const minUnnamed = 8
 
+const digits = "0123456789"
+
 // longSegment, with a digit in it, is the part of a path in which some hosted servers put a key.
 var longSegment = regexp.MustCompile(`^[\w=-]{20,}$`)
 
@@ -67,6 +69,10 @@ func InRequest(rawURL string, header http.Header) []string {
 type found []string
 
 func (f *found) value(name, value string) {
+	// As in USE_AUTH=true. A mask in its place would break every JSON text that has the word.
+	if slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value)) {
+		return
+	}
 	if len(value) >= minSecret && LooksSecret(name) || len(value) >= minUnnamed && !filepath.IsAbs(value) {
 		*f = append(*f, value)
 	}
@@ -79,11 +85,11 @@ func (f *found) url(raw string) {
 	}
 	if password, ok := u.User.Password(); ok {
 		f.value("password", password)
-	} else {
-		f.value("", u.User.Username()) // A token may stand there alone.
+	} else if name := u.User.Username(); strings.Contains(u.Scheme, "http") || strings.ContainsAny(name, digits) {
+		f.value("", name) // A token may stand there alone. A database's user, such as postgres, is none.
 	}
 	for segment := range strings.SplitSeq(u.Path, "/") {
-		if longSegment.MatchString(segment) && strings.ContainsAny(segment, "0123456789") {
+		if longSegment.MatchString(segment) && strings.ContainsAny(segment, digits) {
 			f.value("", segment)
 		}
 	}

@@ -36,6 +36,7 @@ func TestAValueInUseOutlivesNewerOnes(t *testing.T) {
 func TestWhatIsTakenForASecret(t *testing.T) {
 	got := slices.Concat(
 		InCommand([]string{"--port", "8080", "--token", "abcd", "--api-key=efgh", "Authorization: Bearer ijkl"}, map[string]string{"DEBUG": "true"}),
+		InCommand([]string{"postgresql://postgres@localhost/db", "--auth=False"}, map[string]string{"USE_AUTH": "true", "TOKEN": "null"}),
 		InRequest("https://me:mnop@example.com/?key=qrst&v=2", http.Header{"X-Auth": {"Token uvwx"}}),
 		InRequest("https://lone-token@example.com/model-context-protocol/v1/Zk8aP2xQ7vLm9RtY4bNc/mcp", nil),
 	)
