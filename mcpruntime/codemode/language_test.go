@@ -88,6 +88,9 @@ func TestAValueWithNoStackNamesItsLine(t *testing.T) {
 	r.want("const o = {return(a) { return a }, throw: 2}; // throw 1\nreturn [o.return (1), o.throw + 1, 'return 1', `throw ${2}`, /throw 3/.source]",
 		`[1,3,"return 1","throw 2","throw 3"]`)
 	r.want("if (true) return\n42", nothing)
+	// A browser's tool takes a function as text.
+	const function = "async a => { if (!a) throw`no`; return a.title }"
+	r.want("(await tools.s.echo({f: String("+function+")})).f", function)
 }
 
 func TestAScriptThatCannotGoOnNamesItsLine(t *testing.T) {

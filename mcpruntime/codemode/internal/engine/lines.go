@@ -9,7 +9,8 @@ import (
 	"strings"
 )
 
-// lineMarker is the script's parameter that takes the prelude's mark function.
+// lineMarker is the script's parameter that takes the prelude's mark function. The prelude
+// spells it too.
 const lineMarker = "$mcpmoorLine"
 
 // maxProbedBytes bounds the compiling that is spent on marking lines.

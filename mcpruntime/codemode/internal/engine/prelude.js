@@ -141,6 +141,11 @@
     // What is thrown again keeps its first line, as an Error does.
     set thrown(value) { noteOrigin(value, typeof value === 'object' && origins.get(value) || this.line); }
   }
+  // A script may pass a function's text to a tool, which knows no marks.
+  const {toString: sourceOf} = Function.prototype;
+  Function.prototype.toString = function toString() {
+    return sourceOf.call(this).replace(/ \$mcpmoorLine\(\d+\)\.\w+ = /g, '');
+  };
 
   // A script that can go no further is told the line of its newest unsettled promise.
   // Promise's own functions make theirs directly.
