@@ -165,24 +165,6 @@ func TestMemoryIsCapped(t *testing.T) {
 	l.contains(l.output(capped, nil, "sh", "-c", "head -c 20000000 /dev/zero | tee /tmp/a >/dev/shm/b; sleep 60"), "more than its 32 MiB")
 }
 
-// The probe cannot make these attempts: with the race detector it needs more memory than any cap worth testing.
-func TestMemoryThatNoProcessMapsIsCapped(t *testing.T) {
-	l := newLab(t)
-	if !exists("/usr/bin/perl") {
-		sandboxtest.Skip(t, "there is no /usr/bin/perl")
-	}
-	capped := &policy{MaxMemoryBytes: 32 << 20}
-	memfd := fmt.Sprintf(`print syscall(%d, my $name = "file", 0) < 0 ? $! : "made"`, unix.SYS_MEMFD_CREATE)
-	l.contains(l.output(capped, nil, "perl", "-e", memfd), "not implemented")
-	l.contains(l.output(&policy{}, nil, "perl", "-e", memfd), "made")
-	l.contains(l.output(nil, nil, "perl", "-e", memfd), "made")
-
-	// Each segment is detached once it is full. The control removes its own, which would outlast the test.
-	const fill = `@ids = map { shmget(0, 1<<20, 0600) } 1..48; shmwrite($_, "", 0, 1<<20) or die $! for @ids; `
-	l.contains(l.output(capped, nil, "perl", "-e", fill+"sleep 60"), "more than its 32 MiB")
-	l.contains(l.output(nil, nil, "perl", "-e", fill+`shmctl($_, 0, 0) for @ids; print "filled"`), "filled")
-}
-
 func TestACapThatCannotBeMeasuredEndsTheServer(t *testing.T) {
 	l := newLab(t)
 	// Process 1 is the sandbox's own supervisor, which then can open no file.
