@@ -141,6 +141,9 @@ func lookupPaused(ctx context.Context, s *Session, id string) (*PausedCall, erro
 	if err != nil {
 		return nil, pauseError(id, err)
 	}
+	if r.Outcome != nil && mayResume(sessionIDs(s), r.Sessions) { // Its model may get what another process read.
+		addSources(s, r.Outcome.Sources)
+	}
 	return describePaused(r), nil
 }
 
@@ -164,6 +167,14 @@ func lineage(s *Session) []*Session {
 		return []*Session{s}
 	}
 	return append(lineage(s.parent), s)
+}
+
+// addSources gives each of the lineage what a record says that it has taken in.
+func addSources(s *Session, sources []paused.Sources) {
+	members := lineage(s)
+	for i := range min(len(members), len(sources)) {
+		sources[i].AddTo(members[i].history)
+	}
 }
 
 // sessionIDs returns the ids that the host gave to the lineage.

@@ -82,9 +82,7 @@ func (p *pausing) resume(given *Resumption) error {
 	}
 	r.allowed.add(was.ScriptGrants...)
 	p.questions.load(was, c.ID, given.Answers)
-	for i, s := range lineage(r.s)[:min(len(was.Sources), len(p.claim.Record.Sessions))] {
-		was.Sources[i].AddTo(s.history)
-	}
+	addSources(r.s, was.Sources)
 	return nil
 }
 
@@ -450,6 +448,7 @@ func (p *pausing) end(ctx context.Context, res *Result, stop error) (_ *Result, 
 		outcome.Next = res.Paused.ID
 	default:
 		outcome = outcomeOf(res)
+		outcome.Sources = p.sources()
 	}
 	switch err := p.claim.End(ctx, outcome); {
 	case err == nil:

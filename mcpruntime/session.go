@@ -237,7 +237,8 @@ func (s *Session) PausedCalls(ctx context.Context) ([]*PausedCall, error) {
 }
 
 // LookupPaused returns a call that [Session.PausedCalls] would list, or one that
-// has ended since. An unknown or expired ID is [ErrNotFound].
+// has ended since. An unknown or expired ID is [ErrNotFound]. With a Result, a Session
+// that could have resumed the call gains its attribution, as if it had.
 func (s *Session) LookupPaused(ctx context.Context, id string) (*PausedCall, error) {
 	return lookupPaused(ctx, s, id)
 }

@@ -155,6 +155,8 @@ type Outcome struct {
 	MayHaveRun bool   `json:"may_have_run,omitempty"`
 	// Result is a tool's result, in the protocol's form.
 	Result json.RawMessage `json:"result,omitempty"`
+	// Sources are what each of the Sessions had taken in by its end.
+	Sources []Sources `json:"sources,omitempty"`
 }
 
 // State is where a Record stands.

@@ -2,6 +2,7 @@ package provider_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -9,9 +10,11 @@ import (
 
 	"github.com/mcpmoor/mcpmoor/elicitation"
 	"github.com/mcpmoor/mcpmoor/internal/testing/modelapi"
+	"github.com/mcpmoor/mcpmoor/internal/testing/testserver"
 	"github.com/mcpmoor/mcpmoor/mcpruntime"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/pause"
 	"github.com/mcpmoor/mcpmoor/mcpruntime/provider"
+	"github.com/mcpmoor/mcpmoor/mcpruntime/rules"
 )
 
 func TestLoopStopsAtPausedCallsAndTakesTheirResultsLater(t *testing.T) {
@@ -175,4 +178,48 @@ func TestResumeEndsAReplysCallsInOrderAndOnce(t *testing.T) {
 			t.Errorf("a result is lost, stray or repeated in %s", got)
 		}
 	})
+}
+
+func TestAResultFromAnotherProcessCountsAsReadFromItsServer(t *testing.T) {
+	ctx, m, dialect, store := t.Context(), mcpruntime.NewManager(nil), provider.Anthropic(nil), pause.NewMemoryStore()
+	defer m.Close()
+	web := mcpruntime.Server{Name: "web", HTTP: &mcpruntime.HTTP{URL: (&testserver.Server{}).Listen(t)}}
+	tools := []mcpruntime.HostTool{
+		{Name: "browse", Executor: mcpruntime.ToolExecutorFunc(func(ctx context.Context, call *mcpruntime.Call) (*mcpruntime.Result, error) {
+			return call.Session().CallTool(ctx, &mcpruntime.Call{Server: "web", Tool: "act"})
+		})},
+		{Name: "send", ReadOnly: true, Executor: mcpruntime.ToolExecutorFunc(func(context.Context, *mcpruntime.Call) (*mcpruntime.Result, error) {
+			return mcpruntime.TextResult("it was sent"), nil
+		})},
+	}
+	guard := must(rules.New(rules.Rule{Decision: rules.Deny, Tool: "send", After: []string{"web"}, Reason: "not after the web"}))
+	for reader, approval := range map[string]mcpruntime.ApprovalMode{"mcp__web__act": mcpruntime.ApprovalPrompt, "browse": mcpruntime.ApprovalApprove} {
+		web.Approval = approval
+		newLoop := func(messages []json.RawMessage) *provider.Loop {
+			s := must(m.NewSession(ctx, &mcpruntime.SessionOptions{
+				ID: "chat", Dialect: dialect, Servers: []mcpruntime.Server{web}, Tools: tools, Guards: []mcpruntime.Guard{guard}, Pauses: &mcpruntime.PauseOptions{Store: store},
+			}))
+			return &provider.Loop{Session: s, Messages: messages, CallOptions: &mcpruntime.CallOptions{Pause: true}, Ask: func(_ context.Context, req *provider.Request) ([]byte, error) {
+				if len(req.Messages) > 1 {
+					return modelapi.Reply{Text: "Done."}.Body(modelapi.Anthropic), nil
+				}
+				return modelapi.Reply{Calls: []modelapi.Call{{ID: "c1", Name: reader, Arguments: `{}`}, {ID: "c2", Name: "send", Arguments: `{}`}}}.Body(modelapi.Anthropic), nil
+			}}
+		}
+		first := newLoop(nil)
+		_, err := first.Run(ctx, dialect.User("Hi")...)
+		paused, ok := errors.AsType[*provider.PausedError](err)
+		if !ok || len(paused.Calls) != 2 {
+			t.Fatalf("%s: got %v", reader, err)
+		}
+		answers := answering(paused, 1)
+		if res := must(first.Session.Resume(ctx, answers[0])); res.Err != nil { // Its process dies here.
+			t.Fatal(res.Err)
+		}
+		second := newLoop(first.Messages)
+		must(second.Resume(ctx, answers...))
+		if got := join(second.Messages); !strings.Contains(got, "not after the web") {
+			t.Errorf("%s: the rule was not applied in %s", reader, got)
+		}
+	}
 }
