@@ -59,6 +59,9 @@ func (g hostToolGuard) Screen(listing *mcpruntime.Listing) mcpruntime.Screening 
 	return g.set.Screen(listing)
 }
 
+// Rules lets package watch tell whether they have got looser.
+func (g hostToolGuard) Rules() *rules.Set { return g.set }
+
 func (hostToolGuard) Problems([]mcpruntime.Listing) []mcpruntime.Problem { return nil }
 
 // A ruleName describes a rule to those who look at a server that it reaches.

@@ -48,17 +48,19 @@ func main() {
 }
 
 func chat(ctx context.Context) error {
+	var session *mcpruntime.Session
 	watcher, err := watch.Load(ctx, &watch.Options{
 		Config:  &config.Options{Env: config.OSEnvironment()},
 		Layers:  config.Layers{Files: []config.File{{Path: *configFile}}},
 		Consent: consent, OnReload: showReload,
+		SetHostGuards: func(guards []mcpruntime.Guard) error { return session.SetGuards(guards) },
 	})
 	if err != nil {
 		return err
 	}
 	manager := mcpruntime.NewManager(nil)
 	defer manager.Close()
-	session, err := manager.NewSession(ctx, &mcpruntime.SessionOptions{
+	session, err = manager.NewSession(ctx, &mcpruntime.SessionOptions{
 		Servers: watcher.Config().Servers, Guards: watcher.Config().HostGuards,
 		Dialect: dialect, Prompter: term, Sink: mcpruntime.SinkFunc(showEvent),
 	})

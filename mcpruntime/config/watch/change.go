@@ -26,14 +26,15 @@ const (
 
 // Change is one server's entry that differs from the last reading.
 type Change struct {
-	// Name is the server's.
+	// Name is the server's. It is empty for the host's own tools, whose Old and New
+	// have only Guards: see [Options.SetHostGuards].
 	Name string
 	// Kind compares New with Old.
 	Kind Kind
 	// Old is what the Session had, and New what the files now say. One is nil if
 	// the server is added or removed. They hold secrets, and must not be modified.
 	Old, New *mcpruntime.Server
-	// Description is New without its secrets. It is zero if New is nil.
+	// Description is New without its secrets. It is zero if New is nil or has no name.
 	Description config.Description
 	// Declined says that the change needed consent and did not get it. The Session
 	// then keeps Old, with any restrictions that New adds.
@@ -43,7 +44,9 @@ type Change struct {
 // String returns one printable line, which holds no secrets.
 func (c Change) String() string {
 	line := fmt.Sprintf("server %q %s", c.Name, c.Kind)
-	if d := c.Description; c.New != nil {
+	if d := c.Description; c.Name == hostTools {
+		line = "the rules for the host's own tools changed"
+	} else if c.New != nil {
 		parts := slices.Concat([]string{d.Target}, d.Settings, []string{d.Error})
 		if d.Disabled {
 			parts = append(parts, "disabled")
@@ -100,6 +103,8 @@ func (c Change) launch() string {
 		return c.New.HTTP.URL + " (and run its header helper, a shell command in " + c.Description.Source + ")"
 	case c.New.HTTP != nil:
 		return c.New.HTTP.URL
+	case c.New.Stdio == nil && c.Name == hostTools:
+		return "the host's own tools"
 	case c.New.Stdio == nil:
 		return ""
 	}
@@ -131,6 +136,10 @@ func launchChanges(old, next *mcpruntime.Stdio) (notes []string) {
 	return notes
 }
 
+// hostTools names the entry that holds the rules for the host's own tools, so that they
+// need consent as a server's do. No server has that name.
+const hostTools = ""
+
 // servers holds servers by name.
 type servers map[string]*mcpruntime.Server
 
@@ -149,17 +158,22 @@ func (s servers) set(name string, server *mcpruntime.Server) {
 	}
 }
 
+// sorted leaves out hostTools.
 func (s servers) sorted() (list []mcpruntime.Server) {
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		list = append(list, *s[name])
+		if name != hostTools {
+			list = append(list, *s[name])
+		}
 	}
 	return list
 }
 
 // diff lists the entries of cfg that differ from those seen before. A declined
 // entry counts as seen, so that nobody is asked about it twice.
-func diff(seen, applied servers, cfg *config.Config) (changes []Change) {
-	declared := byName(cfg.Servers)
+func diff(seen, applied, declared servers, cfg *config.Config) (changes []Change) {
+	if !same(seen[hostTools], declared[hostTools]) {
+		changes = append(changes, Change{Kind: Changed, Old: applied[hostTools], New: declared[hostTools]})
+	}
 	for _, name := range slices.Sorted(maps.Keys(applied)) {
 		if declared[name] == nil {
 			changes = append(changes, Change{Name: name, Kind: Removed, Old: applied[name]})

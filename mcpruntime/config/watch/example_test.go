@@ -33,18 +33,20 @@ func Example() {
 		stop()
 	}
 
+	var session *mcpruntime.Session
 	w, err := watch.Load(ctx, &watch.Options{
 		Config: &config.Options{Env: config.OSEnvironment()},
 		Layers: config.Layers{Files: []config.File{{Path: path, Optional: true}}},
 		Consent: func(_ context.Context, c *watch.Change) (bool, error) {
 			return confirm("Start " + c.Target() + "?")
 		},
-		OnReload: show,
+		OnReload:      show,
+		SetHostGuards: func(guards []mcpruntime.Guard) error { return session.SetGuards(guards) },
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	session, err := manager.NewSession(ctx, &mcpruntime.SessionOptions{Servers: w.Config().Servers, Guards: w.Config().HostGuards})
+	session, err = manager.NewSession(ctx, &mcpruntime.SessionOptions{Servers: w.Config().Servers, Guards: w.Config().HostGuards})
 	if err != nil {
 		log.Fatal(err)
 	}

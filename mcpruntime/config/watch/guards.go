@@ -14,12 +14,21 @@ func sameGuards(a, b []mcpruntime.Guard) bool {
 
 // tightens takes nil for no guard. All of package config's guards can tell.
 func tightens(server string, next, old mcpruntime.Guard) bool {
-	if set, ok := next.(*rules.Set); ok {
-		before, ok := old.(*rules.Set)
-		return (ok || old == nil) && set.Tightens(before, server)
+	if set := rulesOf(next); set != nil {
+		before := rulesOf(old)
+		return (before != nil || old == nil) && set.Tightens(before, server)
 	}
 	g, ok := next.(interface{ Tightens(mcpruntime.Guard) bool })
 	return ok && g.Tightens(old)
+}
+
+// rulesOf returns nil for a guard that is not the files' rules.
+func rulesOf(g mcpruntime.Guard) *rules.Set {
+	if host, ok := g.(interface{ Rules() *rules.Set }); ok {
+		return host.Rules()
+	}
+	set, _ := g.(*rules.Set)
+	return set
 }
 
 // stricterGuards returns next if it loosens nothing for the server. Otherwise it

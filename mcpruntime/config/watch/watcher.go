@@ -47,6 +47,11 @@ type Options struct {
 	// OnReload is told of each reload that differs from the one before. Nil tells
 	// nobody, so errors in the files go unseen.
 	OnReload func(*Reload)
+	// SetHostGuards is given the files' rules for the host's own tools when they change.
+	// Pass them to [mcpruntime.Session.SetGuards], with any guards of your own. Added
+	// restrictions come at once, and looser rules after Consent to a [Change] with no
+	// Name. An error ends Run. Nil leaves host tools under the rules that they have.
+	SetHostGuards func([]mcpruntime.Guard) error
 
 	// Settle is how long the files must keep still before they are read. It is ten
 	// times as long when one has shrunk or gone. Zero means 200 ms.
@@ -56,7 +61,7 @@ type Options struct {
 // Reload is the outcome of reading the files again.
 type Reload struct {
 	// Config is what is now in force. Its Problems are those of the files. Its
-	// HostGuards are too, looser ones included, and the Watcher does not apply them.
+	// HostGuards are too, looser ones included: see [Options.SetHostGuards].
 	Config *config.Config
 	// Changes may be empty: a problem or a top-level setting can change alone.
 	Changes []Change
@@ -106,7 +111,7 @@ func Load(ctx context.Context, opts *Options) (*Watcher, error) {
 	if w.declared, err = w.read(); err != nil {
 		return nil, err
 	}
-	w.files, w.seen, w.applied = stat(w.declared.Paths), byName(w.declared.Servers), byName(w.declared.Servers)
+	w.files, w.seen, w.applied = stat(w.declared.Paths), w.entries(w.declared), w.entries(w.declared)
 	cfg, err := w.declared.With(ctx, w.opts.Contributors...)
 	if err != nil {
 		return nil, err
@@ -216,6 +221,15 @@ func (w *Watcher) layers() config.Layers {
 
 func (w *Watcher) read() (*config.Config, error) { return config.Resolve(&w.reading, w.layers()) }
 
+// entries returns a reading's servers, and hostTools if the host wants their rules.
+func (w *Watcher) entries(cfg *config.Config) servers {
+	entries := byName(cfg.Servers)
+	if w.opts.SetHostGuards != nil {
+		entries.set(hostTools, &mcpruntime.Server{Guards: cfg.HostGuards})
+	}
+	return entries
+}
+
 // paths returns where a change may matter.
 func (w *Watcher) paths() []string {
 	paths := slices.Concat(w.declared.Paths, w.absolute(w.layers().Files))
@@ -238,16 +252,16 @@ func (w *Watcher) absolute(files []config.File) (paths []string) {
 	return paths
 }
 
-// refusal is an error of the ServerSetter's, which ends Run.
+// refusal is an error of the ServerSetter's or of SetHostGuards, which ends Run.
 type refusal struct{ error }
 
 // reload puts a new reading in force. What needs no consent goes first, so that
 // a restriction does not wait for an answer about something else.
 func (w *Watcher) reload(ctx context.Context, target ServerSetter, cfg *config.Config, files snapshot) error {
-	r := &Reload{Changes: diff(w.seen, w.applied, cfg)}
+	seen, next := w.entries(cfg), maps.Clone(w.applied)
+	r := &Reload{Changes: diff(w.seen, w.applied, seen, cfg)}
 	differs := len(r.Changes) > 0 || !sameSettings(settingsOf(w.declared), settingsOf(cfg)) ||
 		!restrictAlike(ctx, w.declared, cfg, w.Config().Servers)
-	seen, next := byName(cfg.Servers), maps.Clone(w.applied)
 	var open []*Change
 	for i := range r.Changes {
 		c := &r.Changes[i]
@@ -310,6 +324,11 @@ func (w *Watcher) apply(ctx context.Context, target ServerSetter, declared *conf
 	cfg, err := declared.WithServers(next.sorted(), w.Config()).With(ctx, w.opts.Contributors...)
 	if err != nil {
 		return err
+	}
+	if !same(w.applied[hostTools], next[hostTools]) {
+		if err := w.opts.SetHostGuards(slices.Clone(next[hostTools].Guards)); err != nil {
+			return refusal{fmt.Errorf("set the guards of host tools: %w", err)}
+		}
 	}
 	if err := target.SetServers(cfg.Servers); err != nil {
 		return refusal{fmt.Errorf("set the servers: %w", err)}

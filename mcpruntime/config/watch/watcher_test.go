@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -285,6 +286,52 @@ func TestInputsAreAskedOnceAndStaySecret(t *testing.T) {
 	r := l.next()
 	if shown := fmt.Sprint(r.Changes, r.Config.Describe()); asks != 1 || l.count() != 3 || strings.Contains(shown, "hunter") || !strings.Contains(shown, "one /srv/***") {
 		t.Errorf("%d questions, and %s", asks, shown)
+	}
+}
+
+func TestRulesForHostToolsFollowTheFiles(t *testing.T) {
+	l, manager := newLab(t, "mcp.json"), mcpruntime.NewManager(nil)
+	t.Cleanup(func() { manager.Close() })
+	var session *mcpruntime.Session
+	var consents atomic.Bool
+	asked := make(chan string, 10)
+	l.opts.SetHostGuards = func(guards []mcpruntime.Guard) error { return session.SetGuards(guards) }
+	l.opts.Consent = func(_ context.Context, c *watch.Change) (bool, error) {
+		asked <- c.Target()
+		return consents.Load(), nil
+	}
+	l.save("mcp.json", `{"mcpServers": {}}`)
+	l.load()
+	run := mcpruntime.ToolExecutorFunc(func(context.Context, *mcpruntime.Call) (*mcpruntime.Result, error) { return &mcpruntime.Result{}, nil })
+	session, err := manager.NewSession(t.Context(), &mcpruntime.SessionOptions{Tools: []mcpruntime.HostTool{{Name: "x", Executor: run}, {Name: "y", Executor: run}}})
+	l.must(err)
+	l.run(session)
+
+	const denyX, denyY = `{"decision": "deny", "tool": "x"}`, `{"decision": "deny", "tool": "y"}`
+	for _, step := range []struct {
+		rules         string
+		asks, consent bool
+		tools         string
+	}{
+		{`{"decision": "deny", "server": "other"}`, false, false, "xy"},
+		{"", false, false, "xy"},
+		{denyX, false, false, "y"},
+		{denyY, true, false, ""},
+		{"", true, true, "xy"},
+		{`{"decision": "allow"}`, true, false, "xy"},
+	} {
+		consents.Store(step.consent)
+		l.save("mcp.json", `{"rules": [`+step.rules+`], "mcpServers": {}}`)
+		r, tools := l.next(), ""
+		for _, tool := range session.PeekCatalog().Tools() {
+			tools += tool.Name
+		}
+		if r.Err != nil || len(r.Config.Servers) > 0 || tools != step.tools || len(asked) == 1 != step.asks {
+			t.Fatalf("under %s: got %+v, the tools %q and %d questions", step.rules, r, tools, len(asked))
+		}
+		if step.asks && <-asked != "the host's own tools (with looser rules)" {
+			t.Errorf("under %s the question was %s", step.rules, r.Changes[0].Target())
+		}
 	}
 }
 
