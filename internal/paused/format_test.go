@@ -40,6 +40,7 @@ func goldenRecords() map[string]*Record {
 		Task:      &Task{ID: "t", Old: true, Answered: []string{"k"}, Rounds: 1},
 		Suspended: true, ToolState: []byte("\x00\xff"),
 	}
+	ended.Outcome.Sources = waiting.Progress.Sources
 	return map[string]*Record{"waiting-v1.json": &waiting, "ended-v1.json": &ended}
 }
 
