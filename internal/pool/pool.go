@@ -170,9 +170,12 @@ func (p *Pool) retireLocked(c *conn) {
 // closeIfIdle runs on a shared connection's idle timer. Its users keep their
 // tools, and their next call connects again.
 func (p *Pool) closeIfIdle(c *conn) {
+	if !c.disconnectIfExpired() { // It tells every user, so the other connections do not wait for it.
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.disconnectIfExpired() && c.users.empty() {
+	if c.users.empty() {
 		p.retireLocked(c)
 	}
 }
