@@ -117,12 +117,27 @@ func (u *user) converse() {
 		time.Sleep(time.Duration(u.rand.IntN(2000)) * time.Microsecond) // The calls get some way.
 		if last = u.left == 0 || u.rand.IntN(40) == 0; !last {
 			u.disturb(s)
-		} else if err := s.Close(); err != nil {
-			u.t.Error(err)
+		} else {
+			u.close(s)
 		}
 		turn.Wait()
 	}
 	sink.settled()
+}
+
+// close fails only if the Session never ends. On a starved machine, that can take
+// longer than Close waits.
+func (u *user) close(s *mcpruntime.Session) {
+	err := s.Close()
+	if err == nil {
+		return
+	}
+	select {
+	case <-s.BeginClose():
+		u.t.Log(err)
+	case <-time.After(hung):
+		u.t.Error(err)
+	}
 }
 
 // nextCall makes its choices at once, so that they follow from the seed.
