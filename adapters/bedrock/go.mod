@@ -9,7 +9,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream v1.7.27
 	github.com/aws/aws-sdk-go-v2/service/bedrockruntime v1.64.0
 	github.com/aws/smithy-go v1.28.9
-	github.com/mcpmoor/mcpmoor v0.0.0-20261225185936-f69a5cc18088
+	github.com/mcpmoor/mcpmoor v0.0.0-20261231054515-88e1a4c8073b
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 )
 

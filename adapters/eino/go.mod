@@ -7,7 +7,7 @@ replace github.com/mcpmoor/mcpmoor => ../..
 require (
 	github.com/cloudwego/eino v0.9.22
 	github.com/eino-contrib/jsonschema v1.0.3
-	github.com/mcpmoor/mcpmoor v0.0.0-20261225185936-f69a5cc18088
+	github.com/mcpmoor/mcpmoor v0.0.0-20261231054515-88e1a4c8073b
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 	github.com/wk8/go-ordered-map/v2 v2.1.8
 )

@@ -6,7 +6,7 @@ replace github.com/mcpmoor/mcpmoor => ../..
 
 require (
 	charm.land/fantasy v0.41.2
-	github.com/mcpmoor/mcpmoor v0.0.0-20261225185936-f69a5cc18088
+	github.com/mcpmoor/mcpmoor v0.0.0-20261231054515-88e1a4c8073b
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 )
 

@@ -6,7 +6,7 @@ replace github.com/mcpmoor/mcpmoor => ../..
 
 require (
 	github.com/firebase/genkit/go v1.4.0
-	github.com/mcpmoor/mcpmoor v0.0.0-20261225185936-f69a5cc18088
+	github.com/mcpmoor/mcpmoor v0.0.0-20261231054515-88e1a4c8073b
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 )
 
