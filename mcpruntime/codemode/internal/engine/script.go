@@ -135,12 +135,12 @@ func (s *script) turn(event wire.Message) wire.Message {
 	s.deadline = time.Now().Add(event.Budget)
 	s.interruptAt, s.clock = s.deadline, max(s.clock, event.Time)
 	s.inTurn.Store(true)
+	defer s.inTurn.Store(false) // The time is checked during its last words too.
 	s.scheduleCheck()
 	err := s.deliver(event)
 	if err == nil && !s.interrupted() {
 		err = s.runJobs()
 	}
-	s.inTurn.Store(false)
 	switch {
 	case s.expired():
 		return wire.Message{Kind: wire.OutOfTime, Line: s.interruptedLine()}

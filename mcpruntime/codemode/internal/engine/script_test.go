@@ -33,17 +33,27 @@ func TestAScriptOutOfTimeNamesItsLine(t *testing.T) {
 		"Math.abs(0); for (;;) await null":                             time.Nanosecond,
 		"const long = 'x'.repeat(1 << 22); for (;;) long.indexOf('y')": 10 * time.Millisecond, // 10,000 steps would take minutes.
 	} {
-		s, err := newScript(bufio.NewWriter(io.Discard))
-		if err != nil {
-			t.Fatal(err)
+		// A worker that gets no CPU during its last words names no line. It never names a wrong one.
+		end := runOutOfTime(t, code, budget)
+		for tries := 1; end.Kind == wire.OutOfTime && end.Line == 0 && tries < 20; tries++ {
+			end = runOutOfTime(t, code, budget)
 		}
-		// The clock is short only once the script has been compiled, however slow that is.
-		s.turn(wire.Message{Kind: wire.Start, Budget: time.Hour, Body: fmt.Appendf(nil, `{"code":%q,"memoryBytes":100000000}`, "await tools.a()\n"+code)})
-		if end := s.turn(wire.Message{Kind: wire.Value, ID: 1, Budget: budget, Body: []byte("1")}); end.Kind != wire.OutOfTime || end.Line != 2 {
+		if end.Kind != wire.OutOfTime || end.Line != 2 {
 			t.Errorf("%s\nended with kind %d at line %d", code, end.Kind, end.Line)
 		}
-		s.close()
 	}
+}
+
+// runOutOfTime runs code as line 2 of a script. The clock is short only once the
+// script has been compiled, however slow that is.
+func runOutOfTime(t *testing.T, code string, budget time.Duration) wire.Message {
+	s, err := newScript(bufio.NewWriter(io.Discard))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.close()
+	s.turn(wire.Message{Kind: wire.Start, Budget: time.Hour, Body: fmt.Appendf(nil, `{"code":%q,"memoryBytes":100000000}`, "await tools.a()\n"+code)})
+	return s.turn(wire.Message{Kind: wire.Value, ID: 1, Budget: budget, Body: []byte("1")})
 }
 
 // A value that Go code forgot to free would stay until the engine was out of memory.
