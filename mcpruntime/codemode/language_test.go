@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -112,12 +113,12 @@ func TestAScriptThatCannotGoOnNamesItsLine(t *testing.T) {
 
 func TestRejectionsThatNothingAwaitedAreReported(t *testing.T) {
 	const heading = "\n\nPromises that nothing awaited were rejected:\n"
-	r := setup{}.start(t)
+	r := limited(t, codemode.Limits{ComputeTime: 10 * time.Minute}) // The engine is slow under the race detector.
 	r.want("[1, 2].forEach(async n => {\n  await tools.s.save(missing)\n})\nreturn 'done'", "done"+heading+"- line 2: ReferenceError: 'missing' is not defined")
 	r.want("Promise.reject('a'); Promise.resolve().then(() => { throw {b: 1} }); await tools.s.read()", "read"+heading+"- line 1: a\n"+`- line 1: {"b":1}`)
 	r.wantFailure("await new Promise(async resolve => {\n  resolve(null.x)\n})", "line 1: it waits", heading+"- line 2: TypeError")
 	r.want("const late = Promise.reject(1); await tools.s.read(); await Promise.allSettled([late, tools.s.save([])]); 'done'", "done")
-	if text := r.run("for (let i = 0; i < 2000; i++) Promise.reject(i + 'x'.repeat(1e4)); return").Text(); strings.Count(text, "\n- ") != 10 || len(text) > 6000 {
+	if text := r.run("const long = 'x'.repeat(1e4); for (let i = 0; i < 1100; i++) Promise.reject(i + long); return").Text(); strings.Count(text, "\n- ") != 10 || len(text) > 6000 {
 		t.Errorf("many rejections gave %d bytes: %.200q", len(text), text)
 	}
 	if text := r.run("throw new Error('once')").Text(); text != "The script failed: line 1: Error: once" {

@@ -168,8 +168,14 @@ func TestMemoryIsCapped(t *testing.T) {
 func TestACapThatCannotBeMeasuredEndsTheServer(t *testing.T) {
 	l := newLab(t)
 	// Process 1 is the sandbox's own supervisor, which then can open no file.
-	const script = "test $PPID = 1 && prlimit --pid 1 --nofile=0:0 && sleep 20; echo survived"
-	if said := l.output(&policy{MaxMemoryBytes: 32 << 20}, nil, "sh", "-c", script); strings.Contains(said, "survived") {
+	// The script waits for the end of its input, or it could end the sandbox before that has started.
+	const script = "cat; test $PPID = 1 && prlimit --pid 1 --nofile=0:0 && sleep 20; echo survived"
+	req := l.request(&policy{MaxMemoryBytes: 32 << 20})
+	req.Command, req.Args = "sh", []string{"-c", script}
+	p, err := l.run(req)
+	l.must(err)
+	l.must(p.Stdin.Close())
+	if said, _ := io.ReadAll(p.Stdout); strings.Contains(string(said), "survived") {
 		t.Errorf("got %q", said)
 	}
 }

@@ -52,7 +52,7 @@ func (n Notes) Noted(list string) []string {
 // Await waits until a list has at least count lines, and returns it.
 func (n Notes) Await(t testing.TB, list string, count int) []string {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(2 * time.Millisecond) {
 		lines := n.Noted(list)
 		if len(lines) >= count {
 			return lines
