@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/document"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
@@ -74,13 +73,6 @@ func stopReason(reply adaptertest.Reply) string {
 		return "tool_use"
 	}
 	return "end_turn"
-}
-
-func writeEvent(w http.ResponseWriter, event string, payload []byte) error {
-	message := eventstream.Message{Payload: payload}
-	message.Headers.Set(":message-type", eventstream.StringValue("event"))
-	message.Headers.Set(":event-type", eventstream.StringValue(event))
-	return eventstream.NewEncoder().Encode(w, message)
 }
 
 func send(t *testing.T, w http.ResponseWriter, event, format string, args ...any) {

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
+	"github.com/aws/smithy-go/eventstream"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	bedrockmcp "github.com/mcpmoor/mcpmoor/adapters/bedrock"
@@ -135,4 +136,11 @@ func newSession(ctx context.Context, manager *mcpruntime.Manager) *mcpruntime.Se
 		log.Fatal(err)
 	}
 	return session
+}
+
+func writeEvent(w http.ResponseWriter, event string, payload []byte) error {
+	message := eventstream.Message{Payload: payload}
+	message.Headers.Set(":message-type", eventstream.StringValue("event"))
+	message.Headers.Set(":event-type", eventstream.StringValue(event))
+	return eventstream.NewEncoder().Encode(w, message)
 }
