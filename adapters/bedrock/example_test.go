@@ -10,9 +10,9 @@ import (
 	"net/http/httptest"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
-	"github.com/aws/smithy-go/eventstream"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	bedrockmcp "github.com/mcpmoor/mcpmoor/adapters/bedrock"
